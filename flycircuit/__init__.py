@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from flycircuit.version import __version__ as __version__
 
 # Names load on first use, so that `flycircuit --help` waits for no scientific library.
 _HOMES = {
@@ -34,7 +34,7 @@ _HOMES = {
     "Protocol": "circuit.protocol",
     "Stimulus": "circuit.stimuli",
     "PnSpikes": "circuit.stimuli",
-    "add_output_neuron": "spiking.output_neuron",
+    "add_output_neuron": "spiking",
     "scorecard": "plausibility",
     "train": "training",
     "checkpoints": "resuming",
@@ -69,9 +69,9 @@ if TYPE_CHECKING:
     from flycircuit.retrieval import HammingIndex as HammingIndex
     from flycircuit.retrieval import HashSearch as HashSearch
     from flycircuit.spiking import Recording as Recording
+    from flycircuit.spiking import add_output_neuron as add_output_neuron
     from flycircuit.spiking import build_network as build_network
     from flycircuit.spiking import simulate as simulate
-    from flycircuit.spiking.output_neuron import add_output_neuron as add_output_neuron
     from flycircuit.training import train as train
 
 

@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit import __version__
 from flycircuit.errors import FlycircuitError
+from flycircuit.version import __version__
 
 StrPath = str | os.PathLike[str]
 
-FORMATS = {"circuit": 1, "model": 1, "recording": 1, "run": 1, "index": 1}
+FORMATS = {"circuit": 2, "model": 2, "recording": 2, "run": 1, "index": 1}
 FORMATS |= {"sweep": 1, "point": 1, "checkpoint": 1}
 
 # A flipped bit in a zip's directory can look like encryption, or like an offset before its start.

@@ -9,6 +9,7 @@ from flycircuit.circuit.inputs import as_rows, check_rows
 from flycircuit.circuit.model import as_model
 from flycircuit.circuit.schedule import Spell, warn_if_alike
 from flycircuit.errors import unknown, whole_number
+from flycircuit.parts.slots import has_bias
 from flycircuit.rate.batch import learn_in_batches
 from flycircuit.rate.online import learn_online
 from flycircuit.spiking.engine import learn_from_spikes
@@ -26,8 +27,19 @@ def train(
 ) -> Model:
     """A new Model that has learned from `stimuli`, with its readout calibrated on them.
 
-    A Circuit is first wired from its wiring.seed, and a Model goes on from its own weights.
-    `seed` sets the order of the trials and their noise.
+    Parameters
+    ----------
+    model : a Circuit is first wired from its wiring.seed, and a Model goes on from its weights.
+    stimuli : rows × features, as an array or a table.
+    seed : of the order of the trials, and their noise.
+    engine : "spiking" for Brian2's synapses, or "rate" for their twins.
+    progress : draw a progress bar.
+
+    Examples
+    --------
+    >>> from flycircuit import load_dataset
+    >>> train(Circuit.load("fly"), load_dataset("odours").values[50:54], engine="rate").history
+    ({'engine': 'rate', 'schedule': 'online', 'seed': 0, 'trials': 12},)
     """
     return learn(as_model(model, stimuli), stimuli, seed, engine, progress)
 
@@ -49,16 +61,20 @@ def learn(
     spell = Spell(whole_number("seed", seed, least=0), partial, before)
     by_rates = learn_in_batches if schedule == "batch" else learn_online
     learner = learn_from_spikes if engine == "spiking" else by_rates
-    weights, biases, trials = learner(model, rows, spell, progress)
+    learned, trials = learner(model, rows, spell, progress)
+    weights = learned.pop("PN_KC.w", model.weights)
+    biases = learned.pop("KC.b", model.biases) if has_bias(model.circuit.parts) else model.biases
     if trials:
         warn_if_alike(weights)
     entry = {"engine": engine, "schedule": schedule, "seed": spell.seed, "trials": trials}
     trained = model.with_weights(weights, biases, rows if calibrate_on is None else calibrate_on)
-    return dataclasses.replace(trained, history=(*model.history, entry))
+    return dataclasses.replace(
+        trained, history=(*model.history, entry), learned={**model.learned, **learned}
+    )
 
 
 def schedule_of(circuit: Circuit, engine: str) -> str:
     """Which of the circuit's tables, "batch" or "online", the engine learns by."""
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
-    return circuit.plasticity.rate_schedule if engine == "rate" else "online"
+    return getattr(circuit.plasticity, "rate_schedule", "online") if engine == "rate" else "online"

@@ -11,7 +11,6 @@ from flycircuit.circuit.inputs import activity
 
 def soft_winners(model: Model, stimuli: ArrayLike) -> np.ndarray:
     """Eq. 5: y, the softmax of the drives at the temperature of learning, trials × KCs."""
-    assert model.circuit.learning.temperature is not None
     drives = model.drives(stimuli).astype(np.float64)
     return softmax(drives / model.circuit.learning.temperature, axis=1)
 

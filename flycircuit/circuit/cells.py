@@ -1,33 +1,36 @@
 """What a circuit says of each of its cells: its glomerulus or type, its values, and its lesions."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flycircuit.circuit.kinds import OTHER, ByType
+from flycircuit.circuit.table import Tables
 from flycircuit.errors import FlycircuitError, unknown
-
-if TYPE_CHECKING:
-    from flycircuit.circuit.description import Circuit
-
-PER_KC = ("threshold", "adaptation_scale", "inhibition_scale", "output_scale")
+from flycircuit.kinds import OTHER, ByType
 
 
-def pn_count(circuit: "Circuit") -> int:
+def cell_count(circuit: Tables, group: str) -> int:
+    """The size of a population, named in any letter case."""
+    table = group.lower()
+    if table in ("apl", "mbon"):
+        return 1
+    return pn_count(circuit) if table == "pn" else getattr(circuit, table).count
+
+
+def pn_count(circuit: Tables) -> int:
     if circuit.connectome:
         return len(circuit.connectome.pn_ids)
     return (circuit.input.features or 0) * circuit.pn.per_feature
 
 
-def pn_glomeruli(circuit: "Circuit") -> Sequence[str]:
+def pn_glomeruli(circuit: Tables) -> Sequence[str]:
     """Each PN's, or none if the input's columns have no names."""
     if circuit.connectome:
         return circuit.connectome.glomeruli
     return [name for name in circuit.input.glomeruli for _ in range(circuit.pn.per_feature)]
 
 
-def pn_features(circuit: "Circuit") -> np.ndarray:
+def pn_features(circuit: Tables) -> np.ndarray:
     """The column of the input that reaches each PN, or -1 if none does."""
     if not circuit.connectome:
         return np.arange(pn_count(circuit)) // circuit.pn.per_feature
@@ -35,14 +38,14 @@ def pn_features(circuit: "Circuit") -> np.ndarray:
     return np.array([columns.get(name.casefold(), -1) for name in circuit.connectome.glomeruli])
 
 
-def silenced_pns(circuit: "Circuit") -> list[int]:
+def silenced_pns(circuit: Tables) -> list[int]:
     glomeruli, silenced = pn_glomeruli(circuit), circuit.pn.silenced_glomeruli
     if silenced and not glomeruli:
         raise FlycircuitError("pn.silenced_glomeruli needs names for the input, in input.glomeruli")
     return [pn for name in silenced for pn in _named("glomerulus", name, glomeruli)]
 
 
-def kcs_of_type(circuit: "Circuit", name: str) -> list[int]:
+def kcs_of_type(circuit: Tables, name: str) -> list[int]:
     """A type includes its subtypes, which follow a hyphen: KCg has KCg-m and KCg-d."""
     types = circuit.connectome.kc_types if circuit.connectome else ()
     if not any(types):
@@ -53,43 +56,60 @@ def kcs_of_type(circuit: "Circuit", name: str) -> list[int]:
     return _named("KC type", name, types if "-" in name else families)
 
 
-def alive(circuit: "Circuit") -> np.ndarray:
-    """False for each silenced KC."""
-    living = np.ones(circuit.kc.count, bool)
-    living[list(circuit.kc.silenced)] = False
-    for name in circuit.kc.silenced_types:
+def alive(circuit: Tables, group: str = "KC") -> np.ndarray:
+    """False for each silenced cell."""
+    living, table = np.ones(cell_count(circuit, group), bool), group.lower()
+    silenced = silenced_pns(circuit) if table == "pn" else []
+    if table not in ("pn", "apl", "mbon"):
+        silenced = list(getattr(circuit, table).silenced)
+    if max(silenced, default=-1) >= len(living):
+        raise FlycircuitError(
+            f"{table}.silenced has cell {max(silenced)}, but they are numbered from 0 to "
+            f"{len(living) - 1}"
+        )
+    living[silenced] = False
+    for name in circuit.kc.silenced_types if table == "kc" else ():
         living[kcs_of_type(circuit, name)] = False
     return living
 
 
-def per_kc(circuit: "Circuit", name: str) -> np.ndarray:
-    """One of PER_KC for each KC. A connectome's synapses with APL count, relative to their mean."""
-    value, count = getattr(circuit.kc, name), circuit.kc.count
+def per_cell(circuit: Tables, table: str, name: str) -> np.ndarray:
+    """A parameter for each cell. A connectome's synapses with APL count, relative to their mean."""
+    value, count = getattr(getattr(circuit, table), name), cell_count(circuit, table)
     if isinstance(value, ByType):
         values = np.full(count, dict(value.values).get(OTHER, np.nan))
         for kind, own in sorted(value.values, key=lambda item: "-" in item[0]):
             if kind != OTHER:
-                values[kcs_of_type(circuit, kind)] = own
+                values[_of_type(circuit, table, kind)] = own
         if np.isnan(values).any():
-            raise FlycircuitError(f'kc.{name} leaves out some KC types; give a value for "{OTHER}"')
+            raise FlycircuitError(f'{table}.{name} leaves out some types; give "{OTHER}" a value')
     elif isinstance(value, tuple) and len(value) != count:
-        raise FlycircuitError(f"kc.{name} has {len(value)} values, but there are {count} KCs")
+        raise FlycircuitError(f"{table}.{name} has {len(value)} values for {count} cells")
     else:
         values = np.broadcast_to(np.array(value, float), count)
     measured = {"inhibition_scale": "apl_to_kc", "output_scale": "kc_to_apl"}.get(name)
-    if circuit.connectome and measured:
+    if circuit.connectome and table == "kc" and measured:
         synapses = np.array(getattr(circuit.connectome, measured))
         return values * synapses / synapses.mean()
     return values
 
 
-def common_threshold(circuit: "Circuit") -> float:
-    """The median. A KC's difference from it counts as part of its drive, as a bias does."""
-    value = circuit.kc.threshold
-    return value if isinstance(value, float) else float(np.median(per_kc(circuit, "threshold")))
+def per_kc(circuit: Tables, name: str) -> np.ndarray:
+    return per_cell(circuit, "kc", name)
 
 
-def check_cells(circuit: "Circuit") -> None:
+def varying(circuit: Tables) -> list[tuple[str, str]]:
+    """The table and the name of each parameter that is given by cell or by type."""
+    tables = {"pn": circuit.pn, "kc": circuit.kc, "apl": circuit.apl, **circuit.added}
+    return [
+        (table, name)
+        for table, values in tables.items()
+        for name, value in vars(values).items()
+        if isinstance(value, ByType) or (isinstance(value, tuple) and float in map(type, value[:1]))
+    ]
+
+
+def check_cells(circuit: Tables) -> None:
     """Refuse a name or a number that fits no cell."""
     kc, glomeruli, connectome = circuit.kc, circuit.input.glomeruli, circuit.connectome
     if glomeruli and len(glomeruli) != (circuit.input.features or len(glomeruli)):
@@ -106,16 +126,22 @@ def check_cells(circuit: "Circuit") -> None:
             raise FlycircuitError("no PN of wiring.edges has a glomerulus of input.glomeruli")
     elif circuit.wiring.pattern != "random" or circuit.wiring.weights == "synapses":
         raise FlycircuitError("measured wiring and weights need a connectome, in wiring.edges")
-    if max(kc.silenced, default=0) >= kc.count:
-        raise FlycircuitError(
-            f"kc.silenced has KC {kc.silenced[-1]}, but the KCs are numbered from 0 to "
-            f"{kc.count - 1}"
-        )
     if (kc.silenced or kc.silenced_types) and circuit.code.k > (left := alive(circuit).sum()):
         raise FlycircuitError(f"code.k = {circuit.code.k}, but kc.silenced leaves only {left} KCs")
     silenced_pns(circuit)
-    for name in PER_KC:
-        per_kc(circuit, name)
+    for table, name in varying(circuit):
+        if cell_count(circuit, table):  # PNs may not be counted until they meet an input
+            per_cell(circuit, table, name)
+
+
+def _of_type(circuit: Tables, table: str, name: str) -> list[int]:
+    if table not in ("pn", "kc"):
+        raise FlycircuitError(f"the cells of {table} have no types, such as {name!r}")
+    return (
+        kcs_of_type(circuit, name)
+        if table == "kc"
+        else _named("glomerulus", name, pn_glomeruli(circuit))
+    )
 
 
 def _named(kind: str, name: str, names: Iterable[str]) -> list[int]:

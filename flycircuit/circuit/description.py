@@ -1,78 +1,119 @@
-"""A Circuit: frozen, validated parameters with units."""
+"""A Circuit: its parts, and their frozen, validated parameters with units."""
 
 import functools
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from flycircuit.circuit import parameters
-from flycircuit.circuit.cells import PER_KC, check_cells
+from flycircuit.circuit.cells import check_cells
 from flycircuit.circuit.connectome import Connectome, read_connectome
-from flycircuit.circuit.kinds import OTHER, Kind
+from flycircuit.circuit.parameters import COMMON, PLAIN, WIRING_FILES, defaults_of, kinds_of
+from flycircuit.circuit.table import Table, Tables
 from flycircuit.errors import FlycircuitError, unknown
+from flycircuit.kinds import OTHER, Multiple, PerCell
+from flycircuit.parts.contract import check_groups
+from flycircuit.parts.layout import lay_out
+from flycircuit.parts.part import Part, Population, Projection, expect
+from flycircuit.parts.records import find_part, require_parts
+from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.storage import FORMATS, StrPath, atomic, check_format
+
+Settings = dict[str, Any]  # by dotted name in lower case, each value as a TOML file has it
 
 
 @dataclass(frozen=True)
-class Circuit:
-    """The parameters of a PN-KC-APL circuit, one attribute for each TOML table.
+class Circuit(Tables):
+    """The parts and parameters of a PN-KC-APL circuit, with an attribute for each TOML table.
 
-    Make one with `load`, and vary it with `replace`. Attributes hold SI values.
+    Make one with `load`, and vary it with `replace` and `with_parts`. Attributes hold SI values.
 
     >>> blocked = Circuit.load("fly").replace({"apl.gain": 0, "readout.tau": "20 ms"})
     >>> blocked.apl.gain, blocked.readout.tau
     (0.0, 0.02)
     """
 
-    simulation: parameters.Simulation
-    input: parameters.Input
-    pn: parameters.Pn
-    kc: parameters.Kc
-    apl: parameters.Apl
-    wiring: parameters.Wiring
-    plasticity: parameters.Plasticity
-    batch: parameters.Batch
-    online: parameters.Online
-    code: parameters.Code
-    learning: parameters.Regime
-    readout: parameters.Regime
-    mbon: parameters.Mbon
-    connectome: Connectome | None = None  # what the files of wiring held
-
     @staticmethod
     def names() -> list[str]:
-        """The circuits that come with the package."""
+        """The circuits that come with the package.
+
+        >>> "fly" in Circuit.names()
+        True
+        """
         entries = (entry.name for entry in files("flycircuit.models").iterdir())
         return sorted(name.removesuffix(".toml") for name in entries if name.endswith(".toml"))
 
     @classmethod
     def load(cls, source: StrPath) -> "Circuit":
-        """Read a named circuit or a TOML file.
+        """Read the circuit whose name or TOML file is `source`.
 
-        A file that begins with `extends = "fly"` need list only what it changes.
+        A file that begins with `extends = "fly"` need list only what it changes. Any parts of your
+        own that it names must be defined first, since a file's equations never run.
+
+        >>> Circuit.load("fly").kc.count
+        2000
         """
         if str(source).lower() in cls.names():
             return _named(str(source).lower())
         file = Path(source)
         if not file.is_file() and not file.suffix:
             raise unknown("circuit", str(source), cls.names())
-        return from_tables(read_toml(file), source, file.parent)
+        circuit = from_tables(read_toml(file), source, file.parent)
+        require_parts(circuit.parts)
+        return circuit
 
     def replace(self, changes: Mapping[str, Any]) -> "Circuit":
-        """A copy with other values, given by dotted name and with their units.
+        """A copy with `changes`, which has values with their units by dotted name.
 
-        A KC parameter takes a number, a list with one for each KC, or values for some KC types, as
-        in {"kc.threshold": {"KCab": 1.2}}. New wiring.edges bring their own cells and synapses.
+        A neuron's parameter takes a number, a list with one for each cell, or values for some
+        types of cell. New wiring.edges bring their own cells and synapses.
+
+        >>> Circuit.load("flywire").replace({"kc.threshold": {"KCab": 1.2}}).kc.threshold.values
+        (('kcab', 1.2), ('other', 0.7))
         """
         return _changed(self, _flatten(changes), Path())
 
+    def with_parts(self, **parts: Part) -> "Circuit":
+        """A copy with your own parts, whose parameters take the place of those that they replace.
+
+        Parameters
+        ----------
+        pn, kc, apl : a Neuron for those cells.
+        plasticity : the Rule by which PN→KC synapses learn in training.
+        pn_kc, kc_apl, apl_kc : a Rule for what those synapses deliver.
+        any other name : a Population or a Projection to add under that name.
+
+        Examples
+        --------
+        >>> from flycircuit.parts import Rule
+        >>> instar = Rule(on_post="w += rate * (trace_pre - w)", parameters={"rate": 0.01})
+        >>> Circuit.load("fly").with_parts(plasticity=instar).plasticity.rate
+        0.01
+        """
+        settings, own = settings_of(self), dict(self.parts)
+        for name, part in parts.items():
+            slot = _slot_for(name, part, own)
+            old = own.get(slot, BUILT_IN.get(slot))
+            # A parameter that the new part takes over from the old one keeps its value.
+            before = old.declared if old else {}
+            kept = {f"{slot}.{n}".lower() for n in before if part.declared.get(n) is before[n]}
+            gone = {f"{slot}.{n}".lower() for n in before} - kept
+            settings = {n: v for n, v in settings.items() if n not in gone}
+            settings |= {n: v for n, v in defaults_of(slot, part).items() if n not in kept}
+            own[slot] = part
+        own = {slot: part for slot, part in own.items() if part is not BUILT_IN.get(slot)}
+        require_parts(own)
+        for learning in (False, True):
+            check_groups(lay_out(own, learning=learning))
+        return _from_settings(settings, self.connectome, own)
+
     def save(self, path: StrPath) -> None:
-        """Write every parameter, and any connectome, to a TOML file that `load` reads."""
+        """Write every parameter, any connectome and a record of your parts to a TOML file."""
         with atomic(path) as partial:
             partial.write_text(tomli_w.dumps(to_tables(self), indent=0), encoding="utf-8")
 
@@ -88,25 +129,6 @@ class Circuit:
                 raise FlycircuitError(f'learning.{name} needs a value; "auto" is for the readout')
 
 
-_TABLES: dict[str, type] = {
-    t: kind for t, kind in Circuit.__annotations__.items() if t != "connectome"
-}
-_KINDS: dict[str, dict[str, Kind]] = {
-    table: {key: hint.__metadata__[0] for key, hint in section.__annotations__.items()}
-    for table, section in _TABLES.items()
-}
-_NAMES = [f"{table}.{key}" for table, kinds in _KINDS.items() for key in kinds]
-WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc")
-# What a file may leave out: no lesion, no connectome, and all KCs alike. Without a table
-# mbon, it has that of `fly`.
-_PLAIN: dict[str, Any] = {
-    **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
-    **dict.fromkeys(("kc.adaptation_scale", "kc.inhibition_scale", "kc.output_scale"), 1),
-    **dict.fromkeys(WIRING_FILES, "none"),
-    **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
-}
-
-
 def read_toml(file: Path) -> dict[str, Any]:
     if not file.is_file():
         raise FlycircuitError(f"there is no file {file}")
@@ -116,49 +138,56 @@ def read_toml(file: Path) -> dict[str, Any]:
         raise FlycircuitError(f"{file} is not a TOML file in UTF-8: {error}") from error
 
 
-def check_names(names: Iterable[str]) -> None:
-    by_type = tuple(f"kc.{key}." for key in PER_KC)
+def check_names(names: Iterable[str], parts: Mapping[str, Part]) -> None:
+    known, by_type = _dotted(parts), tuple(f"{name}." for name in _by_cell(parts))
     for name in names:
-        if name not in ("format", *_NAMES) and not name.startswith(by_type):
-            raise unknown("parameter", name, _NAMES)
+        if name not in ("format", *known) and not name.startswith(by_type):
+            if name in _dotted({}):
+                raise FlycircuitError(f"{name} belongs to a built-in part that was replaced")
+            raise unknown("parameter", name, known)
 
 
-def settings_of(circuit: Circuit) -> dict[str, Any]:
-    """Each parameter by its dotted name, as a TOML file has it."""
-    return {
-        f"{table}.{key}": kind.write(getattr(getattr(circuit, table), key))
-        for table, kinds in _KINDS.items()
-        for key, kind in kinds.items()
-    }
+def settings_of(circuit: Circuit) -> Settings:
+    tables = _written(circuit).items()
+    return {f"{table}.{key}".lower(): value for table, own in tables for key, value in own.items()}
 
 
 def to_tables(circuit: Circuit) -> dict[str, Any]:
     """The circuit as the data of a TOML file."""
-    settings, measured = settings_of(circuit), circuit.connectome
-    tables = {t: {key: settings[f"{t}.{key}"] for key in kinds} for t, kinds in _KINDS.items()}
-    tables |= {"connectome": vars(measured)} if measured else {}
-    return {"format": FORMATS["circuit"], **tables}
+    tables = {"format": FORMATS["circuit"], **_written(circuit)}
+    if circuit.parts:
+        tables["parts"] = {slot: part.record for slot, part in circuit.parts.items()}
+    return tables | ({"connectome": vars(circuit.connectome)} if circuit.connectome else {})
 
 
 def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None = None) -> Circuit:
-    """The circuit that the data of a TOML file describe. The files it names lie in `folder`."""
-    settings = _flatten({name: v for name, v in tables.items() if name != "connectome"})
+    """The circuit that the data of a TOML file describe. The files it names lie in `folder`.
+
+    A part that Python has not defined is left as its record, which `require_parts` refuses.
+    """
+    settings = _flatten({n: v for n, v in tables.items() if n not in ("connectome", "parts")})
     check_format("circuit", settings.get("format", 1), source)
+    parts: dict[str, Part] = {}
+    for name, entry in expect(dict, tables.get("parts", {}), f"parts in {source}").items():
+        part = find_part(name, entry)
+        parts[_slot_for(name, part, parts)] = part
     if "extends" in settings:
         base = str(settings.pop("extends"))
         if base.lower() not in Circuit.names():
             raise unknown("circuit to extend", base, Circuit.names())
-        return _changed(Circuit.load(base), settings, folder or Path())
-    settings = _PLAIN | settings
+        return _changed(Circuit.load(base).with_parts(**parts), settings, folder or Path())
+    for slot, part in (BUILT_IN | parts).items():
+        settings = defaults_of(slot, part) | settings
+    settings = PLAIN | settings
     if "mbon" not in tables:
         settings |= {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
     if "connectome" not in tables:
-        return _from_settings(settings, _read_wiring(settings, folder or Path()))
+        return _from_settings(settings, _read_wiring(settings, folder or Path()), parts)
     try:
         connectome = Connectome(**{name: tuple(v) for name, v in tables["connectome"].items()})
     except (AttributeError, TypeError, ValueError) as error:
         raise FlycircuitError(f"the connectome in {source} is damaged") from error
-    return _from_settings(settings, connectome)
+    return _from_settings(settings, connectome, parts)
 
 
 @functools.cache
@@ -167,10 +196,42 @@ def _named(name: str) -> Circuit:
     return from_tables(tomllib.loads(text), name)
 
 
-def _changed(circuit: Circuit, changes: dict[str, Any], folder: Path) -> Circuit:
+def _slot_for(name: str, part: Part, present: Iterable[str]) -> str:
+    """The slot that `name` means, or else the name of an added part."""
+    kind = getattr(part, "record", {}).get("kind")
+    if name.lower() in SLOTS:
+        if kind != (needed := SLOTS[name.lower()].__name__):
+            raise FlycircuitError(f"{name} must be a {needed}, not {part!r:.60}")
+        return name.lower()
+    if kind not in (Population.__name__, Projection.__name__):
+        hint = unknown("slot", name, SLOTS)
+        raise FlycircuitError(f"{hint} (only a Population or a Projection takes a new name)")
+    taken = {*dir(Circuit), *(own.name for own in fields(Circuit)), "kc_mbon", "format", "extends"}
+    taken |= {"regime", "trials", "cells", "run", "clock", "network"}  # the engine's
+    if name.lower() in taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise FlycircuitError(f"{name!r:.40} cannot name a part; choose one such as MBON1 or LHN")
+    return next((slot for slot in present if slot.lower() == name.lower()), name)
+
+
+def _dotted(parts: Mapping[str, Part]) -> dict[str, Any]:
+    return {f"{t}.{n}".lower(): k for t, own in kinds_of(parts).items() for n, k in own.items()}
+
+
+def _by_cell(parts: Mapping[str, Part]) -> list[str]:
+    return [name for name, kind in _dotted(parts).items() if isinstance(kind, PerCell)]
+
+
+def _written(circuit: Circuit) -> dict[str, Any]:
+    return {
+        table: {key: kind.write(vars(getattr(circuit, table))[key]) for key, kind in kinds.items()}
+        for table, kinds in kinds_of(circuit.parts).items()
+    }
+
+
+def _changed(circuit: Circuit, changes: Settings, folder: Path) -> Circuit:
     old, connectome = settings_of(circuit), circuit.connectome
     settings = old | changes
-    for name in (f"kc.{key}" for key in PER_KC):  # a change by type leaves the other types be
+    for name in _by_cell(circuit.parts):  # a change by type leaves the other types be
         by_type = {n[len(name) + 1 :]: settings.pop(n) for n in changes if n.startswith(f"{name}.")}
         if isinstance(changes.get(name), Mapping):
             by_type = {str(kind).lower(): v for kind, v in changes[name].items()} | by_type
@@ -178,50 +239,63 @@ def _changed(circuit: Circuit, changes: dict[str, Any], folder: Path) -> Circuit
         if by_type:
             rest = settings[name]
             if isinstance(rest, list) and OTHER not in by_type:
-                raise FlycircuitError(
-                    f"{name} has a value for each KC, so it cannot change by type"
-                )
+                raise FlycircuitError(f"{name} has a value for each cell, so none for a type")
             settings[name] = (dict(rest) if isinstance(rest, Mapping) else {OTHER: rest}) | by_type
-    if old["input.features"] != "auto" and str(settings["input.features"]) != str(
-        old["input.features"]
-    ):
-        settings["input.glomeruli"] = changes.get("input.glomeruli", ())  # other columns
 
-    if any(
-        str(settings[name]) != str(old[name]) for name in (*WIRING_FILES, "wiring.min_synapses")
-    ):
-        if str(settings["wiring.edges"]) != old["wiring.edges"]:
-            implied: dict[str, Any] = dict.fromkeys(WIRING_FILES[1:], "none") | {
-                "wiring.pattern": "measured"
-            }
-            settings |= {name: v for name, v in implied.items() if name not in changes}
+    def differs(name: str) -> bool:
+        return str(settings[name]) != str(old[name])
+
+    implied: Settings = {}
+    if old["input.features"] != "auto" and differs("input.features"):
+        implied["input.glomeruli"] = ()  # other columns
+    if differs("wiring.edges"):
+        implied |= dict.fromkeys(WIRING_FILES[1:], "none") | {"wiring.pattern": "measured"}
+    settings |= {name: value for name, value in implied.items() if name not in changes}
+    if any(map(differs, (*WIRING_FILES, "wiring.min_synapses"))):
+        implied = {"wiring.pattern": "random"}
         if connectome := _read_wiring(settings, folder):
             implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
-            settings |= {name: v for name, v in implied.items() if name not in changes}
-        elif "wiring.pattern" not in changes:
-            settings["wiring.pattern"] = "random"
-    return _from_settings(settings, connectome)
+        settings |= {name: value for name, value in implied.items() if name not in changes}
+    changed = _from_settings(settings, connectome, circuit.parts)
+    if circuit.parts:
+        _refuse_unread(circuit, changed)
+    return changed
 
 
-def _read_wiring(settings: dict[str, Any], folder: Path) -> Connectome | None:
+def _refuse_unread(old: Circuit, new: Circuit) -> None:
+    """The regimes keep the values of the built-in cells, which a user's cells may never read."""
+    require_parts(new.parts)
+    groups = lay_out(new.parts, learning=True).values()
+    formulas = " ".join(line.text for group in groups for line in group.section("constants"))
+    for regime in ("learning", "readout"):
+        before, after = (vars(getattr(circuit, regime)) for circuit in (old, new))
+        read = {"baseline", "duration", "settle", *re.findall(r"regime\.(\w+)", formulas)}
+        if any(isinstance(after.get(name), Multiple) for name in read):
+            read.add("temperature")
+        for name in after.keys() - read:
+            if after[name] != before[name] and f"{regime}.{name}" not in formulas:
+                raise FlycircuitError(
+                    f"{regime}.{name} has no effect: none of these parts reads it"
+                )
+
+
+def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
     """The connectome that the settings name. Their paths are made to start from `folder`."""
-    sources = []
+    kinds, sources = COMMON["wiring"], []
     for name in WIRING_FILES:
-        source = _KINDS["wiring"]["edges"].read(name, settings[name])
+        source = kinds["edges"].read(name, settings[name])
         if source and source.lower() != "flywire":
             source = settings[name] = str(folder / Path(source).expanduser())
         sources.append(source)
     edges, kc_to_apl, apl_to_kc = sources
     if not edges and any(sources):
         raise FlycircuitError("wiring.kc_to_apl and wiring.apl_to_kc need wiring.edges")
-    least = _KINDS["wiring"]["min_synapses"].read(
-        "wiring.min_synapses", settings["wiring.min_synapses"]
-    )
+    least = kinds["min_synapses"].read("wiring.min_synapses", settings["wiring.min_synapses"])
     return read_connectome(edges, kc_to_apl, apl_to_kc, least) if edges else None
 
 
-def _flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def _flatten(tables: Mapping[str, Any]) -> Settings:
+    flat: Settings = {}
     for name, value in tables.items():
         if isinstance(value, Mapping) and "." not in str(name):
             flat |= {f"{name}.{key}".lower(): inner for key, inner in value.items()}
@@ -230,20 +304,22 @@ def _flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _from_settings(settings: Mapping[str, Any], connectome: Connectome | None) -> Circuit:
-    for name in settings:
-        if name not in ("format", *_NAMES):
-            raise unknown("parameter", name, _NAMES)
-    for name in _NAMES:
-        if name not in settings:
-            raise FlycircuitError(
-                f'the circuit lacks {name}; give it, or begin the file with extends = "fly" '
-                'or extends = "softhash"'
-            )
-    sections = {
-        table: _TABLES[table](
-            **{k: kind.read(f"{table}.{k}", settings[f"{table}.{k}"]) for k, kind in kinds.items()}
+def _from_settings(
+    settings: Settings, connectome: Connectome | None, parts: Mapping[str, Part]
+) -> Circuit:
+    check_names(settings, parts)
+    known = _dotted(parts)
+    if stray := settings.keys() - {"format", *known}:  # a type, where the table must be whole
+        raise unknown("parameter", min(stray), known)
+    if lacking := [name for name in known if name not in settings]:
+        raise FlycircuitError(
+            f'the circuit lacks {lacking[0]}; give it, or begin the file with extends = "fly" or '
+            'extends = "softhash"'
         )
-        for table, kinds in _KINDS.items()
-    }
-    return Circuit(**sections, connectome=connectome)
+    tables = {}
+    for table, kinds in kinds_of(parts).items():
+        names = {key: f"{table}.{key}" for key in kinds}
+        values = {key: kinds[key].read(name, settings[name.lower()]) for key, name in names.items()}
+        tables[table] = Table(table, values)
+    common = {table: tables.pop(table) for table in COMMON}
+    return Circuit(**common, connectome=connectome, parts=parts, added=tables)

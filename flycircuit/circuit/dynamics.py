@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flycircuit.circuit.cells import common_threshold
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.kinds import times
+from flycircuit.circuit.drives import common_threshold
 from flycircuit.circuit.model import Model
+from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError, FlycircuitWarning, unknown
+from flycircuit.kinds import Multiple, times
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
@@ -58,11 +59,13 @@ def resolve(
         raise unknown("regime", regime, REGIMES)
     dt = model.circuit.simulation.dt
     values = dict(vars(getattr(model.circuit, regime)))
-    values |= {
-        n: t for n, t in {"baseline": baseline, "duration": stimulus}.items() if t is not None
-    }
+    timing = {"baseline": baseline, "duration": stimulus, "settle": None}
+    values |= {name: time for name, time in timing.items() if time is not None}
+    note(*(f"{regime}.{name}" for name, time in timing.items() if time is None))
     if None in values.values():
         _fill_readout(model, values)
+    if any(isinstance(value, Multiple) for value in values.values()):
+        note(f"{regime}.temperature")
     values = {name: times(value, values["temperature"]) for name, value in values.items()}
     for name in ("tau", "adaptation_tau", "apl_tau"):
         if values[name] < 2 * dt:
@@ -82,14 +85,6 @@ def resolve(
             f"{MOST_STEPS:,}; shorten it or lengthen simulation.dt"
         )
     return Dynamics(dt, onset, onset + settle if settle else 0, steps, **values, after=extra)
-
-
-def plastic_from(circuit: Circuit, learning: Dynamics) -> int:
-    """The step of a learning trial from which KC spikes change weights and biases."""
-    step = learning.onset + round(circuit.online.delay / learning.dt)
-    if step >= learning.steps:
-        raise FlycircuitError("online.delay must be shorter than learning.duration")
-    return step
 
 
 def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """A Model: a circuit with its wiring, weights, biases and calibration, as plain arrays."""
 
 import dataclasses
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,44 +11,61 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit.calibration import SAMPLE, Calibration, sample_rows
-from flycircuit.circuit.cells import alive, common_threshold, per_kc, pn_count
-from flycircuit.circuit.description import Circuit, from_tables, to_tables
+from flycircuit.circuit.cells import alive, pn_count
+from flycircuit.circuit.description import Circuit, from_tables, settings_of, to_tables
+from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.inputs import activity, as_rows, check_rows, resting_activity
-from flycircuit.circuit.wiring import draw_wiring
+from flycircuit.circuit.wiring import draw_projections, draw_wiring
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.memory import require_memory
+from flycircuit.parts.part import Part
+from flycircuit.parts.records import require_parts
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
-
-_OUT_OF_REACH = -1e20  # finite, because the compiled loops assume that no value is infinite
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """A circuit made real. Either engine trains it or runs it, and neither alters it.
 
-    `history` has one entry for each spell of training: its engine, schedule, seed and trials.
+    Attributes
+    ----------
+    synapses, weights : KCs × PNs: True where a synapse exists, and its weight or else 0.
+    biases : one for each KC.
+    history : an entry for each spell of training, with its engine, schedule, seed and trials.
+    projections : for each added projection, targets × sources, True where a synapse exists.
+    learned : all else that parts have learned, in SI units, by names such as "KC.theta". A
+        population's variable has a value for each cell, and a projection's is targets × sources.
+
+    Examples
+    --------
+    >>> Model.from_circuit(Circuit.load("fly"), np.ones((3, 24))).weights.shape
+    (2000, 120)
     """
 
     circuit: Circuit
-    synapses: np.ndarray = field(repr=False)  # KCs × PNs, True where a synapse exists
-    weights: np.ndarray = field(repr=False)  # KCs × PNs, 0 where none does
+    synapses: np.ndarray = field(repr=False)
+    weights: np.ndarray = field(repr=False)
     biases: np.ndarray = field(repr=False)
     calibration: Calibration = field(repr=False)
     history: tuple[dict[str, Any], ...] = ()
+    projections: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    learned: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: ArrayLike) -> "Model":
         """An untrained model, drawn from wiring.seed, sized and calibrated for `stimuli`."""
+        require_parts(circuit.parts)
         rows = as_rows(stimuli, circuit.input.features)
         circuit = circuit.replace({"input.features": rows.shape[1]})
         n_kc, n_pn = circuit.kc.count, pn_count(circuit)
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
         synapses, weights, biases = draw_wiring(circuit)
-        return cls(circuit, synapses, weights, biases, _calibrate(circuit, weights, biases, rows))
+        calibration = _calibrate(circuit, weights, biases, rows)
+        return cls(circuit, synapses, weights, biases, calibration, (), draw_projections(circuit))
 
     def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: ArrayLike) -> "Model":
-        """A copy with these weights and biases, and its readout calibrated anew on `stimuli`."""
+        """A copy with these weights (KCs × PNs) and biases, calibrated anew on `stimuli`."""
         w, b = np.array(weights, dtype=np.float32, order="C"), np.array(biases, dtype=np.float32)
         checked = dataclasses.replace(self, weights=w, biases=b)
         calibration = _calibrate(self.circuit, w, b, as_rows(stimuli))
@@ -60,9 +78,23 @@ class Model:
         """
         return self._with(self.circuit.replace(changes), stimuli)
 
+    def with_parts(self, **parts: Part) -> "Model":
+        """A copy with other parts, as for `Circuit.with_parts`, and the same weights and biases.
+
+        What a part that is replaced had learned besides is dropped.
+        """
+        circuit = self.circuit.with_parts(**parts)
+        gone = {slot.lower() for slot in parts}
+        gone |= {"pn_kc"} if "plasticity" in gone else set()
+        kept = {n: v for n, v in self.learned.items() if n.split(".")[0].lower() not in gone}
+        wiring = draw_projections(circuit)
+        wiring |= {name: own for name, own in self.projections.items() if name.lower() not in gone}
+        return dataclasses.replace(self, circuit=circuit, projections=wiring, learned=kept)
+
     def _with(self, circuit: Circuit, stimuli: ArrayLike | None = None) -> "Model":
-        for name, value in _anatomy(self.circuit).items():
-            if _anatomy(circuit)[name] != value:
+        after = _anatomy(circuit, self.learned)
+        for name, value in _anatomy(self.circuit, self.learned).items():
+            if after.get(name) != value:
                 raise FlycircuitError(
                     f"{name} cannot change once a model is wired; set it on the circuit and train"
                 )
@@ -87,11 +119,13 @@ class Model:
         return np.where(alive(self.circuit), u + offsets(self.circuit, self.biases), -np.inf)
 
     def save(self, path: StrPath) -> None:
+        """Write one .npz file of plain arrays, with the circuit and a record of its parts."""
         header, arrays = pack_model(self)
         write_archive(path, "model", header | {"versions": versions()}, arrays)
 
     @classmethod
     def load(cls, path: StrPath) -> "Model":
+        """Read what `save` wrote. Any parts of your own must be defined first, as they were."""
         with read_archive(path, "model") as (header, arrays):
             return unpack_model(header, arrays)
 
@@ -116,6 +150,8 @@ def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and the arrays of the model's file."""
     arrays = {"synapses": model.synapses, "weights": model.weights, "biases": model.biases}
     arrays |= {f"calibration.{name}": v for name, v in vars(model.calibration).items()}
+    arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
+    arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
     return {"circuit": to_tables(model.circuit), "history": model.history}, arrays
 
 
@@ -124,13 +160,21 @@ def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model
         held = header["hasher"]
         raise FlycircuitError(f"the file holds a {held} model and no circuit; use {held}.load")
     names = (statistic.name for statistic in dataclasses.fields(Calibration))
+    circuit = from_tables(header["circuit"], "the model")
+    require_parts(circuit.parts)
+
+    def under(folder: str) -> dict[str, np.ndarray]:
+        return {n.removeprefix(folder): v for n, v in arrays.items() if n.startswith(folder)}
+
     return Model(
-        circuit=from_tables(header["circuit"], "the model"),
+        circuit=circuit,
         synapses=arrays["synapses"].astype(bool),
         weights=arrays["weights"].astype(np.float32),
         biases=arrays["biases"].astype(np.float32),
         calibration=Calibration(**{name: arrays[f"calibration.{name}"] for name in names}),
         history=tuple(header["history"]),
+        projections=under("projections/"),
+        learned=under("learned/"),
     )
 
 
@@ -144,20 +188,6 @@ def as_model(source: Circuit | Model, stimuli: ArrayLike) -> Model:
             "Circuit.load(name), Model.load(path) or a fitted hasher's model_"
         )
     return source
-
-
-def bias_scale(circuit: Circuit) -> float:
-    """u / T + b is (u + T b) / T, so a bias outside the temperature is one T times as large."""
-    assert circuit.learning.temperature is not None
-    return circuit.learning.temperature if circuit.kc.bias_outside_temperature else 1.0
-
-
-def offsets(circuit: Circuit, biases: np.ndarray) -> np.ndarray:
-    """What biases and unequal thresholds add to the drives. A silenced KC is put out of reach."""
-    scaled = biases * np.float32(bias_scale(circuit))
-    scaled -= per_kc(circuit, "threshold") - common_threshold(circuit)
-    scaled[~alive(circuit)] = _OUT_OF_REACH
-    return scaled
 
 
 def _calibrate(
@@ -174,8 +204,15 @@ def _scales(circuit: Circuit) -> tuple[object, ...]:
     return *inputs, offsets(circuit, np.ones(circuit.kc.count, np.float32)).tolist()
 
 
-def _anatomy(circuit: Circuit) -> dict[str, Any]:
+def _anatomy(circuit: Circuit, learned: Mapping[str, Any]) -> dict[str, Any]:
+    """What was used up in wiring the model, or has given way to what it learned."""
+    fixed = {f"{table}.{name}" for table in circuit.added for name in ("count", "probability")}
+    for variable in map(str.lower, learned):
+        # Each began at the parameter of its name, and a projection's w at its weight.
+        fixed |= {re.sub(r"\.w$", ".weight", variable), variable.replace("pn_kc.", "plasticity.")}
     return {
+        **{name: v for name, v in (settings_of(circuit) if fixed else {}).items() if name in fixed},
+        "the parts": circuit.parts,
         "input.features": circuit.input.features,
         "pn.per_feature": circuit.pn.per_feature,
         "kc.count": circuit.kc.count,

@@ -1,133 +1,112 @@
-"""Every parameter, by TOML table. Times are held in seconds, and rates in hertz.
+"""The parameters that every circuit has, by TOML table. Each part brings its own beside these.
 
-The values themselves are in models/*.toml alone.
+Values are held in SI units. The values of the named circuits are in models/*.toml alone.
 """
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Mapping
+from math import inf
+from typing import Any
 
-from flycircuit.circuit.kinds import (
-    HERTZ,
-    SECONDS,
-    ByType,
-    Cells,
-    Choice,
-    Count,
-    Flag,
-    Multiple,
-    Names,
-    Number,
-    PerKc,
-    Source,
-)
+from flycircuit.errors import FlycircuitError
+from flycircuit.kinds import Cells, Choice, Count, Flag, Kind, Names, Number, PerCell, Source
+from flycircuit.parts.mbon import DEPRESSION, MBON
+from flycircuit.parts.part import Part
+from flycircuit.parts.slots import BUILT_IN
+from flycircuit.units import RATE, TIME
 
-KcValue = float | tuple[float, ...] | ByType
+Kinds = dict[str, dict[str, Kind]]
 
-
-@dataclass(frozen=True)
-class Simulation:
-    dt: Annotated[float, Number(SECONDS, positive=True)]
-
-
-@dataclass(frozen=True)
-class Input:
-    transform: Annotated[str, Choice(("unit", "olsen", "none"))]
-    features: Annotated[int | None, Count(word="auto")]
-    glomeruli: Annotated[tuple[str, ...], Names()]
-
-
-@dataclass(frozen=True)
-class Pn:
-    per_feature: Annotated[int, Count()]
-    firing: Annotated[str, Choice(("regular", "poisson"))]
-    gain: Annotated[float, Number(HERTZ, positive=True)]
-    spontaneous: Annotated[float, Number(HERTZ)]
-    silenced_glomeruli: Annotated[tuple[str, ...], Names()]
-
-
-@dataclass(frozen=True)
-class Kc:
-    count: Annotated[int, Count()]
-    threshold: Annotated[KcValue, PerKc(signed=True)]
-    adaptation_scale: Annotated[KcValue, PerKc()]
-    inhibition_scale: Annotated[KcValue, PerKc()]
-    output_scale: Annotated[KcValue, PerKc()]
-    bias_outside_temperature: Annotated[bool, Flag()]
-    silenced: Annotated[tuple[int, ...], Cells()]
-    silenced_types: Annotated[tuple[str, ...], Names()]
-
-
-@dataclass(frozen=True)
-class Apl:
-    gain: Annotated[float, Number()]
-    input_gain: Annotated[float, Number()]
-
-
-@dataclass(frozen=True)
-class Wiring:
-    edges: Annotated[str | None, Source(word="none")]
-    kc_to_apl: Annotated[str | None, Source(word="none")]
-    apl_to_kc: Annotated[str | None, Source(word="none")]
-    min_synapses: Annotated[int, Count()]
-    pattern: Annotated[str, Choice(("random", "measured", "shuffled"))]
-    claws: Annotated[int | None, Count(word="all")]
-    weights: Annotated[str, Choice(("normal", "uniform", "positive", "equal", "synapses"))]
-    biases: Annotated[str, Choice(("uniform", "zero"))]
-    seed: Annotated[int, Count(least=0, most=2**63 - 1)]
-
-
-@dataclass(frozen=True)
-class Plasticity:
-    weights: Annotated[bool, Flag()]
-    biases: Annotated[bool, Flag()]
-    nonnegative: Annotated[bool, Flag()]
-    rate_schedule: Annotated[str, Choice(("batch", "online"))]
-
-
-@dataclass(frozen=True)
-class Batch:
-    size: Annotated[int, Count()]
-    epochs: Annotated[int, Count(least=0)]
-    learning_rate: Annotated[float, Number()]
+# How the cells behave in a trial. Only the readout may have "auto" values, which are held as None.
+_REGIME: dict[str, Kind] = {
+    "baseline": Number(TIME),
+    "duration": Number(TIME, above=0, word="auto"),
+    "settle": Number(TIME, word="auto"),
+    "tau": Number(TIME, above=0, word="auto"),
+    "temperature": Number(above=0, word="auto"),
+    "rho": Number(RATE, above=0),
+    "adaptation": Number(of="T", word="auto"),
+    "adaptation_tau": Number(TIME, above=0),
+    "apl_tau": Number(TIME, above=0, word="auto"),
+    "apl_step": Number(of="T", word="auto"),
+    "apl_rest": Number(of="T", least=-inf, word="auto"),
+    "apl_start": Number(of="T", least=-inf, word="auto"),
+}
+COMMON: Kinds = {
+    "simulation": {"dt": Number(TIME, above=0)},
+    "input": {
+        "transform": Choice(("unit", "olsen", "none")),
+        "features": Count(word="auto"),
+        "glomeruli": Names(),
+    },
+    "pn": {
+        "per_feature": Count(),
+        "gain": Number(RATE, above=0),
+        "spontaneous": Number(RATE),
+        "silenced_glomeruli": Names(),
+    },
+    "kc": {
+        "count": Count(),
+        "inhibition_scale": PerCell(),
+        "output_scale": PerCell(),
+        "silenced": Cells(),
+        "silenced_types": Names(),
+    },
+    "apl": {"gain": Number(), "input_gain": Number()},
+    "wiring": {
+        **dict.fromkeys(("edges", "kc_to_apl", "apl_to_kc"), Source(word="none")),
+        "min_synapses": Count(),
+        "pattern": Choice(("random", "measured", "shuffled")),
+        "claws": Count(word="all"),
+        "weights": Choice(("normal", "uniform", "positive", "equal", "synapses")),
+        "biases": Choice(("uniform", "zero")),
+        "seed": Count(least=0, most=2**63 - 1),
+    },
+    "plasticity": {"nonnegative": Flag()},
+    "batch": {"size": Count(), "epochs": Count(least=0), "learning_rate": Number()},
+    "online": {
+        "epochs": Count(least=0),
+        "max_trials": Count(word="all"),
+        "learning_rate": Number(of="n_kc"),
+        "bias_learning_rate": Number(),
+        "delay": Number(TIME),
+    },
+    "code": {"k": Count()},
+    "learning": _REGIME,
+    "readout": _REGIME,
+    "mbon": {name: own.kind() for name, own in (MBON.declared | DEPRESSION.declared).items()},
+}
+WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc")
+# What a file may leave out: no lesion, no connectome, and all KCs alike.
+PLAIN: dict[str, Any] = {
+    **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
+    **dict.fromkeys(("kc.inhibition_scale", "kc.output_scale"), 1),
+    **dict.fromkeys(WIRING_FILES, "none"),
+    **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
+}
 
 
-@dataclass(frozen=True)
-class Online:
-    epochs: Annotated[int, Count(least=0)]
-    max_trials: Annotated[int | None, Count(word="all")]
-    learning_rate: Annotated[float | Multiple, Number(of="n_kc")]
-    bias_learning_rate: Annotated[float, Number()]
-    delay: Annotated[float, Number(SECONDS)]
+def kinds_of(parts: Mapping[str, Part]) -> Kinds:
+    """Every parameter of a circuit with these parts of its own."""
+    kinds = dict(COMMON)
+    for slot, part in (BUILT_IN | dict(parts)).items():
+        table, kind = slot.lower(), part.record["kind"]
+        common = COMMON.get(table, {})
+        if kind == "Population":
+            common = {"count": Count(), "silenced": Cells()}
+        for name in part.declared:
+            if name.lower() in common:
+                raise FlycircuitError(
+                    f"the {slot} part cannot have a parameter {name}, since every circuit has "
+                    f"{table}.{name.lower()}; give it another name"
+                )
+        by_cell = kind in ("Neuron", "Population")
+        kinds[table] = common | {name: own.kind(by_cell) for name, own in part.declared.items()}
+    return kinds
 
 
-@dataclass(frozen=True)
-class Code:
-    k: Annotated[int, Count()]
-
-
-@dataclass(frozen=True)
-class Mbon:
-    gain: Annotated[float, Number()]
-    tau: Annotated[float, Number(SECONDS, positive=True)]
-    eligibility_tau: Annotated[float, Number(SECONDS, positive=True)]
-    depression: Annotated[float, Number()]
-    pulses: Annotated[int, Count(most=1000)]
-    period: Annotated[float, Number(SECONDS, positive=True)]
-
-
-@dataclass(frozen=True)
-class Regime:
-    """How the cells behave in a trial. None is "auto", which only the readout may use."""
-
-    baseline: Annotated[float, Number(SECONDS)]
-    duration: Annotated[float | None, Number(SECONDS, positive=True, word="auto")]
-    settle: Annotated[float | None, Number(SECONDS, word="auto")]
-    tau: Annotated[float | None, Number(SECONDS, positive=True, word="auto")]
-    temperature: Annotated[float | None, Number(positive=True, word="auto")]
-    rho: Annotated[float, Number(HERTZ, positive=True)]
-    adaptation: Annotated[float | Multiple | None, Number(of="T", word="auto")]
-    adaptation_tau: Annotated[float, Number(SECONDS, positive=True)]
-    apl_tau: Annotated[float | None, Number(SECONDS, positive=True, word="auto")]
-    apl_step: Annotated[float | Multiple | None, Number(of="T", word="auto")]
-    apl_rest: Annotated[float | Multiple | None, Number(of="T", signed=True, word="auto")]
-    apl_start: Annotated[float | Multiple | None, Number(of="T", signed=True, word="auto")]
+def defaults_of(slot: str, part: Part) -> dict[str, Any]:
+    """The values that the part brings, by dotted name in lower case."""
+    values = {name: own.default for name, own in part.declared.items()}
+    if part.record["kind"] == "Population":
+        values |= {"count": getattr(part, "count", None), "silenced": ()}
+    return {f"{slot}.{name}".lower(): value for name, value in values.items() if value is not None}

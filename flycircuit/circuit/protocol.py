@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from flycircuit.circuit.inputs import as_rows
-from flycircuit.circuit.kinds import Flag
-from flycircuit.circuit.stimuli import PnSpikes, Stimulus, Time, as_stimulus, seconds
+from flycircuit.circuit.stimuli import PnSpikes, Stimulus, as_stimulus
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, whole_number
+from flycircuit.kinds import Flag, Time, seconds
 from flycircuit.memory import require_memory
 
 
@@ -43,7 +43,7 @@ class Protocol:
         require_memory(4000 * trials, f"a protocol of {trials:,} trials")  # a trial's recording
         self.names = tuple(str(name) for name, _ in named) * repeats
         self.baseline = None if baseline is None else seconds("baseline", baseline)
-        self.duration = None if duration is None else seconds("duration", duration, positive=True)
+        self.duration = None if duration is None else seconds("duration", duration, above=0)
         self.after, self.carry = seconds("after", after), Flag().read("carry", carry)
 
     def __len__(self) -> int:

@@ -1,14 +1,14 @@
 """The order of training trials, the fall of the learning rate, and the check on divergence."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.kinds import times
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.kinds import times
 from flycircuit.memory import require_memory
 
 LARGEST_WEIGHT = 1e6  # eq. 6 draws norms toward 1, so weights past this have run away
@@ -33,33 +33,40 @@ class Spell:
         return np.ones(steps) if self.partial else np.linspace(1, 0, steps, endpoint=False)
 
 
-def online_trials(
-    circuit: Circuit, n_rows: int, spell: Spell
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, and the rates a spike for weights and for biases, of each online trial."""
-    online, plasticity = circuit.online, circuit.plasticity
+def online_order(circuit: Circuit, n_rows: int, spell: Spell) -> np.ndarray:
+    """The row of each online trial."""
+    online = circuit.online
     epochs = min(online.epochs, -(-(online.max_trials or 2**62) // n_rows))
     require_memory(40 * n_rows * epochs, f"a schedule of {n_rows * epochs:,} trials")
     rows = np.concatenate([np.empty(0, int), *spell.epochs(n_rows, epochs)])
-    if not spell.partial:
-        rows = rows[: online.max_trials]
-    decay = spell.decay(len(rows))
-    eta = times(online.learning_rate, circuit.kc.count) * plasticity.weights
-    return rows, eta * decay, online.bias_learning_rate * plasticity.biases * decay
+    return rows if spell.partial else rows[: online.max_trials]
 
 
-def check_convergence(weights: np.ndarray, biases: np.ndarray, schedule: str, trials: int) -> None:
-    # Written so that NaN fails too.
-    if not np.abs(weights).max() < LARGEST_WEIGHT:
-        raise FlycircuitError(
-            f"the weights diverged within {trials} trials; {schedule}.learning_rate is probably "
-            "too high for the size of the drives, so lower it or scale the input down"
-        )
-    if not np.abs(biases).max() < LARGEST_WEIGHT:
-        rate = "online.bias_learning_rate" if schedule == "online" else "batch.learning_rate"
-        raise FlycircuitError(
-            f"the biases diverged within {trials} trials; {rate} is probably too high"
-        )
+def starting_rates(circuit: Circuit, tables: Collection[str]) -> dict[str, float]:
+    """The learning rates for each spike, by the names of those `tables` that the network reads."""
+    rates = {}
+    if "etas" in tables:
+        learns = getattr(circuit.plasticity, "weights", True)
+        rates["etas"] = times(circuit.online.learning_rate, circuit.kc.count) if learns else 0.0
+    if "bias_etas" in tables:
+        learns = getattr(circuit.plasticity, "biases", True)
+        rates["bias_etas"] = circuit.online.bias_learning_rate if learns else 0.0
+    elif vars(circuit.plasticity).get("biases") is True:
+        raise FlycircuitError("the kc part has no bias b to learn; set plasticity.biases to false")
+    return rates
+
+
+def check_convergence(learned: Mapping[str, np.ndarray], schedule: str, trials: int) -> None:
+    """`learned` has variables by names such as "PN_KC.w"."""
+    for name, values in learned.items():
+        if not np.abs(values).max(initial=0) < LARGEST_WEIGHT:  # written so that NaN fails too
+            what = {"PN_KC.w": "the weights", "KC.b": "the biases"}.get(name, name)
+            own_rate = name == "KC.b" and schedule == "online"
+            raise FlycircuitError(
+                f"{what} diverged within {trials} trials; lower the rule's rate, which for the "
+                f"built-in one is {schedule}.{'bias_' * own_rate}learning_rate, or scale the "
+                "input down"
+            )
 
 
 def warn_if_silent(trials: int, spikes: float) -> None:

@@ -2,22 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit.inputs import as_rows, float_blocks
-from flycircuit.circuit.kinds import SECONDS, Number
 from flycircuit.errors import FlycircuitError, whole_number
-
-Time = float | str  # seconds, or text with a unit
-
-
-def seconds(name: str, value: Any, **bounds: Any) -> float:
-    plain = isinstance(value, Real) and not isinstance(value, bool)
-    return Number(SECONDS, **bounds).read(name, f"{value} s" if plain else value)
+from flycircuit.kinds import Number, Time, seconds
 
 
 class Clock(NamedTuple):
@@ -63,7 +55,7 @@ class Stimulus:
     @classmethod
     def pulses(cls, values: ArrayLike, width: Time, period: Time) -> "Stimulus":
         """On for `width` at the start of each `period`, from the onset."""
-        on, every = seconds("width", width, positive=True), seconds("period", period, positive=True)
+        on, every = seconds("width", width, above=0), seconds("period", period, above=0)
         if on > every:
             raise FlycircuitError("a pulse's width cannot exceed its period")
 
@@ -79,7 +71,7 @@ class Stimulus:
 
         It begins with a whiff, and is the same in every repeat.
         """
-        means = {n: seconds(n, t, positive=True) for n, t in (("whiff", whiff), ("blank", blank))}
+        means = {n: seconds(n, t, above=0) for n, t in (("whiff", whiff), ("blank", blank))}
         whole_number("seed", seed, least=0)
 
         def shown(clock: Clock) -> np.ndarray:
@@ -92,7 +84,7 @@ class Stimulus:
     @classmethod
     def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
         """Your own time course: a row of input for each `interval`, from the onset."""
-        rows, each = _frames(frames), seconds("interval", interval, positive=True)
+        rows, each = _frames(frames), seconds("interval", interval, above=0)
 
         def shown(clock: Clock) -> np.ndarray:
             clock.span("interval", each)

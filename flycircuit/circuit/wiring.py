@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from flycircuit.circuit.cells import pn_count
+from flycircuit.circuit.cells import cell_count, pn_count
 from flycircuit.circuit.connectome import shuffled_pns
 from flycircuit.circuit.description import Circuit
+from flycircuit.circuit.parameters import WIRING_FILES
+from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError
+from flycircuit.memory import require_memory
+from flycircuit.parts.part import Projection
 
 
 def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -15,6 +19,7 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for_claws, for_weights, for_biases = np.random.default_rng(wiring.seed).spawn(3)
     sizes = _random(circuit, for_claws) if wiring.pattern == "random" else _measured(circuit)
     synapses = sizes > 0
+    note(*WIRING_FILES, *["wiring.min_synapses"] * bool(circuit.connectome))  # used when it loaded
 
     if wiring.weights == "normal":
         weights = for_weights.standard_normal(shape, dtype=np.float32)
@@ -36,6 +41,18 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if wiring.biases == "uniform":
         biases -= for_biases.random(circuit.kc.count, dtype=np.float32)
     return synapses, weights, biases
+
+
+def draw_projections(circuit: Circuit) -> dict[str, np.ndarray]:
+    """Which synapses each added projection has, targets × sources. Each has a stream to itself."""
+    wiring = {}
+    for name, part in circuit.parts.items():
+        if isinstance(part, Projection):
+            shape = cell_count(circuit, part.target), cell_count(circuit, part.source)
+            require_memory(9 * shape[0] * shape[1], f"wiring {name}")
+            generator = np.random.default_rng([circuit.wiring.seed, *name.lower().encode()])
+            wiring[name] = generator.random(shape) < getattr(circuit, name.lower()).probability
+    return wiring
 
 
 def _random(circuit: Circuit, generator: np.random.Generator) -> np.ndarray:

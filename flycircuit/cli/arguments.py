@@ -1,12 +1,10 @@
 """From the commands' arguments to stimuli and models."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.model import as_model
+from flycircuit.circuit import Circuit
 from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
 from flycircuit.data.datasets import dataset_name
 from flycircuit.data.files import options_for
@@ -33,16 +31,6 @@ def options_of(source: str | None) -> tuple[str, ...]:
     return options_for(Path(source)) if source and is_file(source) else ()
 
 
-def open_model(name: str | None, source: str, stimuli: Vectors, settings: dict[str, str]) -> Model:
-    return as_model(find_model(name, source).replace(settings), stimuli.values)
-
-
-def find_model(name: str | None, source: str) -> Circuit | Model:
-    name = name or ("fly" if dataset_name(source) == "odours" else "softhash")
-    file = stored_file(name)
-    return Model.load(file) if file else Circuit.load(name)
-
-
 def stored_file(name: str | None, preferred: str = "model.npz") -> Path | None:
     """The archive that MODEL names, or None if it names a circuit. ./fly is a folder."""
     if name is None or name.lower() in Circuit.names():
@@ -51,13 +39,3 @@ def stored_file(name: str | None, preferred: str = "model.npz") -> Path | None:
     if path.is_dir():
         return path / (preferred if (path / preferred).exists() else "model.npz")
     return path if path.suffix.lower() == ".npz" or is_zipfile(path) else None
-
-
-def parse_settings(texts: Sequence[str]) -> dict[str, str]:
-    settings = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise FlycircuitError(f"--set needs NAME=VALUE, as in apl.gain=0, not {text!r}")
-        settings[name.strip().lower()] = value.strip().strip("\"'")
-    return settings

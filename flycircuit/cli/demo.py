@@ -1,17 +1,15 @@
 """`flycircuit demo`: real odours, learned and read out in spikes, beside the rate twin."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
+from flycircuit import reads
 from flycircuit.analysis import tidy
 from flycircuit.analysis.agreement import correlation
-from flycircuit.cli import arguments, idle, reports
-from flycircuit.cli.folder import RunFolder
-from flycircuit.errors import job_count
+from flycircuit.cli import arguments, reports
+from flycircuit.cli.job import Job
 from flycircuit.rate import expected_counts
+from flycircuit.rate.twins import twins_of
 from flycircuit.spiking import simulate
 from flycircuit.training import train
 
@@ -19,17 +17,16 @@ REPEATS = 5
 DRAWN = ("ethyl acetate", "1-hexanol", "methyl salicylate")
 
 
-def demo(
-    out: Path, seed: int, settings: Sequence[str], jobs: int, overwrite: bool, quiet: bool
-) -> None:
-    changes, jobs = arguments.parse_settings(settings), job_count(jobs)
-    facts = {"engine": "spiking", "seed": seed, "model": "fly", "input": "odours", "set": changes}
-    folder = RunFolder(out, overwrite, command="demo", **facts)
+def demo(job: Job) -> None:
+    folder = job.folder(engine="spiking", model="fly", input="odours")
     odours = arguments.open_input("odours")
-    naive = arguments.open_model("fly", "odours", odours, changes)
-    read = idle.read_by_training(naive.circuit, "spiking") + idle.read_by_trials(naive.circuit)
-    idle.refuse_idle(changes, read, "the demo")
-    trained = train(naive, odours.values, seed, progress=not quiet)
+    naive = job.model("fly", "odours", odours)
+    twins_of(naive.circuit, learning=False)  # the demo compares the two engines
+    read = reads.by_training(naive, odours.values, "spiking") | reads.by_trials(
+        naive, odours.values
+    )
+    reads.refuse_idle(job.changes, read, "the demo")
+    trained = train(naive, odours.values, job.seed, progress=job.progress)
 
     report = [
         f"{len(odours.names)} odours (Hallem & Carlson 2006) reach {naive.weights.shape[1]} PNs "
@@ -39,10 +36,10 @@ def demo(
     stages = {"Before learning": naive, f"After {trained.history[-1]['trials']} trials": trained}
     for stage, model in stages.items():
         recording = simulate(
-            model, rows, seed, names=names, pn_spikes=True, jobs=jobs, progress=not quiet
+            model, rows, job.seed, names=names, pn_spikes=True, jobs=job.jobs, progress=job.progress
         )
         means = recording.counts().reshape(REPEATS, len(odours.names), -1).mean(axis=0)
-        expected = expected_counts(model, odours.values, progress=not quiet)
+        expected = expected_counts(model, odours.values, progress=job.progress)
         report += [
             f"{stage}: {reports.responses(recording.counts())}.",
             f"  The rate engine follows the mean counts at r = {correlation(means, expected):.3f}.",

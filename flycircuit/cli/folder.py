@@ -11,7 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from flycircuit.analysis.tidy import cell_table
-from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit import Model
+from flycircuit.circuit.description import from_tables, read_toml
 from flycircuit.cli.tables import read_table, write_table
 from flycircuit.errors import FlycircuitError
 from flycircuit.plotting.runs import FIGURES, search_figure
@@ -116,7 +117,8 @@ def draw(folder: Path) -> Figure:
             return scorecard_figure(tables["scorecard"])
         if run["command"] == "sweep":
             return sweep_figure(tables["sweep"], run["grid"])
-        return FIGURES[run["command"]](tables, Circuit.load(folder / "circuit.toml"))
+        circuit = from_tables(read_toml(folder / "circuit.toml"), folder)  # which needs no parts
+        return FIGURES[run["command"]](tables, circuit)
     except FlycircuitError:
         raise
     except (KeyError, TypeError, ValueError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-import flycircuit as package
+from flycircuit.version import __version__
 
 _MODEL_HELP = (
     "MODEL is a circuit (fly, flywire, softhash or a TOML file), a model file, or the folder of an "
@@ -41,6 +41,12 @@ _run = _options(
         multiple=True,
         metavar="NAME=VALUE",
         help="Change a parameter, as in --set apl.gain=0 or --set readout.tau=20ms.",
+    ),
+    click.option(
+        "--parts",
+        type=Path,
+        metavar="FILE.py",
+        help="Run this Python file, and use the parts that it defines, such as kc = Neuron(...).",
     ),
     click.option(
         "--jobs", default=1, metavar="N", help="Processes for frozen trials or points; -1 for all."
@@ -78,14 +84,19 @@ _model_and_input = _options(
 
 
 def _call(command: str, options: dict[str, Any]) -> None:
+    from flycircuit.cli.job import Job
+    from flycircuit.resuming import checkpoints
+
     run = getattr(import_module(f"flycircuit.cli.{command}"), command)
-    resumes = options["out"] and command not in ("plot", "sweep")
-    with package.checkpoints(options["out"] / ".checkpoints") if resumes else nullcontext():
-        run(**options)
+    shared = ("out", "seed", "settings", "parts", "jobs", "overwrite", "quiet")
+    job = Job(command, *map(options.pop, shared))
+    resumes = job.out and command != "sweep"
+    with checkpoints(job.out / ".checkpoints") if resumes else nullcontext():
+        run(job, **options)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.version_option(package.__version__)
+@click.version_option(__version__)
 def flycircuit() -> None:
     """The fruit fly's PN-KC-APL circuit, in Brian2 spikes and in rates."""
 
@@ -183,4 +194,4 @@ def sweep(**options: Any) -> None:
 @_overwrite
 def plot(**options: Any) -> None:
     """Redraw the figure of a run from its tables."""
-    _call("plot", options)
+    import_module("flycircuit.cli.plot").plot(**options)

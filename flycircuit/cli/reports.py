@@ -28,6 +28,8 @@ def provenance(model: Model) -> list[str]:
         if spells
         else "The model is untrained."
     ]
+    if model.circuit.parts:
+        lines.append(f"It has your parts {', '.join(model.circuit.parts)}.")
     if model.circuit.connectome:
         shares = [f"{r.reached:,} of {r.total:,} {r.Index}" for r in coverage(model).itertuples()]
         lines.append(f"The input reaches {', '.join(shares)}. Other PNs fire at rest.")

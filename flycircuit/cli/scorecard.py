@@ -1,42 +1,27 @@
 """`flycircuit scorecard`."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from flycircuit import plausibility
-from flycircuit.cli import arguments, idle, reports
-from flycircuit.cli.folder import RunFolder
+from flycircuit import plausibility, reads
+from flycircuit.cli import arguments, reports
+from flycircuit.cli.job import Job
 from flycircuit.data import Vectors
-from flycircuit.errors import job_count
 
 
 def scorecard(
-    model: str | None,
-    source: str | None,
-    seeds: int,
-    out: Path,
-    seed: int,
-    settings: Sequence[str],
-    jobs: int,
-    overwrite: bool,
-    quiet: bool,
-    limit: int | None,
-    **reading: Any,
+    job: Job, model: str | None, source: str | None, seeds: int, limit: int | None, **reading: Any
 ) -> None:
-    changes, jobs = arguments.parse_settings(settings), job_count(jobs)
-    facts = {"seed": seed, "seeds": seeds, "model": model, "input": source, "set": changes}
-    folder = RunFolder(out, overwrite, command="scorecard", **facts, limit=limit, **reading)
+    folder = job.folder(seeds=seeds, model=model, input=source, limit=limit, **reading)
     odours = arguments.open_input(source or "odours", **reading)
     kept = slice(None, limit) if source else slice(1, limit and 2 * limit, 2)  # held out from fits
     odours = Vectors(odours.values[kept], odours.names[kept])
-    wired = arguments.open_model(model, "odours", odours, changes)
-    read = [*idle.read_by_trials(wired.circuit), "mbon."]
-    idle.refuse_idle(changes, read, "a scorecard", but=["readout.baseline"])
+    wired = job.model(model, "odours", odours)
+    read = reads.by_trials(wired, odours.values, dopamine=True) - {"readout.baseline"}
+    reads.refuse_idle(job.changes, read, "a scorecard")
 
     subject = wired if arguments.stored_file(model) else wired.circuit
     card = plausibility.scorecard(
-        subject, odours.values, seed, seeds=seeds, jobs=jobs, progress=not quiet
+        subject, odours.values, job.seed, seeds=seeds, jobs=job.jobs, progress=job.progress
     )
     report = [
         *reports.provenance(wired),

@@ -1,17 +1,17 @@
 """`flycircuit search`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 import pandas as pd
 
-from flycircuit.cli import arguments, idle, reports
-from flycircuit.cli.folder import RunFolder
+from flycircuit import reads
+from flycircuit.cli import arguments, reports
+from flycircuit.cli.job import Job
 from flycircuit.data import Vectors
 from flycircuit.data.vectors import row_named
-from flycircuit.errors import FlycircuitError, job_count
+from flycircuit.errors import FlycircuitError
 from flycircuit.hashing import HASHERS, Hasher, SoftHash, SpikingSoftHash
 from flycircuit.retrieval import HashSearch
 from flycircuit.storage import read_header
@@ -19,6 +19,7 @@ from flycircuit.training import train
 
 
 def search(
+    job: Job,
     model: str | None,
     engine: str | None,
     source: str | None,
@@ -27,20 +28,13 @@ def search(
     neighbours: int,
     weighting: str | None,
     ranking: str | None,
-    out: Path | None,
-    seed: int,
-    settings: Sequence[str],
-    jobs: int,
-    overwrite: bool,
-    quiet: bool,
     limit: int | None,
     **reading: Any,
 ) -> None:
-    changes, jobs = arguments.parse_settings(settings), job_count(jobs)
     if not (names or queries):
         raise FlycircuitError("give --query NAME for an item, or --queries FILE for new vectors")
-    facts = {"seed": seed, "model": model, "input": source, "queries": queries, "set": changes}
-    folder = out and RunFolder(out, overwrite, command="search", **facts, limit=limit, **reading)
+    facts: dict[str, Any] = {"model": model, "input": source, "queries": queries}
+    folder = job.out and job.folder(**facts, limit=limit, **reading)
 
     def read(own: str, other: str | None, limit: int | None) -> Vectors:
         """Each option for reading goes to whichever of the two inputs takes it."""
@@ -58,7 +52,7 @@ def search(
         # Weights need the vectors of the items that are asked for by name.
         items = read(source, queries, limit) if source and names and searcher.weighting else None
         unread = not items and (source or limit or (reading["skip"] and not queries))
-        if unread or changes or engine or seed:
+        if unread or job.changes or engine or job.seed:
             raise FlycircuitError(f"{file} holds finished codes, so only the queries can be chosen")
     else:
         _check_ranking(chosen.get("weighting"), ranking)
@@ -66,10 +60,10 @@ def search(
         items = read(source, queries, limit)
         for name in names:  # before the long part
             row_named(name, items.names)
-        hasher = _hasher(model, engine, source, items, changes, seed, jobs, not quiet)
+        hasher = _hasher(job, model, engine, source, items)
         searcher = HashSearch(hasher, **chosen).fit(items.values, names=items.names)
 
-    table = _neighbours(searcher, names, items, asked, neighbours, jobs)
+    table = _neighbours(searcher, names, items, asked, neighbours, job.jobs)
     wired, kind = getattr(searcher.hasher_, "model_", None), type(searcher.hasher_).__name__
     engine = {"SoftHash": "rate", "SpikingSoftHash": "spiking"}.get(kind)
     order = f"the Hamming distance of {kind} codes"
@@ -122,27 +116,24 @@ def _neighbours(
     return pd.DataFrame(rows, columns=["trial", "stimulus", "rank", "neighbour", "distance"])
 
 
-def _hasher(
-    model: str | None,
-    engine: str | None,
-    source: str,
-    items: Vectors,
-    changes: dict[str, str],
-    seed: int,
-    jobs: int,
-    progress: bool,
-) -> Hasher:
+def _hasher(job: Job, model: str | None, engine: str | None, source: str, items: Vectors) -> Hasher:
     file = arguments.stored_file(model)
     if file and (kind := read_header(file).get("hasher")) in HASHERS:
-        if changes or engine:
-            raise FlycircuitError(f"{kind} has no circuit, so --set and --engine cannot apply")
+        if job.changes or job.parts or engine:
+            raise FlycircuitError(
+                f"{kind} has no circuit, so --set, --parts and --engine cannot apply"
+            )
         return HASHERS[kind].load(file)
 
-    wired, engine = arguments.open_model(model, source, items, changes), engine or "rate"
-    learning = [] if file else idle.read_by_training(wired.circuit, engine)
-    idle.refuse_idle(changes, learning + idle.read_by_codes(wired.circuit, engine), "this search")
+    wired, engine = job.model(model, source, items), engine or "rate"
+    learning = set() if file else reads.by_training(wired, items.values, engine)
+    reads.refuse_idle(
+        job.changes, learning | reads.by_codes(wired, items.values, engine), "this search"
+    )
     if not file:
-        wired = train(wired, items.values, seed, engine=engine, progress=progress)
+        wired = train(wired, items.values, job.seed, engine=engine, progress=job.progress)
     if engine == "rate":
         return SoftHash.from_fitted(wired)
-    return SpikingSoftHash.from_fitted(wired, random_state=seed, n_jobs=jobs, verbose=progress)
+    return SpikingSoftHash.from_fitted(
+        wired, random_state=job.seed, n_jobs=job.jobs, verbose=job.progress
+    )

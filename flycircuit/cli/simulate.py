@@ -1,40 +1,28 @@
 """`flycircuit simulate`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from flycircuit import rate, spiking
+from flycircuit import rate, reads, spiking
 from flycircuit.analysis import tidy
-from flycircuit.cli import arguments, idle, reports
-from flycircuit.cli.folder import RunFolder
-from flycircuit.errors import FlycircuitError, job_count
+from flycircuit.cli import arguments, reports
+from flycircuit.cli.job import Job
+from flycircuit.errors import FlycircuitError
 
 
 def simulate(
-    model: str | None,
-    engine: str,
-    source: str,
-    out: Path,
-    seed: int,
-    settings: Sequence[str],
-    jobs: int,
-    overwrite: bool,
-    quiet: bool,
-    pn_spikes: bool,
-    **reading: Any,
+    job: Job, model: str | None, engine: str, source: str, pn_spikes: bool, **reading: Any
 ) -> None:
-    changes, jobs = arguments.parse_settings(settings), job_count(jobs)
-    facts = {"engine": engine, "seed": seed, "model": model, "input": source, "set": changes}
-    folder = RunFolder(out, overwrite, command="simulate", **facts, **reading)
+    folder = job.folder(engine=engine, model=model, input=source, **reading)
     if pn_spikes and engine == "rate":
         raise FlycircuitError("the rate engine has no spikes; --pn-spikes needs --engine spiking")
     stimuli = arguments.open_input(source, **reading)
-    wired = arguments.open_model(model, source, stimuli, changes)
-    idle.refuse_idle(changes, idle.read_by_trials(wired.circuit), "a frozen simulation")
+    wired = job.model(model, source, stimuli)
+    reads.refuse_idle(job.changes, reads.by_trials(wired, stimuli.values), "a frozen simulation")
 
     rows, names = stimuli.values, stimuli.names
     tables: dict[str, pd.DataFrame] = {}
@@ -42,7 +30,13 @@ def simulate(
     trials = pd.DataFrame({"trial": range(len(names)), "stimulus": names})
     if engine == "spiking":
         recording = spiking.simulate(
-            wired, rows, seed, names=names, pn_spikes=pn_spikes, jobs=jobs, progress=not quiet
+            wired,
+            rows,
+            job.seed,
+            names=names,
+            pn_spikes=pn_spikes,
+            jobs=job.jobs,
+            progress=job.progress,
         )
         counts, drawn = recording.counts(), range(min(3, len(rows)))
         arrays["recording.npz"] = recording.save
@@ -51,7 +45,7 @@ def simulate(
         trials["responding_kcs"] = np.count_nonzero(counts, axis=1)
         summary = f"Brian2 ran {len(rows):,} trials: {reports.responses(counts)}."
     else:
-        counts = rate.expected_counts(wired, rows, progress=not quiet)
+        counts = rate.expected_counts(wired, rows, progress=job.progress)
         summary = (
             f"The rate engine expects {counts.sum(axis=1).mean():.1f} KC spikes in a trial, "
             f"over {len(rows):,} trials."

@@ -1,6 +1,7 @@
 """`flycircuit sweep`."""
 
-from collections.abc import Sequence
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flycircuit import reads
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE
 from flycircuit.circuit.description import check_names, settings_of
 from flycircuit.circuit.inputs import as_rows
-from flycircuit.cli import arguments, idle
-from flycircuit.cli.folder import RunFolder, read_run
-from flycircuit.errors import FlycircuitError, job_count
+from flycircuit.circuit.model import as_model
+from flycircuit.cli import arguments
+from flycircuit.cli.folder import read_run
+from flycircuit.cli.job import Job
+from flycircuit.errors import FlycircuitError
 from flycircuit.plotting.sweep import MEASURES
 from flycircuit.sweeps.file import Sweep, read_sweep
 from flycircuit.sweeps.points import Point
@@ -23,39 +27,31 @@ from flycircuit.sweeps.pool import digest, run_points
 
 
 def sweep(
-    file: Path,
-    engine: str | None,
-    source: str | None,
-    scheduler: str | None,
-    out: Path,
-    seed: int,
-    settings: Sequence[str],
-    jobs: int,
-    overwrite: bool,
-    quiet: bool,
+    job: Job, file: Path, engine: str | None, source: str | None, scheduler: str | None
 ) -> None:
-    if scheduler and jobs != 1:
+    if scheduler and job.jobs != 1:
         raise FlycircuitError("--jobs has no effect with --scheduler, whose workers are the jobs")
-    plan, changes, jobs = read_sweep(file), arguments.parse_settings(settings), job_count(jobs)
+    plan, changes, out = read_sweep(file), job.changes, job.out
     plan = replace(
         plan,
         source=source or plan.source,
         engines=[engine] if engine else plan.engines,
-        seeds=[seed + own for own in plan.seeds],
+        seeds=[job.seed + own for own in plan.seeds],
         fixed=plan.fixed | changes,
         grid={name: values for name, values in plan.grid.items() if name not in changes},
     )
-    base = arguments.find_model(plan.model, plan.source)
+    base = job.base(plan.model, plan.source)
     stimuli = as_rows(arguments.open_input(plan.source, **plan.reading).values)
     rows, points = _points(plan, base, stimuli)
 
     # A table that only gains rows loses nothing.
     earlier = read_run(out).get("points") if (out / "run.json").exists() else None
     extends = earlier is not None and set(earlier) <= set(points)
+    job.overwrite |= extends
     facts = {"model": plan.model, "input": plan.source, "train": plan.train, **plan.reading}
     facts |= {"set": {name: str(value) for name, value in plan.fixed.items()}}
-    folder = RunFolder(out, overwrite or extends, command="sweep", **facts)
-    outcomes, known = run_points(points, out / "points", jobs, scheduler, not quiet)
+    folder = job.folder(**facts)
+    outcomes, known = run_points(points, out / "points", job.jobs, scheduler, job.progress)
 
     table = pd.DataFrame([row | outcomes[key] for key, row in rows])
     table = table.reindex(columns=[*plan.grid, "engine", "seed", *MEASURES, "warning", "error"])
@@ -76,8 +72,9 @@ def _points(
     """The table's rows so far, each with the key of its point, and those points."""
     start = base.circuit if isinstance(base, Model) else base
     names, shared = [*plan.fixed, *plan.grid], digest(base, stimuli, plan.train)
-    check_names(names)
-    rows, points, read = [], {}, set()
+    check_names(names, start.parts)
+    _refuse_idle(plan, base, stimuli[:50])
+    rows, points = [], {}
     for setting in plan.settings():
         changes: dict[str, Any] = plan.fixed | setting
         circuit, origin, identity = _resolved(start, changes), base, digest(changes)
@@ -88,9 +85,6 @@ def _points(
                 for name, value in settings_of(circuit).items()
                 if name in setting and not isinstance(value, list | dict)
             }
-            read.update(idle.read_by_trials(circuit))
-            for engine in plan.engines * plan.train:
-                read.update(idle.read_by_training(circuit, engine))
         if circuit and isinstance(base, Circuit):  # with any connectome read, as workers cannot
             origin, changes = circuit, {}
         for engine, seed in product(plan.engines, plan.seeds):
@@ -100,9 +94,24 @@ def _points(
             key = digest(shared, identity, drawn, engine, seed)
             points[key] = Point(origin, changes | drawn, stimuli, engine, plan.train, seed)
             rows.append((key, setting | {"engine": engine, "seed": seed}))
-    if read:
-        idle.refuse_idle(names, sorted(read), "this sweep")
     return rows, points
+
+
+def _refuse_idle(plan: Sweep, base: Circuit | Model, rows: np.ndarray) -> None:
+    """Refuse a parameter that no point reads. The first point usually settles it."""
+    names, read = [*plan.fixed, *plan.grid], set()
+    for setting in plan.settings():
+        # A point that cannot run says why in its own row.
+        with suppress(FlycircuitError), warnings.catch_warnings(action="ignore"):
+            model = as_model(base.replace(plan.fixed | setting), rows)
+            own = reads.by_trials(model, rows)
+            for engine in plan.engines * plan.train:
+                own |= reads.by_training(model, rows, engine)
+            read |= own
+        if not reads.unread(names, read):
+            return
+    if read:
+        reads.refuse_idle(names, read, "this sweep")
 
 
 def _resolved(circuit: Circuit, changes: dict[str, Any]) -> Circuit | None:

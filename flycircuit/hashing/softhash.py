@@ -11,13 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE, sample_rows
+from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.inputs import activity_blocks
-from flycircuit.circuit.kinds import Flag
-from flycircuit.circuit.model import offsets, pack_model, unpack_model
+from flycircuit.circuit.model import pack_model, unpack_model
 from flycircuit.errors import FlycircuitError
 from flycircuit.hashing.base import Hasher, RandomState, seed_from
+from flycircuit.kinds import Flag
 from flycircuit.rate.noise import counted
 from flycircuit.rate.top_k import top_k_codes
+from flycircuit.rate.twins import require_built_in
 from flycircuit.spiking.engine import encode
 from flycircuit.storage import StrPath
 from flycircuit.training import learn, schedule_of
@@ -212,6 +214,7 @@ class SoftHash(CircuitHasher):
     def transform(self, X: ArrayLike) -> csr_matrix:
         """Eq. 8: ones at the k most driven KCs of each row. Ties go by index."""
         rows, model = self._rows(X, fitting=False), self.model_
+        require_built_in(model.circuit, "the top k of the drives")
         x = activity_blocks(model.circuit, rows)
         if Flag().read("noise", self.noise):
             x = counted(model, x, self._seed())
@@ -232,7 +235,7 @@ class SoftHash(CircuitHasher):
             own["plasticity.rate_schedule"] = self.schedule
             circuit = circuit.replace(own)
         if self.batch_size is not None:
-            if circuit.plasticity.rate_schedule != "batch":
+            if schedule_of(circuit, "rate") != "batch":
                 raise FlycircuitError('batch_size needs schedule="batch"')
             own["batch.size"] = self.batch_size
         return super()._changes(circuit) | own

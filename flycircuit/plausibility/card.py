@@ -11,8 +11,11 @@ from flycircuit.circuit.cells import kcs_of_type
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.circuit.inputs import as_rows
 from flycircuit.circuit.model import as_model
+from flycircuit.circuit.trials import trials_of
 from flycircuit.data import load_dataset
 from flycircuit.errors import FlycircuitError, whole_number
+from flycircuit.network import describe
+from flycircuit.parts.linear import time_constant
 from flycircuit.plausibility.conditioning import condition_all, draw_tasks, falls
 from flycircuit.plausibility.facts import FACTS, IMPOSED
 from flycircuit.plausibility.odour_assays import kc_responses, pn_responses, present
@@ -33,8 +36,18 @@ def scorecard(
 ) -> pd.DataFrame:
     """A row for each measurement: the model's mean and 95% interval over seeds, and the fly's.
 
-    `odours` are by default the 55 that `fly` and `flywire` were not fitted on. Each seed has its
-    own noise and odour pairs and, for a Circuit, its own wiring.seed.
+    Parameters
+    ----------
+    model : a Circuit or a Model, which runs in Brian2.
+    odours : odours × receptors, in Hz. By default, the 55 that no circuit was fitted on.
+    seed, seeds : the first seed and their number. Each has its own noise and odour pairs and, for
+        a Circuit, its own wiring.seed.
+    jobs, progress : as for `simulate`.
+
+    Examples
+    --------
+    >>> card = scorecard(Circuit.load("fly"), jobs=2)  # doctest: +SKIP
+    >>> card[["quantity", "model", "fly", "matches"]]  # doctest: +SKIP
     """
     rows = held_out_odours() if odours is None else as_rows(odours).astype(float)
     if not 3 <= len(rows) <= MOST_ODOURS:
@@ -84,12 +97,10 @@ def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str
         "pn_responding": pns["responding"],
         "pn_spontaneous": pns["spontaneous"],
         "pn_onset": pns["onset_rate"],
-        **dict.fromkeys(("epsp", "soma"), 1e3 * recording.dynamics.tau),  # a KC has only one
+        **_cells(model, odours),
         "inputs": totals["edges"] / totals["KCs"],
         "coactive": pns["inputs_of_a_responder"],
         **{name.lower(): totals[name] for name in ("PNs", "glomeruli", "KCs")},
-        "apl_graded": 1,  # the equations give every circuit one APL, of one level and no threshold
-        "apl_local": 0,
         "sparseness": intact["sparseness"],
         "sparseness_blocked": free["sparseness"],
         "correlation": intact["correlation"],
@@ -97,6 +108,21 @@ def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str
         "concentration": _ratio(strong, weak),
         "mixture": _ratio(mixed, intact["responding"]),
         **_learning(model, blocked, odours, seed, jobs),
+    }
+
+
+def _cells(model: Model, odours: np.ndarray) -> dict[str, float]:
+    """What the parts' equations say of the cells. A KC's membrane is its variable v."""
+    network = describe(model, trials_of(model, odours, "readout"))
+    kc = network.groups["KC"]
+    synaptic, membrane = (1e3 * time_constant(kc, name, network.values) for name in ("u", "v"))
+    if "v" in kc.equations and not kc.equations["v"].stored:  # it follows its input at once
+        membrane = synaptic
+    return {
+        "epsp": float(np.maximum(synaptic, membrane)),  # the slower filter sets the decay
+        "soma": membrane,
+        "apl_graded": float("spike" not in network.groups["APL"].events),
+        "apl_local": float(network.sizes["APL"] > 1),
     }
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure, SubFigure
 
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.cells import pn_count
+from flycircuit.circuit.cells import cell_count
 from flycircuit.plotting import activity
 from flycircuit.plotting.style import BLUE, GREY, literal
 
@@ -107,9 +107,9 @@ FIGURES: dict[str, Callable[[Tables, Circuit], Figure]] = {
 def _trials(tables: Tables, circuit: Circuit, figure: SubFigure) -> None:
     """A column of rasters over APL's trace for each trial in the "apl" table."""
     spikes, trials = tables["raster"], tables["apl"].groupby("trial")
-    sizes = {"KC": circuit.kc.count}
-    if (spikes["group"] != "KC").any():
-        sizes = {"PN": pn_count(circuit)} | sizes
+    fired = dict.fromkeys(spikes["group"].str.removesuffix("_off"))
+    groups = sorted({"KC": None} | fired, key=lambda name: name != "PN")
+    sizes = {name: cell_count(circuit, name) for name in groups}
     heights = [*[3] * len(sizes), 2]
     axes = figure.subplots(
         len(heights), len(trials), sharex=True, sharey="row", squeeze=False, height_ratios=heights

@@ -5,12 +5,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit.cells import per_kc
+from flycircuit.circuit.description import Circuit
+from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.inputs import activity, as_rows
-from flycircuit.circuit.model import Model, offsets
+from flycircuit.circuit.model import Model, pack_model
 from flycircuit.circuit.schedule import Spell, check_convergence
 from flycircuit.errors import FlycircuitError
 from flycircuit.memory import require_memory
 from flycircuit.progress import progress_bar
+from flycircuit.rate.twins import require_built_in
 from flycircuit.resuming import Checkpoint
 
 # Shares below exp(-60) change nothing in float32, but denormal ones slow BLAS a hundredfold.
@@ -27,6 +30,10 @@ class BatchLearner:
         self._y = np.empty((0, len(self.weights)), np.float32)
         self._change = np.empty_like(self.weights)
 
+    @property
+    def learned(self) -> dict[str, np.ndarray]:
+        return {"PN_KC.w": self.weights, "KC.b": self.biases}
+
     def step(self, x: np.ndarray, rate: float) -> None:
         circuit, plasticity = self.circuit, self.circuit.plasticity
         if len(x) > len(self._y):
@@ -34,7 +41,6 @@ class BatchLearner:
 
         # Eq. 5. The softmax's denominator divides x, which is smaller than y.
         y = np.matmul(x, self.weights.T, out=self._y[: len(x)])
-        assert circuit.learning.temperature is not None
         _exponentiate(y, offsets(circuit, self.biases), circuit.learning.temperature)
         normaliser = 1 / (y @ np.ones(y.shape[1], np.float32))
 
@@ -54,20 +60,10 @@ class BatchLearner:
 
 def learn_in_batches(
     model: Model, stimuli: ArrayLike, spell: Spell, progress: bool
-) -> tuple[np.ndarray, np.ndarray, int]:
+) -> tuple[dict[str, np.ndarray], int]:
     """The weights and biases after learning, and the trials that took."""
     batch = model.circuit.batch
-    if model.circuit.learning.adaptation:
-        raise FlycircuitError(
-            "the batch schedule takes a plain softmax and cannot honour learning.adaptation; "
-            'set that to 0, or plasticity.rate_schedule to "online"'
-        )
-    apl, uneven = model.circuit.apl, np.any(per_kc(model.circuit, "inhibition_scale") != 1)
-    if uneven or (apl.gain, apl.input_gain) != (1, 1):
-        raise FlycircuitError(
-            "the batch schedule takes an intact, even APL for granted and cannot honour apl.gain, "
-            'apl.input_gain or inhibition by cell; set plasticity.rate_schedule to "online"'
-        )
+    _require_softmax(model.circuit)
     (n_kc, n_pn), n_rows = model.weights.shape, len(as_rows(stimuli))
     floats = n_rows * n_pn + min(batch.size, n_rows) * (n_kc + 2 * n_pn) + 7 * n_kc * n_pn
     require_memory(4 * floats, f"teaching {n_kc:,} KCs from {n_rows:,} rows in batches")
@@ -75,7 +71,8 @@ def learn_in_batches(
     starts = range(0, len(x), batch.size)
     epochs = 1 if spell.partial else batch.epochs
     rates = batch.learning_rate * spell.decay(epochs * len(starts))
-    learner, checkpoint, done = BatchLearner(model), Checkpoint("batch", model, x, spell), 0
+    learner, done = BatchLearner(model), 0
+    checkpoint = Checkpoint("batch", pack_model(model), x, spell)
     if saved := checkpoint.load():
         learner.weights, learner.biases, done = saved["w"], saved["b"], int(saved["done"])
     with progress_bar("Learning in rates", epochs * len(x), "trial", progress) as bar:
@@ -88,8 +85,24 @@ def learn_in_batches(
                     state = {"w": learner.weights, "b": learner.biases, "done": step + 1}
                     checkpoint.save_if_due(state)
                 bar.update(len(rows))
-            check_convergence(learner.weights, learner.biases, "batch", (epoch + 1) * len(x))
-    return learner.weights, learner.biases, epochs * len(x)
+            check_convergence(learner.learned, "batch", (epoch + 1) * len(x))
+    return learner.learned, epochs * len(x)
+
+
+def _require_softmax(circuit: Circuit) -> None:
+    """The batch schedule takes a plain softmax, and so an intact and even APL, for granted."""
+    require_built_in(circuit, "the batch schedule", learning=True)
+    scales = {"apl.gain": circuit.apl.gain, "apl.input_gain": circuit.apl.input_gain}
+    scales["kc.inhibition_scale"] = per_kc(circuit, "inhibition_scale")
+    if circuit.plasticity.biases:  # APL relays the spikes of eq. 4
+        scales["kc.output_scale"] = per_kc(circuit, "output_scale")
+    faults = [name for name, scale in scales.items() if np.any(scale != 1)]
+    faults += ["learning.adaptation"] * bool(circuit.learning.adaptation)
+    if faults:
+        raise FlycircuitError(
+            f"the batch schedule takes a plain softmax and cannot honour {faults[0]}; set "
+            'plasticity.rate_schedule to "online"'
+        )
 
 
 def _exponentiate(u: np.ndarray, offsets: np.ndarray, temperature: float) -> None:

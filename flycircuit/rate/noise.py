@@ -7,6 +7,7 @@ import numpy as np
 from flycircuit.circuit.dynamics import check_pn_rates, resolve
 from flycircuit.circuit.keys import row_keys
 from flycircuit.circuit.model import Model
+from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError
 
 
@@ -17,6 +18,7 @@ def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[n
     a step, so its count is binomial. Each row draws its noise from its own values.
     """
     circuit, readout = model.circuit, resolve(model, "readout")
+    note("readout.tau")
     if circuit.pn.firing != "poisson":
         raise FlycircuitError(
             'spike-count noise is that of Poisson PNs; set pn.firing to "poisson"'

@@ -3,8 +3,10 @@
 import errno
 import functools
 import hashlib
-import json
 import os
+import pickle
+import platform
+import re
 import shlex
 import shutil
 import signal
@@ -15,42 +17,64 @@ import warnings
 import zlib
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
-from flycircuit.spiking.plan import Shape
+from flycircuit.spiking.shape import Shape
 from flycircuit.storage import atomic, writing
 
-_SOURCES = ("equations", "noise", "plan", "network", "output_neuron", "worker", "builds")
-# Each of Brian2's many small files includes these, and parsing them takes most of a build.
-_HEADERS = "algorithm chrono climits cmath ctime fstream iostream map random set vector"
+_SOURCES = ("assembly", "builds", "checks", "noise", "shape", "worker")
+# Brian2's own flags, less the one that keeps the compiler from vectorising exp. The KCs' loop reads
+# more arrays than GCC will by default check for overlap, and so vectorise.
+_FAST = "-O3 -ffast-math --param=vect-max-version-for-alias-checks=100"
+_MAKEFILE = """
+main: loops.o objects.o
+\t{compiler} $^ -o $@
+loops.o:
+\t{compiler} -w -std=c++11 -I. {fast} -c loops.cpp
+objects.o: # only reads and writes arrays, and is slow to optimise
+\t{compiler} -w -std=c++11 -I. -c objects.cpp
+"""
+
+
+class Toolchain(NamedTuple):
+    """All that a program depends on besides its source, so unlike nodes can share a home folder."""
+
+    compiler: str  # with any flags of its own
+    tuning: str  # the flag for this processor, if the compiler takes it
+    macros: str  # which name the compiler's version and the processor's instructions
+    c_library: tuple[str, str]
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("FLYCIRCUIT_CACHE") or user_cache_path("flycircuit")).absolute()
 
 
-def toolchain() -> str | None:
-    """A description of the compiler and this processor, or None if nothing can be compiled."""
-    return _describe(os.environ.get("CXX") or "g++") if shutil.which("make") else None
+def toolchain() -> Toolchain | None:
+    """None if nothing can be compiled. Our builds need POSIX, so Windows has none."""
+    if sys.platform == "win32" or not shutil.which("make"):
+        return None
+    return _describe(os.environ.get("CXX") or "g++")
 
 
 @functools.cache
-def _describe(compiler: str) -> str | None:
-    # The macros name the processor's instructions, so unlike nodes can share a home folder.
-    command = [*shlex.split(compiler), "-march=native", "-x", "c++", "-dM", "-E", "-"]
-    try:
-        return subprocess.run(command, input="", capture_output=True, text=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return None
+def _describe(compiler: str) -> Toolchain | None:
+    for tuning in ("-march=native", ""):  # older Apple compilers refuse the first
+        command = [*shlex.split(compiler), *tuning.split(), "-x", "c++", "-dM", "-E", "-"]
+        with suppress(OSError, subprocess.CalledProcessError):
+            done = subprocess.run(command, input="", capture_output=True, text=True, check=True)
+            return Toolchain(compiler, tuning, done.stdout, platform.libc_ver())
+    return None
 
 
 def worker_command(task: str, shape: Shape, folder: Path) -> list[str]:
     """The command that has a worker in `folder` do `task`."""
-    (folder / "shape.json").write_text(json.dumps(vars(shape)))
+    (folder / "shape.pickle").write_bytes(pickle.dumps(shape))
     return [sys.executable, "-m", "flycircuit.spiking.worker", task]
 
 
@@ -59,12 +83,18 @@ def worker_environment() -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)}
 
 
+def raise_refusal(folder: Path) -> None:
+    """Raise the fault, if any, that the worker in `folder` found in a part."""
+    if (file := folder / "refusal.txt").exists():
+        raise FlycircuitError(file.read_text(encoding="utf-8"))
+
+
 def program_for(shape: Shape) -> Path:
     """The folder that holds the compiled program for `shape`, built now if it must be."""
     here = Path(__file__).parent
     files = [*(here / f"{name}.py" for name in _SOURCES), *sorted(here.glob("templates/*"))]
     sources = [file.read_bytes() for file in files]
-    recipe = repr((shape, version("brian2"), toolchain(), sources))
+    recipe = repr((shape.key, version("brian2"), toolchain(), sources))
     program = cache_folder() / "builds" / hashlib.sha256(recipe.encode()).hexdigest()[:20]
     if not _is_whole(program):
         program.parent.mkdir(parents=True, exist_ok=True)
@@ -81,16 +111,12 @@ def _compile(shape: Shape, program: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="flycircuit-") as name:
         project = Path(name)
         _step(worker_command("build", shape, project), project)
-        (project / "common.h").write_text("".join(f"#include <{h}>\n" for h in _HEADERS.split()))
-        (project / "common.mk").write_text(
-            "include makefile\n"
-            "common.h.gch:\n"
-            "\t$(CXX) $(filter-out -include common.h,$(CXXFLAGS)) -x c++-header common.h -o $@\n"
-            "$(OBJS): common.h.gch\n"
-            "$(OBJS): CXXFLAGS += -include common.h\n"
-        )
-        (project / "make.deps").touch()  # one clean build has no use for dependencies
-        _step(["make", "-f", "common.mk", f"-j{min(os.cpu_count() or 1, 8)}"], project)
+        tools = toolchain()
+        assert tools is not None
+        rules = _MAKEFILE.format(compiler=tools.compiler, fast=f"{_FAST} {tools.tuning}")
+        (project / "makefile").write_text(rules)
+        (project / "loops.cpp").write_text(_as_one_file(project))
+        _step(["make", "-j2"], project)
 
         with writing(program):
             shutil.rmtree(program, ignore_errors=True)
@@ -99,6 +125,21 @@ def _compile(shape: Shape, program: Path) -> None:
                 shutil.copy(project / file, program)
     with atomic(program / "checksum") as partial:  # last, so that it marks a whole build
         partial.write_text(_checksum(program))
+
+
+def _as_one_file(project: Path) -> str:
+    """Brian2 writes some forty files, and parsing their headers anew would take most of a build."""
+    pieces = sorted(project.glob("code_objects/*.cpp"))
+    headers = (re.findall(r"#include(?!.*code_objects).*", file.read_text()) for file in pieces)
+    lines = list(dict.fromkeys(chain(*headers)))
+    for number, file in enumerate(pieces):  # each has its own copy of Brian2's helper functions
+        function = (
+            f"_{file.stem}" if re.match("(before|after)_run_", file.stem) else f"_run_{file.stem}"
+        )
+        lines += [f"namespace piece{number} {{", f'#include "code_objects/{file.name}"', "}"]
+        lines += [f"using piece{number}::{function};"]
+    rest = (file for file in sorted(project.glob("*.cpp")) if file.name != "objects.cpp")
+    return "\n".join([*lines, *(f'#include "{file.name}"' for file in rest)])
 
 
 def _step(command: list[str], folder: Path) -> None:
@@ -120,6 +161,7 @@ def _step(command: list[str], folder: Path) -> None:
                 os.killpg(process.pid, signal.SIGKILL)
             raise
     if process.returncode:
+        raise_refusal(folder)
         if os.strerror(errno.ENOSPC) in said:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder.parent))
         log = cache_folder() / "failed-build.log"

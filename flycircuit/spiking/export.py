@@ -1,6 +1,6 @@
 """A Recording as Neo objects, for Elephant and for Neo's file formats."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +8,8 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import pn_glomeruli
 from flycircuit.errors import FlycircuitError
 
-if TYPE_CHECKING:
-    from flycircuit.spiking.recording import Recording
 
-
-def to_neo(recording: "Recording") -> Any:
+def to_neo(recording: Any) -> Any:
     try:
         import neo
         from quantities import s
@@ -37,8 +34,10 @@ def to_neo(recording: "Recording") -> Any:
         signals = {"APL.level": recording.apl[trial, :, None]}
         signals |= {variable: trace.values[trial] for variable, trace in recording.traces.items()}
         for variable, values in signals.items():
-            timing = {"t_start": (times[0] + dt) * s, "sampling_period": dt * s}  # each step's end
-            signal = neo.AnalogSignal(values, "dimensionless", name=variable, **timing)
+            unit = recording.units.get(variable, "1")
+            unit = "dimensionless" if unit in ("1", "integer", "boolean") else unit
+            timing = {"t_start": times[0] * s, "sampling_period": dt * s}
+            signal = neo.AnalogSignal(values, unit, name=variable, **timing)
             if variable in recording.traces:
                 signal.array_annotate(cell=recording.traces[variable].cells)
             segment.analogsignals.append(signal)
@@ -46,8 +45,8 @@ def to_neo(recording: "Recording") -> Any:
     return block
 
 
-def _labels(circuit: Circuit, group: str) -> dict[str, Any]:
-    measured = circuit.connectome
-    if group.startswith("PN"):
+def _labels(circuit: Circuit | None, group: str) -> dict[str, Any]:
+    measured = circuit and circuit.connectome
+    if circuit and group in ("PN", "PN_off"):
         return {"id": measured and measured.pn_ids, "glomerulus": pn_glomeruli(circuit)}
     return {"id": measured.kc_ids, "type": measured.kc_types} if measured and group == "KC" else {}

@@ -9,7 +9,7 @@ from brian2 import Function
 from numpy.typing import ArrayLike
 
 _CPP = """
-static inline double noise(double key, int cell, int step) {
+static inline double keyed_uniform(double key, int cell, int step) {
     uint64_t z = ((uint64_t)(uint32_t)cell << 32) | (uint32_t)step;
     z = z * 0x9E3779B97F4A7C15ULL + (uint64_t)key;
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
@@ -18,7 +18,7 @@ static inline double noise(double key, int cell, int step) {
 }
 """
 _CYTHON = """
-cdef double noise(double key, int cell, int step):
+cdef double keyed_uniform(double key, int cell, int step):
     cdef unsigned long long z = (<unsigned long long><unsigned int>cell << 32) | <unsigned int>step
     z = z * 0x9E3779B97F4A7C15ULL + <unsigned long long>key
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
@@ -36,9 +36,9 @@ def uniform(key: ArrayLike, cell: ArrayLike, step: ArrayLike) -> np.ndarray:
     return (((z ^ (z >> 31)) >> 12) + 0.5) / 2.0**52
 
 
-noise = Function(
+keyed_uniform = Function(
     uniform, arg_units=[1, 1, 1], return_unit=1, arg_types=["float", "integer", "integer"]
 )
-noise.implementations.add_implementation("numpy", uniform)
-noise.implementations.add_implementation("cpp", _CPP, name="noise")
-noise.implementations.add_implementation("cython", _CYTHON, name="noise")
+keyed_uniform.implementations.add_implementation("numpy", uniform)
+keyed_uniform.implementations.add_implementation("cpp", _CPP, name="keyed_uniform")
+keyed_uniform.implementations.add_implementation("cython", _CYTHON, name="keyed_uniform")

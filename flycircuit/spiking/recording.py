@@ -1,41 +1,50 @@
 """What a simulation leaves: plain arrays, which save, load and pickle without Brian2."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix
 
-from flycircuit.circuit.cells import pn_count
+from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.description import Circuit, from_tables, to_tables
 from flycircuit.circuit.dynamics import Dynamics, imposed
-from flycircuit.circuit.stimuli import Time, seconds
 from flycircuit.errors import FlycircuitError, unknown, whole_number
+from flycircuit.kinds import Time, in_seconds, whole_steps
 from flycircuit.memory import require_counts
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
-from flycircuit.spiking.spikes import Spikes
+from flycircuit.spiking.monitors import read_monitors
+from flycircuit.spiking.spikes import Spikes, Trace
 from flycircuit.storage import StrPath, read_archive, write_archive
-
-
-class Trace(NamedTuple):
-    cells: np.ndarray
-    values: np.ndarray  # trials × steps × cells
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
     """Brian2's spikes and traces from a run of trials.
 
-    `spikes` has "KC", and if they were asked for "PN" and, with signed input, "PN_off". A run
-    with dopamine has "MBON".
-    `apl` is APL's level at the end of each step, trials × steps. KCs feel apl.gain times that.
+    Times are from the stimulus's onset, and all that happens in a step has the time at which the
+    step begins. A method's window runs from `start` up to but not at `stop`, and is by default the
+    whole stimulus. Either end is a time, such as 0.1 or "100 ms", or has one for each trial. Codes
+    are trials × KCs, and a KC that is silent in the window is in none.
 
-    Codes are trials × KCs. Each reads the spikes from `start` up to but not at `stop`, in seconds
-    from the stimulus's onset; by default, the whole stimulus. Either can have a value for each
-    trial. A KC that is silent in that window is in no code.
+    Attributes
+    ----------
+    spikes : by group. "KC" and every other population that spikes, such as "MBON", and if they
+        were asked for "PN" and, with signed input, "PN_off".
+    apl : APL's level after each step, trials × steps. KCs feel apl.gain times that.
+    traces : by variable, its `cells` and their `values` after each step, trials × steps × cells.
+    units : the SI unit of each trace.
+    names : of the trials.
+
+    Examples
+    --------
+    >>> recording = simulate(Circuit.load("fly"), load_dataset("odours"))
+    >>> recording.counts(0, "100 ms").shape
+    (110, 2000)
     """
 
     spikes: dict[str, Spikes] = field(repr=False)
@@ -47,6 +56,35 @@ class Recording:
     dynamics: Dynamics
     seed: int
     versions: dict[str, str] = field(repr=False)
+    units: dict[str, str] = field(default_factory=dict, repr=False)
+    sizes: dict[str, int] = field(default_factory=dict, repr=False)  # that the circuit cannot tell
+
+    @classmethod
+    def from_monitors(
+        cls,
+        monitors: Mapping[str, Any] | Sequence[Any],
+        built: Any = None,
+        *,
+        trial_duration: Time | None = None,
+        onset: Time = 0,
+        names: Sequence[str] | None = None,
+    ) -> "Recording":
+        """Make a Recording from your own Brian2 monitors, after their run of whole trials.
+
+        Parameters
+        ----------
+        monitors : SpikeMonitors and StateMonitors. Each goes by the name of its group, or by its
+            key in a dictionary. Codes are read from the one called "KC".
+        built : what `build_network` gave, if the monitors are on its network. It supplies the
+            circuit, the timing and the names. Otherwise the recording's circuit is None.
+        trial_duration, onset : of the trials of any other network. By default the run is one.
+        names : of the trials.
+
+        Examples
+        --------
+        >>> recording = Recording.from_monitors({"KC": spike_monitor}, trial_duration="700 ms")
+        """
+        return cls(**read_monitors(monitors, built, trial_duration, onset, names))
 
     @property
     def times(self) -> np.ndarray:
@@ -56,7 +94,7 @@ class Recording:
     @property
     def imposed(self) -> list[str]:
         """What was done to the cells that a fly's circuit would not do of itself."""
-        return imposed(self.circuit, self.dynamics)
+        return imposed(self.circuit, self.dynamics) if self.circuit else []
 
     def counts(
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
@@ -77,10 +115,8 @@ class Recording:
         edge lies at the onset, and the bins at the trial's ends may be narrower.
         """
         d, size = self.dynamics, self._size(group)
-        steps = seconds("width", width, positive=True) / d.dt
-        if abs(steps - round(steps)) > 1e-6 * steps:
-            raise FlycircuitError(f"width must be a multiple of simulation.dt, {d.dt:g} s")
-        edges = np.union1d(np.arange(d.onset % round(steps), d.steps, round(steps)), [0, d.steps])
+        steps = whole_steps("width", width, d.dt, above=0)
+        edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
         try:
             kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
         except IndexError as error:
@@ -138,18 +174,20 @@ class Recording:
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
     ) -> Spikes:
         """A group's spikes in a window."""
-        if group not in self.spikes:
-            if group == "PN":
-                raise FlycircuitError("the PNs were not recorded; simulate with pn_spikes=True")
-            raise unknown("group", group, self.spikes)
+        self._size(group)  # refuses a group that was not recorded
         spikes, (first, end) = self.spikes[group], self._steps(start, stop)
         return spikes.where(
             (spikes.step >= first[spikes.trial]) & (spikes.step < end[spikes.trial])
         )
 
     def save(self, path: StrPath) -> None:
+        """Write one .npz file of plain arrays."""
         header = {name: getattr(self, name) for name in ("names", "regime", "seed", "versions")}
-        header |= {"circuit": to_tables(self.circuit), "dynamics": vars(self.dynamics)}
+        header |= {"units": self.units, "sizes": self.sizes}
+        header |= {
+            "circuit": self.circuit and to_tables(self.circuit),
+            "dynamics": vars(self.dynamics),
+        }
         header |= {"spikes": list(self.spikes), "traces": list(self.traces)}
         records: dict[str, Any] = {**self.spikes, **self.traces}
         arrays = {
@@ -161,6 +199,7 @@ class Recording:
 
     @classmethod
     def load(cls, path: StrPath) -> "Recording":
+        """Read what `save` wrote. It needs neither Brian2 nor the parts that it was made with."""
         with read_archive(path, "recording") as (header, arrays):
 
             def records(kind: Any, names: list[str]) -> dict[str, Any]:
@@ -171,35 +210,42 @@ class Recording:
                 apl=arrays["apl"],
                 traces=records(Trace, header["traces"]),
                 names=tuple(header["names"]),
-                circuit=from_tables(header["circuit"], path),
+                circuit=header["circuit"] and from_tables(header["circuit"], path),
                 regime=header["regime"],
                 dynamics=Dynamics(**header["dynamics"]),
                 seed=header["seed"],
                 versions=header["versions"],
+                units=header.get("units", {}),
+                sizes=header.get("sizes", {}),
             )
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return len(self.names), self.circuit.kc.count
+        return len(self.names), self._size("KC")
 
     def _size(self, group: str) -> int:
-        return {"KC": self.circuit.kc.count, "MBON": 1}.get(group) or pn_count(self.circuit)
+        if group not in self.spikes:
+            if group == "PN":
+                raise FlycircuitError("the PNs were not recorded; simulate with pn_spikes=True")
+            raise unknown("group", group, self.spikes)
+        return self.sizes.get(group) or cell_count(self.circuit, group.removesuffix("_off"))
 
     def _length(self, k: int) -> int:
-        if whole_number("k", k) > self.circuit.kc.count:
-            raise FlycircuitError(f"k = {k} exceeds n_kc = {self.circuit.kc.count}")
+        if whole_number("k", k) > self._size("KC"):
+            raise FlycircuitError(f"k = {k} exceeds n_kc = {self._shape[1]}")
         return k
 
     def _steps(self, start: ArrayLike, stop: ArrayLike | None) -> np.ndarray:
         """For each trial, the window's first step and the one after its last."""
         d = self.dynamics
         earliest, latest = -d.onset * d.dt, (d.steps - d.onset) * d.dt
+        stop = (d.offset - d.onset) * d.dt if stop is None else stop
+        ends = in_seconds("start", start), in_seconds("stop", stop)
         try:
-            ends = (start, (d.offset - d.onset) * d.dt if stop is None else stop)
             times = np.array([np.broadcast_to(end, len(self.names)) for end in ends], float)
         except (TypeError, ValueError) as error:
             raise FlycircuitError(
-                "start and stop must each be a number of seconds, or one for each trial"
+                "start and stop must each be a time, or one for each trial"
             ) from error
         steps = np.ceil(times / d.dt - 1e-3) + d.onset  # a time on a step may be rounded up
         if not np.all((steps[0] >= 0) & (steps[0] <= steps[1]) & (steps[1] <= d.steps)):

@@ -1,4 +1,4 @@
-"""Run a plan's trials in chunks, each in a process of its own."""
+"""Run a network's trials in chunks, each in a process of its own."""
 
 import functools
 import json
@@ -16,10 +16,12 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.network import Network
 from flycircuit.resuming import Checkpoint
 from flycircuit.spiking import builds
-from flycircuit.spiking.plan import MOST_TRIALS, TABLES, Plan
+from flycircuit.spiking.shape import CLOCKED, MOST_TRIALS, as_brian_holds, shape_of
 from flycircuit.storage import writing
 
 Result = TypeVar("Result")
@@ -29,31 +31,47 @@ MOST_CHUNK_STEPS = 500_000  # bounds what a chunk's monitors hold
 
 
 class Runner:
-    """Runs one plan, on Brian2's C++ standalone device if there is a compiler."""
+    """Runs one network, on Brian2's C++ standalone device if there is a compiler.
 
-    def __init__(self, plan: Plan, bar: tqdm) -> None:
-        self.plan = plan
-        self.trial_steps = int(plan.values["KC.trial_steps"])
+    It records `traces`, and every population's spikes: those of the PNs only with `inputs`.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        trials: Trials,
+        bar: tqdm,
+        traces: Mapping[str, tuple[int, ...]],
+        inputs: bool = False,
+    ) -> None:
+        self.shape = shape_of(network, trials, traces)
+        self.recorded = [
+            n for n, (cells, _) in self.shape.events.items() if inputs or cells != "PN"
+        ]
+        self.carried: dict[str, Any] = {}  # what the last chunk left for the next
+        self._trials, self._sizes = trials, network.sizes
+        self._in_order = trials.dynamics.carry or bool(self.shape.learning)
+        self._ends, self._values = as_brian_holds(network)
+        self._values |= {f"{n}_events.wanted": n in self.recorded for n in self.shape.events}
         self._bar = bar
         self._bar_lock = threading.Lock()
         self._stopped = threading.Event()
-        self._checkpoint = Checkpoint(plan)
-        self._program = builds.program_for(plan.shape) if builds.toolchain() else None
+        self._checkpoint = Checkpoint(self.shape.key, self._ends, self._values)
+        self._program = builds.program_for(self.shape) if builds.toolchain() else None
         if self._program is None:
             _say_no_compiler()
         bar.unpause()  # the time spent compiling says nothing of the time left
 
     def chunks(self, n_trials: int, jobs: int = 1) -> list[slice]:
         """Runs of trials of even size, as many for each job."""
-        steps = min(
-            MOST_CHUNK_STEPS, self.plan.shape.frames * int(self.plan.values["PN.frame_steps"])
-        )
-        most = max(1, min(MOST_TRIALS, steps // self.trial_steps))
+        steps = min(MOST_CHUNK_STEPS, self.shape.tables["stimuli"][0] * self._trials.frame_steps)
+        most = max(1, min(MOST_TRIALS, steps // self._trials.dynamics.steps))
         count = min(n_trials, jobs * -(-n_trials // (most * jobs)))
         return [slice(n_trials * c // count, n_trials * (c + 1) // count) for c in range(count)]
 
     def map(self, task: Callable[[slice], Result], n_trials: int, jobs: int) -> list[Result]:
         """`task` of every chunk, `jobs` at a time. The threads only wait for their processes."""
+        jobs = 1 if self._in_order else jobs
         pool = ThreadPoolExecutor(jobs)
         try:
             return list(pool.map(task, self.chunks(n_trials, jobs)))
@@ -63,9 +81,11 @@ class Runner:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def run(self, changes: Mapping[str, Any]) -> Arrays:
-        """The outputs of one chunk. `changes` has its tables, and any other values to replace."""
-        values, steps = {**self.plan.values, **changes}, len(changes["keys"]) * self.trial_steps
+    def run(self, tables: Arrays) -> Arrays:
+        """The outputs of one chunk of trials, whose input is in `tables`."""
+        tables = {name: tables[name] for name in (*self.shape.tables, "keys")}
+        values = self._values | self.carried | tables
+        steps = len(tables["keys"]) * self._trials.dynamics.steps
         scratch = tempfile.gettempdir()
         with writing(scratch), tempfile.TemporaryDirectory(prefix="flycircuit-") as name:
             if self._program:
@@ -78,22 +98,49 @@ class Runner:
             )
         return outputs
 
-    def run_once(self, changes: Mapping[str, Any], only: Sequence[str] = ()) -> Arrays:
-        """As `run`, or `only` some outputs, from a checkpoint if an earlier run left one."""
-        if outputs := self._checkpoint.load((changes, only)):
-            self._advance(len(changes["keys"]))
-            return outputs
-        outputs = {name: v for name, v in self.run(changes).items() if name in only or not only}
-        self._checkpoint.save(outputs, (changes, only))
+    def run_once(self, tables: Arrays, only: Sequence[str] = ()) -> Arrays:
+        """As `run` and `hand_on`, from a checkpoint if an earlier run left one.
+
+        With `only`, other outputs need not be kept.
+        """
+        part = tables, self.carried, only
+        if outputs := self._checkpoint.load(part):
+            self._advance(len(tables["keys"]))
+        else:
+            outputs = self.run(tables)
+            if only and not self._in_order:
+                self._check_finite(outputs)
+                outputs = {name: outputs[name] for name in only}
+            self._checkpoint.save(outputs, part)
+        self.hand_on(outputs, len(tables["keys"]))
         return outputs
+
+    def hand_on(self, outputs: Arrays, trials: int) -> None:
+        """If trials depend on one another, have the next chunk go on from these outputs."""
+        self._check_finite(outputs)
+        if not self._in_order:
+            return
+        dynamics = self._trials.dynamics
+        self.carried = {name: outputs[f"last/{name}"] for name in self.shape.carried}
+        for name in [name for name in self.carried if name.split(".")[1] in CLOCKED]:
+            self.carried[name] = self.carried[name] - trials * dynamics.steps * dynamics.dt
+        if dynamics.carry:
+            self.carried |= {f"{population}.resets": 0 for population in self.shape.cells}
+
+    def _check_finite(self, outputs: Arrays) -> None:
+        for name, values in outputs.items():
+            if name.startswith("last/") and not np.isfinite(values).all():
+                raise FlycircuitError(
+                    f"{name.removeprefix('last/')} became infinite or NaN; check its equation, or "
+                    "shorten simulation.dt"
+                )
 
     def _is_whole(self, outputs: Arrays, steps: int) -> bool:
         """Brian2's programs say nothing when they cannot write all of a file."""
-        shape = self.plan.shape
-        sizes = {name: steps * len(cells) for name, cells in (("APL.level", (0,)), *shape.traces)}
+        sizes = {name: steps * len(cells) for name, cells in self.shape.traces.items()}
         for name in outputs:
             if name.startswith("last/"):
-                sizes[name] = shape.size(name.removeprefix("last/"))
+                sizes[name] = self._sizes[name.removeprefix("last/").split(".")[0]]
             elif name.endswith((".i", ".t")):
                 count = outputs[f"{name[:-2]}.N"]
                 sizes[name] = count.item() if count.size else -1
@@ -106,24 +153,22 @@ class Runner:
 
     def _run_compiled(self, program: Path, values: dict[str, Any], folder: Path) -> Arrays:
         manifest = json.loads((program / "manifest.json").read_text())
-        # The program reads its wiring from the working folder, so new wiring needs no new build.
-        static = shutil.copytree(program / "static_arrays", folder / "static_arrays")
-        for end, cells in (("sources", self.plan.pre), ("targets", self.plan.post)):
-            for file in static.glob(f"*PN_KC_{end}*"):
-                file.write_bytes(cells.tobytes())
+        shutil.copytree(program / "static_arrays", folder / "static_arrays")
+        for name, ends in self._ends.items():
+            (folder / f"{name}.ends").write_bytes(ends.tobytes())
 
-        arguments = [f"run.trials={len(values['keys'])}", f"run.trial_steps={self.trial_steps}"]
+        steps = self._trials.dynamics.steps
+        arguments = [f"run.trials={len(values['keys'])}", f"run.trial_steps={steps}"]
         for name, value in values.items():
-            if name in TABLES:
-                table = np.zeros(self.plan.shape.table_shape(name))
+            if name in self.shape.tables:
+                table = np.zeros(self.shape.tables[name])
                 table[: len(value)] = value
                 (folder / name).write_bytes(table.tobytes())
                 arguments.append(f"{name}.values={name}")
-            elif isinstance(value, np.ndarray):
-                (folder / name).write_bytes(value.astype(manifest["inputs"][name]).tobytes())
-                arguments.append(f"{name}={name}")
-            else:
-                arguments.append(f"{name}={value}")
+            elif name != "keys":
+                target, dtype = manifest["inputs"][name]
+                (folder / name).write_bytes(np.asarray(value).astype(dtype).tobytes())
+                arguments.append(f"{target}={name}")
 
         (folder / "results").mkdir()
         self._execute([str(program / "main"), *arguments], folder, strict=True)
@@ -133,8 +178,9 @@ class Runner:
         }
 
     def _run_interpreted(self, values: dict[str, Any], folder: Path) -> Arrays:
-        np.savez(folder / "inputs.npz", pre=self.plan.pre, post=self.plan.post, **values)
-        self._execute(builds.worker_command("run", self.plan.shape, folder), folder, strict=False)
+        np.savez(folder / "ends.npz", **self._ends)  # type: ignore[arg-type]
+        np.savez(folder / "inputs.npz", **values)
+        self._execute(builds.worker_command("run", self.shape, folder), folder, strict=False)
         with np.load(folder / "outputs.npz") as outputs:
             return dict(outputs)
 
@@ -159,6 +205,7 @@ class Runner:
             finally:
                 process.kill()
         if process.returncode or (strict and said):
+            builds.raise_refusal(folder)
             lines = said.decode(errors="replace").strip().splitlines()
             cause = lines[-1] if lines else f"it ended with code {process.returncode}"
             if process.returncode < 0:

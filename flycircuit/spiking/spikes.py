@@ -1,9 +1,14 @@
-"""The spikes of one group of cells, as three columns."""
+"""What is recorded of one group of cells: its spikes, as three columns, and its traces."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+
+class Trace(NamedTuple):
+    cells: np.ndarray
+    values: np.ndarray  # trials × steps × cells
 
 
 class Spikes(NamedTuple):
@@ -12,6 +17,12 @@ class Spikes(NamedTuple):
     trial: np.ndarray
     step: np.ndarray  # from the start of the trial
     cell: np.ndarray
+
+    @classmethod
+    def at(cls, steps: np.ndarray, cells: np.ndarray, trial_steps: int, first: int = 0) -> "Spikes":
+        """From the steps of a run that begins with trial `first`."""
+        trial, step = np.divmod(steps, trial_steps)
+        return cls(*(column.astype(np.int32) for column in (trial + first, step, cells)))
 
     @classmethod
     def join(cls, parts: Sequence["Spikes"]) -> "Spikes":

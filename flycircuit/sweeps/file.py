@@ -7,10 +7,11 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from flycircuit.circuit.description import WIRING_FILES, Circuit, read_toml
-from flycircuit.circuit.kinds import Choice, Count, Flag, Source
+from flycircuit.circuit.description import Circuit, read_toml
+from flycircuit.circuit.parameters import WIRING_FILES
 from flycircuit.data.datasets import DATASETS, dataset_name
 from flycircuit.errors import FlycircuitError, unknown
+from flycircuit.kinds import Choice, Count, Flag, Source
 from flycircuit.storage import check_format
 from flycircuit.training import ENGINES
 

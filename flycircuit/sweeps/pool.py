@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
 
-from flycircuit import __version__
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.description import to_tables
 from flycircuit.circuit.model import pack_model
@@ -21,6 +20,7 @@ from flycircuit.errors import FlycircuitError
 from flycircuit.progress import progress_bar
 from flycircuit.storage import FORMATS, atomic, check_format
 from flycircuit.sweeps.points import Outcome, Point
+from flycircuit.version import __version__
 
 
 def digest(*parts: object) -> str:

@@ -7,8 +7,8 @@ import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model
 from flycircuit.circuit.description import settings_of
-from flycircuit.spiking.plan import make_plan
-from flycircuit.spiking.trials import trials_of
+from flycircuit.circuit.trials import trials_of
+from flycircuit.network import describe
 
 
 @pytest.mark.parametrize("code", ["2*ms", "__import__('os').getpid()", "1; exit(0)", "exp(1) ms"])
@@ -18,7 +18,7 @@ def test_code_as_any_value_is_refused_or_never_reaches_the_network(code, fly, od
             model = Model.from_circuit(fly.circuit.replace({name: code}), odours[:2])
         except FlycircuitError:
             continue
-        assert code not in repr(make_plan(model, trials_of(model, odours[:2], "readout")))
+        assert code not in repr(describe(model, trials_of(model, odours[:2], "readout")))
     with pytest.raises(FlycircuitError, match="must be a number"):
         Circuit.load("fly").replace({"readout.tau": code})
 

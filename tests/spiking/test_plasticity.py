@@ -74,3 +74,28 @@ def test_weights_that_diverge_stop_the_run(dense, digits):
 def test_silence_is_reported(fly):
     with pytest.warns(FlycircuitWarning, match="nothing was learned"):
         train(fly, np.zeros((2, 24)))
+
+
+def test_training_is_the_rule_applied_to_brian2s_own_spikes(fly, odours):
+    """Spikes are whole numbers, so only the KCs that fired can learn, and each seed differs."""
+    model = fly.replace({"online.epochs": 1, "plasticity.biases": True, "apl.gain": 0})
+    learned = [train(model, odours[98:99], seed) for seed in (0, 1)]
+    spikes = learned[0].biases / 5e-6  # eq. 4 at b = 0, with nothing relayed
+    assert spikes.sum() > 100
+    np.testing.assert_allclose(spikes, np.rint(spikes), atol=0.01)
+    assert np.array_equal((learned[0].weights != fly.weights).any(axis=1), spikes > 0)
+    assert not np.array_equal(learned[0].biases, learned[1].biases)
+
+
+@pytest.mark.parametrize("engine", ["spiking", "rate"])
+@pytest.mark.parametrize("gain", ["apl.gain", "apl.input_gain"])
+def test_the_bias_rule_passes_through_apl_and_its_lesions(fly, odours, engine, gain):
+    def biases(scale):
+        changes = {"online.epochs": 1, "plasticity.biases": True, gain: scale}
+        return train(fly.replace(changes), odours[98:99], engine=engine).biases / 5e-6
+
+    assert biases(0).min() >= 0 < biases(0).max()
+    for scale in (0.5, 1):  # each KC rises by its own spikes, and falls by those of all
+        own = biases(scale)
+        fall = -own.min()
+        assert fall > 50 and fall == pytest.approx(scale * (own + fall).sum(), rel=0.01)

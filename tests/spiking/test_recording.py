@@ -52,9 +52,9 @@ def test_a_window_holds_its_start_and_not_its_stop():
     assert cells(recording.fired(stop=[0.001, 0.008, 0.008])) == [[4], [], [3]]
 
 
-@pytest.mark.parametrize("window", [(0, 500), (-1, 0), (0.004, 0.002), (0, np.nan), (0, "5 ms")])
+@pytest.mark.parametrize("window", [(0, 500), (-1, 0), (0.004, 0.002), (0, np.nan), (0, "5 Hz")])
 def test_a_window_outside_the_trial_is_refused(window):
-    with pytest.raises(FlycircuitError, match="seconds"):
+    with pytest.raises(FlycircuitError, match=r"seconds|unit in ms"):
         recorded(KC=KC).counts(*window)
 
 

@@ -2,25 +2,34 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from decimal import Decimal
+from dataclasses import dataclass
+from math import inf
 from numbers import Real
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from flycircuit.errors import FlycircuitError, unknown, whole_number
+from flycircuit.units import (
+    NO_UNIT,
+    NUMBER,
+    TIME,
+    Dimension,
+    has_unit,
+    read_amount,
+    unit_of,
+    unit_text,
+    write_amount,
+)
 
-_AMOUNT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(\S*)\s*")
-
-# Each unit's power of ten. The first is the one that is written.
-SECONDS = {"ms": -3, "s": 0, "us": -6, "µs": -6}
-HERTZ = {"Hz": 0, "kHz": 3}
-OTHER = "other"  # the KC types that a table does not list
+Time = float | str  # seconds, text with a unit, or a quantity
+OTHER = "other"  # the types that a table does not list
 
 
 @dataclass(frozen=True)
 class ByType:
-    """A value for each KC type."""
+    """A value for each type of cell."""
 
     values: tuple[tuple[str, float], ...]
 
@@ -142,57 +151,97 @@ class Cells(Kind):
 
 @dataclass(frozen=True)
 class Number(Kind):
-    """A real number: bare, in one of `units` (and held in SI), or a multiple of `of`."""
+    """A real number with a unit of this dimension, held in SI, or else a multiple of `of`."""
 
-    units: dict[str, int] = field(default_factory=dict)
+    dimension: Dimension = NO_UNIT
     of: str | None = None
-    signed: bool = False
-    positive: bool = False
+    least: float = 0
+    above: float = -inf
+    most: float = inf
 
     def _read(self, name: str, value: Any) -> float | Multiple:
-        # str() of a Brian2 quantity, such as 20 * ms, is "20. ms".
-        text = repr(float(value)) if isinstance(value, Real) and value is not bool(value) else value
-        match = _AMOUNT.fullmatch(str(text))
-        if not match or match[2] not in (self.units or ("", self.of)):
-            raise FlycircuitError(f"{name} must be {self._expected()}, not {value!r}")
-        number = float(Decimal(match[1]).scaleb(self.units.get(match[2], 0)))
-        if number and not 1e-15 <= abs(number) <= 1e15:  # float32 must hold its square
+        multiple = self.of and re.fullmatch(rf"\s*({NUMBER})\s*{self.of}\s*", str(value))
+        amount = read_amount(multiple[1] if multiple else value)
+        if not amount or amount.dimension != self.dimension:
+            raise FlycircuitError(f"{name} must be {self._expected()}, not {value!r:.60}")
+        number = amount.value
+        # float32 must hold its square. Small amps and farads are ordinary, and are not squared.
+        if abs(number) > 1e15 or (0 < abs(number) < 1e-15 and self.dimension in (NO_UNIT, TIME)):
             raise FlycircuitError(f"the size of {name} must be from 1e-15 to 1e15, not {value!r}")
-        if self.positive and number <= 0:
-            raise FlycircuitError(f"{name} must be above 0, not {value!r}")
-        if not self.signed and number < 0:
-            raise FlycircuitError(f"{name} cannot be negative, but is {value!r}")
-        return Multiple(number, match[2]) if match[2] == self.of else number
+        if number <= self.above:
+            raise FlycircuitError(f"{name} must be above {self._bound(self.above)}, not {value!r}")
+        if number < self.least:
+            fault = f"below {self._bound(self.least)}" if self.least else "negative"
+            raise FlycircuitError(f"{name} cannot be {fault}, but is {value!r}")
+        if number > self.most:
+            raise FlycircuitError(f"{name} can be at most {self._bound(self.most)}, not {value!r}")
+        return Multiple(number, str(self.of)) if multiple else number
 
     def _write(self, value: float | Multiple) -> float | str:
         if isinstance(value, Multiple):
             return f"{value.factor!r} {value.of}"
-        if not self.units:
-            return value
-        unit, power = next(iter(self.units.items()))
-        return f"{Decimal(repr(value)).scaleb(-power).normalize():f} {unit}"
+        return write_amount(value, self.dimension)
+
+    def _bound(self, bound: float) -> float | str:
+        return self._write(bound) if bound else 0
 
     def _expected(self) -> str:
-        if self.units:
-            return f'a number with a unit in {", ".join(self.units)}, as in "{self._write(0.5)}"'
+        if self.dimension != NO_UNIT:
+            unit = unit_text(self.dimension)
+            return f'a number with a unit in {unit} or the like, as in "20 {unit}"'
         return "a number with no unit" + (f' or a multiple, as in "2 {self.of}"' if self.of else "")
 
 
 @dataclass(frozen=True)
-class PerKc(Number):
-    """One number, a list with one for each KC, or a table by KC type."""
+class PerCell(Number):
+    """One number, a list with one for each cell, or a table by type."""
 
     def _read(self, name: str, value: Any) -> Any:
         one = super()._read
         if isinstance(value, Mapping):
             by_type = {str(kind).lower(): one(f"{name}.{kind}", v) for kind, v in value.items()}
             return ByType(tuple(sorted(by_type.items())))  # type: ignore[arg-type]
-        scalar = isinstance(value, str) or getattr(value, "ndim", None) == 0
-        if isinstance(value, Iterable) and not scalar:
+        if is_list(value):
             return tuple(one(f"each of {name}", own) for own in value)
         return one(name, value)
 
     def _write(self, value: Any) -> Any:
+        one = super()._write
         if isinstance(value, ByType):
-            return dict(value.values)
-        return list(value) if isinstance(value, tuple) else value
+            return {kind: one(own) for kind, own in value.values}
+        return [one(own) for own in value] if isinstance(value, tuple) else one(value)
+
+
+def is_list(value: Any) -> bool:
+    scalar = isinstance(value, str) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not scalar
+
+
+def seconds(name: str, value: Any, **bounds: Any) -> float:
+    """Read any time: a bare number of seconds, text such as "50 ms", or a quantity."""
+    if isinstance(value, np.ndarray) and not has_unit(value) and value.size == 1:
+        value = value.item()
+    plain = isinstance(value, Real) and not isinstance(value, bool)
+    return Number(TIME, **bounds).read(name, f"{value} s" if plain else value)
+
+
+def in_seconds(name: str, times: Any) -> np.ndarray:
+    """Read one time or many, each as `seconds` does."""
+    if has_unit(times):
+        return np.asarray(times, float) * seconds(name, f"1 {unit_of(times)}".strip())
+    if isinstance(times, Real | np.ndarray) and np.asarray(times).dtype.kind in "iuf":
+        return np.asarray(times, float)
+    if is_list(times):
+        return np.array([in_seconds(name, time) for time in times], float)
+    return np.array(seconds(name, times, least=-inf))
+
+
+def whole_steps(name: str, time: Any, dt: float, **bounds: Any) -> int:
+    """A time as a number of steps, if it is a whole number of them."""
+    steps = seconds(name, time, **bounds) / dt
+    if abs(steps - round(steps)) > 1e-6 * abs(steps):
+        raise FlycircuitError(
+            f"{name} is {steps * dt * 1e3:g} ms, which is no multiple of simulation.dt = "
+            f"{dt * 1e3:g} ms; change one of them"
+        )
+    return round(steps)

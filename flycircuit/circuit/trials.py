@@ -1,17 +1,18 @@
-"""From rows or a Protocol to the PN activity that the network is fed, one frame after another."""
+"""The door for stimuli. Rows, tables and Protocols all become named trials of PN activity."""
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import pn_count, silenced_pns
+from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, resolve
 from flycircuit.circuit.inputs import activity, activity_blocks, as_rows, resting_activity
+from flycircuit.circuit.model import Model, as_model
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.stimuli import Clock, PnSpikes, Stimulus
 from flycircuit.errors import FlycircuitError
@@ -19,13 +20,40 @@ from flycircuit.errors import FlycircuitError
 
 @dataclass(frozen=True)
 class Trials:
-    count: int
+    """A trial's activity is a series of frames, each `frame_steps` long, from the trial's start."""
+
+    circuit: Circuit
+    regime: str
     dynamics: Dynamics
+    names: Sequence[object]
     frames: Callable[[slice | np.ndarray], np.ndarray]  # of those trials, a row each
     frame_steps: int
     first_step: int  # before it, the PNs rest whatever the frame
-    firing: str
-    signed: bool
+    signed: bool  # whether any activity is negative
+    replayed: bool = False  # whether the frames hold given spikes
+
+    @property
+    def count(self) -> int:
+        return len(self.names)
+
+    @property
+    def resting(self) -> np.ndarray:
+        return resting_activity(self.circuit)
+
+    @property
+    def plastic_from(self) -> int:
+        """The step from which KC spikes change weights and biases."""
+        step = self.dynamics.onset + round(self.circuit.online.delay / self.dynamics.dt)
+        if step >= self.dynamics.steps:
+            raise FlycircuitError(f"online.delay must be shorter than {self.regime}.duration")
+        return step
+
+
+def wired(model: Circuit | Model, stimuli: ArrayLike | Protocol) -> Model:
+    """A Model as it is, and a Circuit wired for these stimuli."""
+    if isinstance(stimuli, Protocol) and isinstance(model, Circuit):
+        return as_model(model, stimuli._typical_rows())
+    return as_model(model, stimuli)
 
 
 def trials_of(model: Model, stimuli: ArrayLike | Protocol, regime: str) -> Trials:
@@ -41,7 +69,7 @@ def trials_of(model: Model, stimuli: ArrayLike | Protocol, regime: str) -> Trial
     def frames(trials: slice | np.ndarray) -> np.ndarray:
         return activity(circuit, rows[trials])
 
-    return Trials(len(rows), d, frames, d.steps, d.onset, circuit.pn.firing, signed)
+    return Trials(circuit, regime, d, range(len(rows)), frames, d.steps, d.onset, signed)
 
 
 def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
@@ -50,6 +78,8 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
     d = dataclasses.replace(d, carry=protocol.carry)
     clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
     given, signed, every = isinstance(stimuli[0], PnSpikes), False, d.steps
+    if given and "pn" in circuit.parts:
+        raise FlycircuitError("given spikes take the place of the PNs, so leave out your pn part")
     for name, stimulus in zip(protocol.names, stimuli, strict=False):
         try:
             changes = [1] if isinstance(stimulus, PnSpikes) else stimulus._changes(clock).tolist()
@@ -65,8 +95,7 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
         own = {n: _activity(circuit, stimuli[n], clock, every) for n in set(chosen.tolist())}
         return np.concatenate([own[n] for n in chosen])
 
-    firing = "regular" if given else circuit.pn.firing
-    return Trials(len(protocol), d, frames, every, 0, firing, signed)
+    return Trials(circuit, regime, d, protocol.names, frames, every, 0, signed, given)
 
 
 def _activity(

@@ -1,0 +1,94 @@
+"""The options that every command shares, and the model that they lead to."""
+
+import runpy
+import traceback
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.model import as_model
+from flycircuit.cli.arguments import stored_file
+from flycircuit.cli.folder import RunFolder
+from flycircuit.data import Vectors
+from flycircuit.data.datasets import dataset_name
+from flycircuit.errors import FlycircuitError, job_count
+from flycircuit.parts.part import Part, Population, Projection
+from flycircuit.parts.slots import BUILT_IN, SLOTS
+
+
+class Job:
+    def __init__(
+        self,
+        command: str,
+        out: Path,
+        seed: int,
+        settings: Sequence[str],
+        parts: Path | None,
+        jobs: int,
+        overwrite: bool,
+        quiet: bool,
+    ) -> None:
+        self.out, self.seed, self.overwrite, self.progress = out, seed, overwrite, not quiet
+        self.changes, self.jobs = _parse_settings(settings), job_count(jobs)
+        self.parts = _run_parts_file(parts) if parts else {}
+        self._facts = {"command": command, "seed": seed, "set": self.changes}
+        self._facts |= {"parts": str(parts)} if parts else {}
+
+    def folder(self, **facts: Any) -> RunFolder:
+        return RunFolder(self.out, self.overwrite, **self._facts | facts)
+
+    def model(self, name: str | None, source: str, stimuli: Vectors) -> Model:
+        """MODEL with the job's parts and settings, wired for the stimuli if it is a circuit."""
+        return as_model(self.base(name, source).replace(self.changes), stimuli.values)
+
+    def base(self, name: str | None, source: str) -> Circuit | Model:
+        """MODEL with the job's parts. One that it has already keeps its values."""
+        name = name or ("fly" if dataset_name(source) == "odours" else "softhash")
+        base = Model.load(file) if (file := stored_file(name)) else Circuit.load(name)
+        held = (base.circuit if isinstance(base, Model) else base).parts
+        placed = {
+            slot: part
+            for slot, part in self.parts.items()
+            if (slot.lower() in SLOTS or isinstance(part, Population | Projection))
+            and part not in held.values()
+        }
+        if (
+            "parts" in self._facts
+            and not placed
+            and set(self.parts.values()).isdisjoint(held.values())
+        ):
+            raise FlycircuitError(
+                f"nothing in {self._facts['parts']} is used; name each part after its slot, as in "
+                f"kc = Neuron(...). The slots are {', '.join(SLOTS)}"
+            )
+        return base.with_parts(**placed) if placed else base
+
+
+def _parse_settings(texts: Sequence[str]) -> dict[str, str]:
+    settings = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise FlycircuitError(f"--set needs NAME=VALUE, as in apl.gain=0, not {text!r}")
+        settings[name.strip().lower()] = value.strip().strip("\"'")
+    return settings
+
+
+def _run_parts_file(file: Path) -> dict[str, Part]:
+    """The parts that the user's Python file defines, each named after its variable."""
+    if not file.is_file():
+        raise FlycircuitError(f"there is no file {file}")
+    try:
+        variables = runpy.run_path(str(file))
+    except Exception as error:  # of any kind, since it is the user's own code
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
+        kind = "" if isinstance(error, FlycircuitError) else f"{type(error).__name__}: "
+        raise FlycircuitError(f"{file}{''.join(lines[-1:])}: {kind}{error}") from error
+    return {
+        name: part if part.name else replace(part, name=name)
+        for name, part in variables.items()
+        if isinstance(part, Part) and part is not BUILT_IN.get(name.lower()) and name != "SOFT_WTA"
+    }

@@ -1,0 +1,137 @@
+"""The network as data: populations, projections and tables of input. It is all that engines see."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.cells import alive, cell_count, per_cell, varying
+from flycircuit.circuit.table import note
+from flycircuit.circuit.trials import Trials
+from flycircuit.errors import FlycircuitError
+from flycircuit.parts.contract import check_groups
+from flycircuit.parts.language import mentioned
+from flycircuit.parts.layout import Group, changed, lay_out
+from flycircuit.parts.linear import time_constant
+from flycircuit.parts.slots import has_bias
+
+TABLES = ("stimuli", "keys", "etas", "bias_etas", "dopamine")  # a row for each frame or trial
+
+
+@dataclass(frozen=True)
+class Network:
+    """Variables go by names such as "KC.theta", and their values are in SI units."""
+
+    groups: dict[str, Group]
+    sizes: dict[str, int]  # the cells or the synapses of each group
+    wiring: dict[str, np.ndarray]  # of each projection, targets × sources
+    values: dict[str, Any]  # and "dt". What synapses have learned is shaped as their wiring.
+
+    @property
+    def tables(self) -> list[str]:
+        read = {n for g in self.groups.values() for n in mentioned(g.lines) - g.equations.keys()}
+        return [name for name in TABLES if name in read]
+
+    @property
+    def learning(self) -> list[str]:
+        """The learned variables that a run changes."""
+        learned = [f"{g.name}.{name}" for g in self.groups.values() for name in g.learned]
+        return sorted(changed(self.groups).intersection(learned))
+
+
+def describe(
+    model: Model, trials: Trials, *, learning: bool = False, dopamine: bool = False
+) -> Network:
+    """The model's network for these trials: with its rules if `learning`, and an MBON if asked."""
+    circuit = model.circuit
+    by_cell = {f"{table}.{name}" for table, name in varying(circuit)}
+    options = {"learning": learning, "dopamine": dopamine, "signed": trials.signed}
+    groups = lay_out(circuit.parts, by_cell=by_cell, **options)
+    if circuit.parts:
+        check_groups(groups)
+    sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
+    drawn, wiring = {"PN_KC": model.synapses, **model.projections}, {}
+    for name, group in groups.items():
+        if group.ends:
+            everything = np.broadcast_to(True, [sizes[end] for end in reversed(group.ends)])
+            wiring[name] = drawn.get(name, everything)
+            sizes[name] = int(np.count_nonzero(wiring[name]))
+
+    held = {"PN_KC.w": model.weights, **model.learned}
+    held |= {"KC.b": model.biases} if has_bias(circuit.parts) else {}
+    values: dict[str, Any] = {"dt": trials.dynamics.dt}
+    for name, group in groups.items():
+        own = {v: held[f"{name}.{v}"] for v in group.learned if f"{name}.{v}" in held}
+        own |= constants(group, sizes[name], circuit, trials, but=own)
+        values |= {f"{name}.{variable}": value for variable, value in own.items()}
+        _check_time_step(group, values)
+    return Network(groups, sizes, wiring, values)
+
+
+def constants(
+    group: Group, size: int, circuit: Circuit, trials: Any, but: Collection[str] = ()
+) -> dict[str, Any]:
+    """The value of each variable of the group that has a parameter or a formula."""
+    scope: dict[str, Any] = {
+        name: _Values(circuit, name) for name in (*vars(circuit), *circuit.added)
+    }
+    scope |= {"regime": _Regime(trials), "trials": trials, "round": round, "min": min, "max": max}
+    if "alive" in group.equations and not group.ends:
+        scope["cells"] = SimpleNamespace(alive=alive(circuit, group.name))
+    values = {}
+    for line in (line for line in group.section("constants", "parameters") if line.key not in but):
+        try:
+            if line.section == "parameters":
+                table, name = line.text.split(".")
+                value = getattr(scope[table], name)
+            else:
+                value = eval(line.text, {"__builtins__": {}}, scope)  # a part's, never a file's
+            shape = () if "shared" in group.equations[line.key].flags else (size,)
+            if np.shape(value) not in ((), shape):
+                raise TypeError(f"{line.key} cannot hold its {np.size(value)} values")
+        except (ArithmeticError, AttributeError, NameError, SyntaxError, TypeError) as error:
+            raise FlycircuitError(line.fault(str(error))) from error
+        values[line.key] = np.broadcast_to(value, shape) if shape else value
+    return values
+
+
+class _Values:
+    """One table of the circuit, in which a value that differs by cell is an array."""
+
+    def __init__(self, circuit: Circuit, table: str) -> None:
+        self._circuit, self._table = circuit, table
+
+    def __getattr__(self, name: str) -> Any:
+        measured = self._table == "kc" and name in ("inhibition_scale", "output_scale")
+        if measured or (self._table, name) in varying(self._circuit):
+            return per_cell(self._circuit, self._table, name)
+        return getattr(getattr(self._circuit, self._table), name)
+
+
+class _Regime:
+    """The values of the regime that runs, with "auto" values and multiples worked out."""
+
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+
+    def __getattr__(self, name: str) -> Any:
+        note(f"{self._trials.regime}.{name}")
+        return getattr(self._trials.dynamics, name)
+
+
+def _check_time_step(group: Group, values: Mapping[str, Any]) -> None:
+    if any(line.text != "euler" for line in group.section("method")):
+        return
+    for line in group.section("equations"):
+        if (equation := line.equation) and "event-driven" not in equation.flags:
+            tau, dt = time_constant(group, equation.name, values), values["dt"]
+            if tau < 2 * dt * (1 - 1e-5):
+                raise FlycircuitError(
+                    line.fault(
+                        f"its time constant, {tau * 1e3:g} ms, must span two steps of "
+                        f"simulation.dt = {dt * 1e3:g} ms; shorten dt, or set another method="
+                    )
+                )

@@ -1,0 +1,51 @@
+"""A variable's time constant, from the slope of its equation where a trial begins."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import exprel
+
+from flycircuit.parts.layout import Group
+from flycircuit.units import UNITS
+
+_WORDS = {"abs": abs, "int": int, "exprel": exprel, "keyed_uniform": lambda *_: 0.5}
+
+
+class _Cell(dict[str, Any]):
+    """One typical cell's variables, each worked out when it is asked for."""
+
+    def __init__(self, group: Group, values: Mapping[str, Any]) -> None:
+        super().__init__(_WORDS, dt=values["dt"])
+        self._group, self._values = group, values
+
+    def __missing__(self, name: str) -> Any:
+        equation = self._group.equations.get(name)
+        if (dotted := f"{self._group.name}.{name}") in self._values:
+            return np.median(np.asarray(self._values[dotted], float))
+        if equation and not equation.stored:
+            return self.value(equation.expression)
+        if not equation and name in UNITS:
+            return 10.0 ** UNITS[name][0]
+        return 0.0 if equation else getattr(np, name, 0.0)
+
+    def value(self, expression: str) -> Any:
+        return eval(expression.strip(), {"__builtins__": {}}, self)  # a part's text, never a file's
+
+
+def time_constant(group: Group, variable: str, values: Mapping[str, Any]) -> float:
+    """In seconds, for a cell with the median of each of `values`. NaN if it does not decay."""
+    cell, equation = _Cell(group, values), group.equations.get(variable)
+    if not (equation and equation.differential):
+        return np.nan
+    with np.errstate(all="ignore"):
+        try:
+            for line in group.section("start"):
+                name, _, expression = line.text.partition("=")
+                cell[name.strip()] = cell.value(expression)
+            before, nudge = cell.value(equation.expression), 1e-6
+            cell[variable] += nudge
+            slope = (cell.value(equation.expression) - before) / nudge
+        except (ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError):
+            return np.nan  # Brian2 will name the fault
+    return float(f"{-1 / slope:.6g}") if slope < 0 else np.nan

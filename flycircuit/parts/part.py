@@ -1,0 +1,259 @@
+"""Neurons, synaptic rules, and the populations and projections that a user adds."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from flycircuit.errors import FlycircuitError
+from flycircuit.parts.language import Line, split
+from flycircuit.parts.parameter import Parameter
+from flycircuit.units import TIME, read_amount
+
+# Every part that Python has made. A file only names its parts, and finds them here.
+DEFINED: list["Part"] = []
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Part:
+    """Two parts are equal if they have the same lines, and parameters of the same units."""
+
+    name: str | None = None
+    citation: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.record  # noqa: B018 (reads every argument, so that a fault shows where it was typed)
+        if len({name.lower() for name in self.declared}) < len(self.declared):
+            raise FlycircuitError("a part's parameters must differ by more than letter case")
+        DEFINED.append(self)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other arguments. It has no name and no rate twin, unless you give them.
+
+        >>> Neuron("dv/dt = -v / second : 1").replace(threshold="v > 2").threshold
+        'v > 2'
+        """
+        fresh: dict[str, Any] = {name: None for name in ("name", "twin") if hasattr(self, name)}
+        return dataclasses.replace(self, **fresh | changes)
+
+    @cached_property
+    def declared(self) -> dict[str, Parameter]:
+        """Every parameter, with those of the parts inside this one."""
+        inner = {name: p for _, part in self._inner() for name, p in part.declared.items()}
+        own = self.parameters.items()
+        return inner | {n: p if isinstance(p, Parameter) else Parameter(p) for n, p in own}
+
+    @cached_property
+    def lines(self) -> tuple[Line, ...]:
+        lines = []
+        for section, text, key in self._texts():
+            if not isinstance(text, str | None):
+                raise FlycircuitError(f"a part's {section} must be text, not {text!r:.40}")
+            lines += split(section, text or "", key)
+        return tuple(lines)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """What a file keeps of the part."""
+        lines = [str(line) for line in self.lines]
+        lines += [f"{at}.{line}" for at, part in self._inner() for line in part.record["lines"]]
+        units = {}
+        for name, parameter in self.declared.items():
+            try:
+                units[name] = parameter.record
+            except FlycircuitError as error:
+                raise FlycircuitError(f"in the parameter {name} of {self!r}, {error}") from error
+        about = {"kind": type(self).__name__, "name": self.name, "citation": self.citation}
+        return {key: text for key, text in about.items() if text} | {"lines": lines, "units": units}
+
+    def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        yield from ()
+
+    def _inner(self) -> Iterator[tuple[str, "Part"]]:
+        yield from ()
+
+    def _identity(self) -> tuple[str, ...]:
+        record = self.record
+        lines = (line.replace(" ", "") for line in record["lines"])
+        return record["kind"], *lines, repr(sorted(record["units"].items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Part) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name or next(iter(self.lines), Line('', '')).text!r})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dynamic(Part):
+    """What neurons and rules share. `Neuron` explains the arguments."""
+
+    equations: str = ""
+    _: KW_ONLY
+    start: str | None = None
+    each_step: str | None = None
+    method: str | None = None
+    learned: Sequence[str] = ()
+    constants: Mapping[str, str] = field(default_factory=dict)
+    twin: Callable[..., Any] | None = None
+
+    def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        for section in ("equations", "start", "each_step", "method"):
+            yield section, getattr(self, section), ""
+        for variable in [self.learned] if isinstance(self.learned, str) else self.learned:
+            yield "learned", variable, ""
+        for variable, formula in self.constants.items():
+            yield "constants", formula, variable
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Neuron(Dynamic):
+    """A model of a cell, in the words of Brian2's NeuronGroup.
+
+    Parameters
+    ----------
+    equations, threshold, reset, refractory : as in Brian2. `t` counts from the stimulus's onset.
+    parameters : each name with its default, such as 1.0 or "10 ms", or with a `Parameter`.
+    start : statements that begin each trial. Any variable that they leave out begins at 0.
+    learned : variables that go on from trial to trial, and that `train` saves in the Model. Each
+        begins at the parameter of its name, or else at 0.
+    events : further events by name, each a condition and the statements that follow it.
+    each_step : statements that end each time step.
+    method : Brian2's method of integration; "euler" unless given.
+    constants : for variables that the equations declare constant, a formula of the circuit's
+        parameters, such as {"tau": "regime.tau"}.
+    twin : a function that stands for the part in the rate engine.
+    name, citation : for messages and files.
+
+    Examples
+    --------
+    >>> lif = Neuron(
+    ...     "dv/dt = (u - inhibition - v) / tau_m : 1 (unless refractory)",
+    ...     threshold="v > v_th", reset="v = 0", refractory="2 ms",
+    ...     parameters={"tau_m": "10 ms", "v_th": 1.0},
+    ... )
+    >>> list(lif.parameters)
+    ['tau_m', 'v_th']
+    """
+
+    threshold: str | None = None
+    reset: str | None = None
+    refractory: Any = None
+    events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        yield from super()._texts()
+        period = read_amount(self.refractory)
+        timed = period and period.dimension == TIME and f"{period.value!r} * second"
+        yield "refractory", timed or self.refractory or None, ""
+        for event, texts in {"spike": (self.threshold, self.reset), **self.events}.items():
+            if isinstance(texts, str):
+                texts = texts, ""
+            yield from (("threshold", texts[0], event), ("reset", texts[1], event))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rule(Dynamic):
+    """What a synapse does or how it learns, in the words of Brian2's Synapses.
+
+    Parameters
+    ----------
+    equations, on_pre, on_post, on_event : as in Brian2. The weight `w` is given, and is learned.
+    adds : what the rule needs elsewhere, as a Neuron or a Rule for a group such as "KC". Their
+        lines join the group's own.
+    parameters, start, learned, each_step, method, constants, twin, name, citation : as for Neuron.
+
+    Examples
+    --------
+    >>> instar = Rule(on_post="w += rate * (trace_pre - w)", parameters={"rate": 0.01})
+    >>> instar.record["lines"]
+    ['on_post: w += rate * (trace_pre - w)']
+    """
+
+    on_pre: str | Mapping[str, str] | None = None
+    on_post: str | Mapping[str, str] | None = None
+    on_event: Mapping[str, str] = field(default_factory=dict)
+    adds: Mapping[str, Dynamic] = field(default_factory=dict)
+
+    def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        yield from super()._texts()
+        for side, given in (("pre", self.on_pre), ("post", self.on_post)):
+            for pathway, text in (given if isinstance(given, Mapping) else {side: given}).items():
+                yield f"on_{side}", text, pathway
+        for pathway, event in self.on_event.items():
+            yield "on_event", event, pathway
+
+    def _inner(self) -> Iterator[tuple[str, Part]]:
+        yield from self.adds.items()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Population(Part):
+    """`count` further cells of one `neuron`, for `Circuit.with_parts` to add under a new name.
+
+    Beside the neuron's parameters, it has `count` and `silenced`.
+
+    >>> Population(Neuron("dv/dt = -v / second : 1", threshold="v > 1", reset="v = 0"), 5).count
+    5
+    """
+
+    neuron: Neuron
+    count: int = 1
+
+    def _inner(self) -> Iterator[tuple[str, Part]]:
+        yield "neuron", expect(Neuron, self.neuron, "a Population's neuron")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Projection(Part):
+    """Further synapses, for `Circuit.with_parts` to add under a new name.
+
+    Parameters
+    ----------
+    source, target : "PN", "KC", "APL" or the name of an added Population.
+    synapse : a Rule that always runs, or just its `on_pre`.
+    plasticity : a Rule that runs only in training.
+    probability : that a source cell reaches a target cell, drawn from wiring.seed.
+    weight : what `w` is before any learning. It sets the unit of `w`.
+
+    Examples
+    --------
+    >>> Projection("KC", "LHN", "v_post += w", probability=0.2, weight="0.5 mV").weight
+    '0.5 mV'
+    """
+
+    source: str
+    target: str
+    synapse: Rule | str
+    _: KW_ONLY
+    plasticity: Rule | None = None
+    probability: float = 1.0
+    weight: Any = 1.0
+
+    @cached_property
+    def declared(self) -> dict[str, Parameter]:
+        chance = Parameter(self.probability, above=0, most=1)
+        return super().declared | {"probability": chance, "weight": Parameter(self.weight)}
+
+    @cached_property
+    def rule(self) -> Rule:
+        return Rule(on_pre=self.synapse) if isinstance(self.synapse, str) else self.synapse
+
+    def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        yield from (("source", self.source, ""), ("target", self.target, ""))
+
+    def _inner(self) -> Iterator[tuple[str, Part]]:
+        yield "synapse", expect(Rule, self.rule, "a Projection's synapse")
+        if self.plasticity is not None:
+            yield "plasticity", expect(Rule, self.plasticity, "a Projection's plasticity")
+
+
+def expect(kind: type, part: Any, place: str) -> Any:
+    if not isinstance(part, kind):
+        raise FlycircuitError(f"{place} must be a {kind.__name__}, not {part!r:.60}")
+    return part

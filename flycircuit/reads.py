@@ -1,0 +1,69 @@
+"""Which parameters a task reads. Setting any other is a mistake that a figure would hide.
+
+Nothing here lists them. The engines' own preparations run on one row, and their reads are noted.
+"""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from flycircuit.circuit import Model
+from flycircuit.circuit.drives import offsets
+from flycircuit.circuit.inputs import activity
+from flycircuit.circuit.schedule import Spell, online_order, starting_rates
+from flycircuit.circuit.table import noting
+from flycircuit.circuit.trials import trials_of
+from flycircuit.circuit.wiring import draw_projections, draw_wiring
+from flycircuit.errors import FlycircuitError
+from flycircuit.network import describe
+from flycircuit.rate.batch import BatchLearner
+from flycircuit.rate.noise import counted
+from flycircuit.rate.twins import twins_of
+from flycircuit.training import schedule_of
+
+
+def refuse_idle(settings: Iterable[str], read: Collection[str], task: str) -> None:
+    if idle := unread(settings, read):
+        raise FlycircuitError(f"{idle[0]} has no effect on {task}; leave it out")
+
+
+def unread(settings: Iterable[str], read: Collection[str]) -> list[str]:
+    """A setting for one type of cell, such as kc.threshold.KCab, goes by its parameter."""
+    return [name for name in settings if ".".join(name.split(".")[:2]) not in read]
+
+
+def by_trials(model: Model, rows: np.ndarray, dopamine: bool = False) -> set[str]:
+    with noting() as read:
+        describe(model, trials_of(model, rows[:1], "readout"), dopamine=dopamine)
+    return read | _by_drives(model, rows)
+
+
+def by_codes(model: Model, rows: np.ndarray, engine: str, noise: bool = False) -> set[str]:
+    with noting() as read:
+        if noise:
+            next(counted(model, [activity(model.circuit, rows[:1])], 0))
+    return read | {"code.k"} | (_by_drives if engine == "rate" else by_trials)(model, rows)
+
+
+def by_training(model: Model, rows: np.ndarray, engine: str) -> set[str]:
+    circuit = model.circuit
+    if engine == "rate":
+        twins_of(circuit, learning=True)
+    with noting() as read:
+        if schedule_of(circuit, engine) == "batch":
+            BatchLearner(model).step(activity(circuit, rows[:1]), 0)
+            read.update(f"batch.{name}" for name in vars(circuit.batch))
+        else:
+            network = describe(model, trials_of(model, rows[:1], "learning"), learning=True)
+            online_order(circuit, 1, Spell(0))
+            starting_rates(circuit, network.tables)
+    return read | _by_drives(model, rows)
+
+
+def _by_drives(model: Model, rows: np.ndarray) -> set[str]:
+    with noting() as read:
+        draw_wiring(model.circuit)
+        draw_projections(model.circuit)
+        activity(model.circuit, rows[:1])
+        offsets(model.circuit, model.biases)
+    return read

@@ -1,0 +1,107 @@
+"""The circuit as live Brian2 objects in the caller's process, to step through or to extend."""
+
+import dataclasses
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.dopamine import NEVER, pulse_steps
+from flycircuit.circuit.keys import trial_keys
+from flycircuit.circuit.protocol import Protocol
+from flycircuit.circuit.schedule import starting_rates
+from flycircuit.circuit.trials import trials_of, wired
+from flycircuit.errors import whole_number
+from flycircuit.kinds import Time
+from flycircuit.network import describe
+from flycircuit.spiking.shape import as_brian_holds, require_network, shape_of
+
+if TYPE_CHECKING:
+    from flycircuit.spiking.assembly import BrianCircuit
+
+
+def build_network(
+    model: Circuit | Model, stimuli: ArrayLike | Protocol, seed: int = 0, *, learn: bool = False
+) -> "BrianCircuit":
+    """The circuit as Brian2 objects on the current device, to step through or to extend.
+
+    The trials follow one another, with the noise that `simulate` gives them. Past the end, the
+    last input stays on and its noise replays, so for repeats, use a Protocol.
+
+    Parameters
+    ----------
+    model, stimuli, seed : as for `simulate`.
+    learn : run the learning regime, with the synapses learning at their starting rates.
+
+    Returns
+    -------
+    An object with PN, KC, APL, PN_KC, KC_APL, APL_KC, network, trial_duration and onset.
+
+    Examples
+    --------
+    >>> fly = build_network(Circuit.load("fly"), np.ones((2, 24)))
+    >>> fly.network.run(fly.trial_duration)
+    """
+    model = wired(model, stimuli)
+    trials = trials_of(model, stimuli, "learning" if learn else "readout")
+    network, dynamics = describe(model, trials, learning=learn), trials.dynamics
+    require_network(model, 1)
+    keys = trial_keys(whole_number("seed", seed, least=0), range(trials.count))
+    tables = {"stimuli": trials.frames(slice(None)), "keys": keys}
+    if learn:
+        tables |= {
+            n: np.full(1, v) for n, v in starting_rates(model.circuit, network.tables).items()
+        }
+
+    assembly, (ends, values) = _assembly(), as_brian_holds(network)
+    built = assembly.assemble(shape_of(network, trials, {}), tables, ends)
+    objects = (built[name] for name in ("PN", "KC", "APL", "PN_KC", "KC_APL", "APL_KC"))
+    times = (steps * built["KC"].clock.dt for steps in (dynamics.steps, dynamics.onset))
+    circuit = assembly.BrianCircuit(*objects, built, *times, (model, trials, seed))
+    circuit.set(values)
+    return circuit
+
+
+def add_output_neuron(
+    network: "BrianCircuit", circuit: Circuit, dopamine: Sequence[Time | None]
+) -> tuple[Any, Any]:
+    """Add the MBON and its synapses to what `build_network` returned, and give both.
+
+    `simulate(..., dopamine=...)` runs this same network, compiled.
+
+    Parameters
+    ----------
+    circuit : has the MBON's parameters, in its table mbon.
+    dopamine : for each trial, the time of its first pulse from the onset, or None.
+
+    Examples
+    --------
+    >>> fly = Circuit.load("fly").replace({"mbon.pulses": 1})
+    >>> mbon, synapses = add_output_neuron(build_network(fly, np.ones((1, 24))), fly, ["0.2 s"])
+    """
+    model, trials, _ = network.source
+    model = dataclasses.replace(
+        model, circuit=dataclasses.replace(model.circuit, mbon=circuit.mbon)
+    )
+    whole = describe(model, trials, dopamine=True)
+    table = np.append(pulse_steps(circuit, dopamine, trials.dynamics), NEVER)
+    ends, values = as_brian_holds(whole)
+    _assembly().assemble(shape_of(whole, trials, {}), {"dopamine": table}, ends, network.network)
+    network.set({n: v for n, v in values.items() if n.startswith(("MBON.", "KC_MBON."))})
+    return network.network["MBON"], network.network["KC_MBON"]
+
+
+def _assembly() -> Any:
+    """Importing Brian2 takes over Ctrl+C and uncaught errors, and we hand both back."""
+    on_interrupt, on_exception = signal.getsignal(signal.SIGINT), sys.excepthook
+    from flycircuit.spiking import assembly
+
+    sys.excepthook = on_exception
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)
+    return assembly

@@ -1,0 +1,15 @@
+{# Records events only if the run asks for them, so that asking needs no other program. #}
+{# USES_VARIABLES { N, _clock_t, wanted } #}
+{# WRITES_TO_READ_ONLY_VARIABLES { N } #}
+{% extends 'common_group.cpp' %}
+
+{% block maincode %}
+    {% set _events = get_array_name(eventspace_variable) %}
+    const int32_t _count = {{wanted}} ? {{_events}}[_num{{eventspace_variable.name}} - 1] : 0;
+    for (int32_t _event = 0; _event < _count; _event++)
+    {
+        {{get_array_name(record_variables['i'], access_data=False)}}.push_back({{_events}}[_event]);
+        {{get_array_name(record_variables['t'], access_data=False)}}.push_back({{_clock_t}});
+    }
+    {{N}} += _count;
+{% endblock %}
