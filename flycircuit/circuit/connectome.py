@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,19 +42,34 @@ class Connectome:
 
 
 def read_connectome(
-    edges: str, kc_to_apl: str | None, apl_to_kc: str | None, min_synapses: int
+    edges: str,
+    kc_to_apl: str | None,
+    apl_to_kc: str | None,
+    min_synapses: int,
+    cell_types: str | None = None,
+    synapse_column: str | None = None,
 ) -> Connectome:
-    """Rows of one pair of cells, such as those of several regions, are summed."""
-    import pandas as pd
+    """The PNs and KCs of an edge list or a matrix. One warning reports what was dropped.
 
-    from flycircuit.data.edges import read_apl, read_pn_kc  # few circuits need the readers
+    Rows of one pair of cells, such as those of several regions, are summed. `cell_types` is a file
+    with each id's type. `synapse_column` heads the counts, or is "rows" if each row is a synapse.
+    """
+    import pandas as pd  # few circuits need the readers
 
-    table = read_pn_kc(edges)
+    from flycircuit.data.apl import read_apl
+    from flycircuit.data.cell_types import read_cell_types
+    from flycircuit.data.edges import read_pn_kc
+    from flycircuit.data.opening import short, warn
+
+    cells = read_cell_types(Path(cell_types).expanduser()) if cell_types else None
+    synapse_column = synapse_column or None
+    table, notes = read_pn_kc(edges, cells, synapse_column)
     sources = {"kc_to_apl": kc_to_apl, "apl_to_kc": apl_to_kc}
-    apl = {name: read_apl(source, name) for name, source in sources.items() if source}
-    for name, own in apl.items():
-        if not own["kc_id"].isin(table["kc_id"]).any():
-            raise FlycircuitError(f"wiring.{name}, {sources[name]}, has no KC of {edges}")
+    apl = {}
+    for name, source in sources.items():
+        if source:
+            apl[name], own = read_apl(source, name, set(table["kc_id"]), cells, synapse_column)
+            notes += own
     kcs = pd.concat([table, *apl.values()]).groupby("kc_id")["kc_type"].max()
     pns = table.groupby("pn_id")["glomerulus"].first()
     kcs, pns = (c.loc[sorted(c.index, key=lambda name: (len(name), name))] for c in (kcs, pns))
@@ -62,8 +78,13 @@ def read_connectome(
     pairs = pairs[pairs["synapses"] >= min_synapses]
     if pairs.empty:
         raise FlycircuitError(
-            f"no edge of {edges} has wiring.min_synapses = {min_synapses} or more; lower that"
+            f"no edge of {short(edges, 200)} has wiring.min_synapses = {min_synapses} or more; "
+            "lower that"
         )
+    if cells is not None and len(set(cells["side"].reindex(kcs.index, fill_value="")) - {""}) > 1:
+        notes.append("the KCs are of both sides; for one, keep only its KCs in wiring.cell_types")
+    if notes:
+        warn(edges, [f"kept {len(pairs):,} edges, {len(pns):,} PNs and {len(kcs):,} KCs", *notes])
 
     def apl_synapses(name: str) -> list[float]:
         if name not in apl:

@@ -10,6 +10,7 @@ from pathlib import Path
 from flycircuit.data import images, words
 from flycircuit.data.downloads import data_folder
 from flycircuit.data.files import read_vectors
+from flycircuit.data.opening import short
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.storage import StrPath
@@ -35,17 +36,34 @@ def dataset_name(name: str) -> str:
 def load_dataset(name: str, folder: StrPath | None = None) -> Vectors:
     """One of "odours", "digits", "fashion-mnist", "cifar-10", "cifar-100" and "glove".
 
-    The first two need no download. The rest are read from `folder`, or from $FLYCIRCUIT_DATA or
-    the user's data folder, and are downloaded there if they are missing.
+    Parameters
+    ----------
+    name
+        The data set, in any letter case. The first two need no download.
+    folder
+        Where the others are read from, and downloaded to if they are missing. The default is
+        $FLYCIRCUIT_DATA, or else the user's data folder.
+
+    Returns
+    -------
+    Vectors
+        `values` of shape (items, features), and `names`. Images have their classes in `labels`.
+        The odours have their receptors in `columns`, and are in Hz from the spontaneous rate.
+
+    Examples
+    --------
+    >>> odours = load_dataset("odours")
+    >>> odours.values.shape, odours.names[1], odours.columns[:3]
+    ((110, 24), 'putrescine', ['Or2a', 'Or7a', 'Or9a'])
     """
     if dataset_name(name) not in DATASETS:
-        raise unknown("data set", name, DATASETS)
+        raise unknown("data set", short(name), DATASETS)
     try:
         return DATASETS[dataset_name(name)](data_folder(folder))
     except FlycircuitError:
         raise
     except (*_DAMAGE, *_BAD_ARCHIVE) as error:
         raise FlycircuitError(
-            f"the {name} files in {data_folder(folder)} are damaged ({error}); delete them to "
-            "download them again"
+            f"the {dataset_name(name)} files in {short(data_folder(folder), 150)} are damaged "
+            f"({short(error, 120)}); delete them to download them again"
         ) from error

@@ -1,125 +1,188 @@
-"""Read a connectome's edge lists. Ids stay text, since 18 digits do not survive a float."""
+"""Read a connectome's PN to KC synapses, and leave out whatever else was exported with them."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable
 
 import pandas as pd
 
-from flycircuit.data.numbers import MISSING, find_decimal_mark, to_number
+from flycircuit.data import exports
+from flycircuit.data.cell_types import typed
+from flycircuit.data.edge_matrix import read_matrix
+from flycircuit.data.headings import says_id, says_label
+from flycircuit.data.opening import listed, reading, short
+from flycircuit.data.records import Records, as_names, find_records, has_headings, missing_headings
 from flycircuit.data.rows import open_sheet
 from flycircuit.errors import FlycircuitError
 
-BUNDLED = "flywire"
-
-# The headings that each column goes by, in FlyWire's and neuPrint's exports too.
-_PRE = ("pre", "pre_id", "pre_root_id", "pre_pt_root_id", "bodyid_pre", "source")
-_POST = ("post", "post_id", "post_root_id", "post_pt_root_id", "bodyid_post", "target")
-_COUNTS = ("synapses", "syn_count", "n_synapses", "weight", "count")
-_PN_KC = {
-    "pn_id": ("pn_id", "pn", *_PRE),
-    "kc_id": ("kc_id", "kc", *_POST),
-    "synapses": _COUNTS,
+_PN, _KC = ("pn_id", "pn"), ("kc_id", "kc")
+_HEADINGS = {
+    "pn_id": _PN + exports.PRE,
+    "kc_id": _KC + exports.POST,
     "glomerulus": ("glomerulus", "glom"),
-    "pn_type": ("pn_type", "type_pre", "pre_type"),
-    "kc_type": ("kc_type", "type_post", "post_type"),
+    "pn_type": ("pn_type", *exports.PRE_TYPE),
+    "kc_type": ("kc_type", *exports.POST_TYPE),
 }
+_COLUMNS = ["pn_id", "kc_id", "synapses", "glomerulus", "kc_type"]
+_NEEDS_TYPES = (
+    "it needs a glomerulus column, a pn_type such as DM1_lPN, or a file of such types in "
+    "wiring.cell_types, as Codex's consolidated_cell_types.csv.gz is"
+)
 
 
-def read_pn_kc(source: str) -> pd.DataFrame:
-    """A row for each line: pn_id, kc_id, synapses, glomerulus and kc_type."""
-    with _reading(source, "pn_kc") as file:
-        table = _read(file, _PN_KC, ["pn_id", "kc_id"])
-        if "glomerulus" not in table:
-            if "pn_type" not in table:
-                raise FlycircuitError("it needs a glomerulus column, or a pn_type such as DM1_lPN")
-            table["glomerulus"] = table["pn_type"].str.split("_").str[0]
-        for pn, names in table.groupby("pn_id")["glomerulus"].unique().items():
-            if len(names) > 1:
-                raise FlycircuitError(
-                    f"PN {pn} is listed with more than one glomerulus: {names[0]!r}, {names[1]!r}"
-                )
-        return table
+def read_pn_kc(
+    source: str, cells: pd.DataFrame | None = None, synapse_column: str | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each PN to KC line, and notes on what was dropped.
+
+    The columns are pn_id, kc_id, synapses, glomerulus and kc_type. `cells` are the cell types.
+    """
+    file = exports.wiring_file(source, "pn_kc")
+    with reading(file):
+        sheet = open_sheet(file)
+        records = find_records(sheet, has_headings(_HEADINGS["pn_id"], _HEADINGS["kc_id"]))
+        if records is not None:
+            table, notes = _read_list(records, cells, synapse_column)
+        elif matrix := read_matrix(sheet, cells, _HEADINGS):
+            if synapse_column is not None:
+                raise FlycircuitError("it is a matrix, so leave wiring.synapse_column out")
+            table, dropped = _pn_to_kc([matrix.edges], cells)
+            notes = matrix.notes + _report(dropped)
+        else:
+            raise missing_headings(
+                sheet,
+                "pn_id and kc_id (or pre and post), nor is it a matrix of KCs and of PNs with "
+                "types, in its labels or in wiring.cell_types",
+            )
+        _check(table)
+        return table, notes
 
 
-def read_apl(source: str, direction: str) -> pd.DataFrame:
-    """kc_id, kc_type and the synapses of `direction`, which is "kc_to_apl" or "apl_to_kc"."""
-    kc_end, end = (_PRE, "pre") if direction == "kc_to_apl" else (_POST, "post")
-    headings = {
-        "kc_id": ("kc_id", "kc", *kc_end),
-        "synapses": (direction, *_COUNTS),
-        "kc_type": ("kc_type", f"type_{end}", f"{end}_type"),
-    }
-    with _reading(source, "kc_apl") as file:
-        table = _read(file, headings, ["kc_id", "synapses"])
-        if not table["synapses"].any():
-            raise FlycircuitError("it lists no synapse")
-        return table
+def _read_list(
+    records: Records, cells: pd.DataFrame | None, synapse_column: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    columns = records.find_all(_HEADINGS)
+    has_pn_types = bool(columns.keys() & {"glomerulus", "pn_type"})
+    if not has_pn_types and cells is None:
+        raise FlycircuitError(f"{_NEEDS_TYPES}; its headings are {listed(records.header)}")
+    if (counts := _count_column(records, synapse_column, columns.values())) is not None:
+        columns["synapses"] = counts
 
+    # A heading such as kc_id vouches for its cells, as does a list that has no types to go by.
+    pn_vouched = records.find([*_PN, "pn_type"]) is not None
+    kc_vouched = records.find([*_KC, "kc_type"]) is not None
+    is_untyped = not kc_vouched and "kc_type" not in columns and cells is None
+    kc_vouched |= is_untyped
 
-@contextmanager
-def _reading(source: str, bundled: str) -> Iterator[Path]:
-    own = source.lower() != BUNDLED
-    file = Path(source).expanduser() if own else Path(__file__).with_name(f"flywire_{bundled}.csv")
-    if not file.is_file():
-        raise FlycircuitError(f"there is no file {file}")
-    try:
-        yield file
-    except (ValueError, OSError) as error:
-        raise FlycircuitError(f"{file}: {error}") from error
-
-
-def _read(file: Path, headings: dict[str, tuple[str, ...]], needed: list[str]) -> pd.DataFrame:
-    sheet = open_sheet(file)
-    rows = sheet.rows()
-    for _, header in rows:  # past any titles
-        plain = [_plain(cell) for cell in header]
-        found = {
-            c: [plain.index(_plain(n)) for n in names if _plain(n) in plain]
-            for c, names in headings.items()
-        }
-        if all(found[column] for column in needed):
-            break
-    else:
-        raise FlycircuitError(f"no line has the headings {' and '.join(needed)}")
-    body = [row for row in rows if row.cells != header]
-    if not body:
-        raise FlycircuitError("it lists no edges")
-    shift = all(len(cells) == len(header) + 1 for _, cells in body)  # R's row names
-    for line, cells in body:
-        if len(cells) > len(header) + shift:
-            raise FlycircuitError(f"line {line} has {len(cells)} cells, not {len(header)}")
-        cells += [""] * (len(header) + shift - len(cells))
-    columns = {c: [row.cells[at[0] + shift] for row in body] for c, at in found.items() if at}
-    table = pd.DataFrame(columns, [row.line for row in body], dtype=object)
-
-    for column in table.columns.intersection(["pn_id", "kc_id"]):
-        table[column] = _ids(table[column])
-    for column in table.columns.intersection(["glomerulus", "pn_type", "kc_type"]):
-        table[column] = table[column].mask(table[column].str.casefold().isin(MISSING), "")
-    counts = table.get("synapses", pd.Series("1", table.index))
-    decimal = find_decimal_mark(counts, sheet.separator, "write the counts with digits alone")
-    numbers = counts.map(lambda cell: to_number(cell, decimal)).astype(float)
-    for line in numbers.index[~numbers.between(0, 1e9)]:
-        raise FlycircuitError(f"line {line}, column synapses holds {counts[line]!r}, and no count")
-    return table.assign(synapses=numbers, kc_type=table.get("kc_type", ""))
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
-
-
-def _ids(cells: pd.Series) -> pd.Series:
-    for line in cells.index[cells.str.casefold().isin(MISSING)]:
-        raise FlycircuitError(f"line {line}, column {cells.name} has no id")
-    rounded = cells.str.fullmatch(r"\d([.,]\d+)?[eE]\+?(1[5-9]|2\d)|\d{16,}[.,]0+")
-    long = cells.str.fullmatch(r"\d{17,}")
-    if cells[long].nunique() > 2 and all(not cell[15:].strip("0") for cell in cells[long]):
-        rounded |= long  # a spreadsheet keeps 15 digits
-    for line in cells.index[rounded]:
-        raise FlycircuitError(
-            f"line {line}, column {cells.name} holds {cells[line]}, an id that has lost its last "
-            "digits; export the ids again, as text"
+    only = None
+    if cells is not None and not (has_pn_types or pn_vouched):
+        only = "pn_id", cells.index[(cells["kind"] == "PN") | (cells["glomerulus"] != "")]
+    connections = exports.Connections(records, columns, only)
+    chunks = (chunk.assign(pn_vouched=pn_vouched, kc_vouched=kc_vouched) for chunk in connections)
+    table, dropped = _pn_to_kc(chunks, cells)
+    dropped["from other cells than PNs"] += connections.passed_over
+    notes = _report(dropped)
+    if is_untyped and (notes or "glomerulus" not in columns):  # a raw export, by the look of it
+        notes.append(
+            "every target of a PN is taken for a KC; give their types in wiring.cell_types, or "
+            "head their ids kc_id if that is right"
         )
-    return cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return table, notes
+
+
+def _count_column(records: Records, named: str | None, used: Iterable[int]) -> int | None:
+    """The column of synapse counts, or None if each row is one synapse."""
+    column = records.find(exports.COUNTS if named is None else [named])
+    if column is not None or (named or "").casefold() == "rows":
+        return column
+    if named is not None:
+        raise FlycircuitError(
+            f"there is no column {short(named)!r} for wiring.synapse_column; its headings are "
+            f"{listed(records.header)}"
+        )
+    candidates = [
+        heading or f"column {c + 1}"
+        for c, heading in enumerate(records.header)
+        if c not in used and records.has_numbers(c)
+        if not (says_id(heading) or says_label(heading))
+        if c > 0 or heading.casefold() not in ("", "index", "unnamed: 0", "#")  # numbers the rows
+    ]
+    if candidates:
+        raise FlycircuitError(
+            f"no heading is known as a count of synapses, but there are numbers in "
+            f"{listed(candidates)}; name the count in wiring.synapse_column, or set that to "
+            '"rows" if each row is one synapse'
+        )
+    return None
+
+
+def _pn_to_kc(
+    chunks: Iterable[pd.DataFrame], cells: pd.DataFrame | None
+) -> tuple[pd.DataFrame, Counter[str]]:
+    """The edges from a PN to a KC, and how many others there were of each sort."""
+    kept, dropped, targets = [], Counter[str](), set()
+    for chunk in chunks:
+        table = typed(typed(chunk, "pn", cells), "kc", cells)
+        if "glomerulus" in table:
+            glomeruli = as_names(table["glomerulus"])
+            table["pn_vouched"] |= glomeruli != ""
+        else:
+            glomeruli = table["pn_type"].str.replace(r"_.*|\.\d+$", "", regex=True)
+            glomeruli = glomeruli.mask(glomeruli.str.fullmatch("(?i)(AL|u|m)?PNs?"), "")
+            if cells is not None:
+                listed_as = cells["glomerulus"].reindex(table["pn_id"], fill_value="").to_numpy()
+                glomeruli = glomeruli.mask(listed_as != "", listed_as)
+                table["pn_vouched"] |= listed_as != ""
+        table["glomerulus"] = glomeruli
+
+        from_pn = (table["pn_kind"] == "PN") | (table["pn_vouched"] & (table["pn_kind"] == ""))
+        to_kc = (table["kc_kind"] == "KC") | (table["kc_vouched"] & (table["kc_kind"] == ""))
+        is_edge = table["synapses"] > 0
+        dropped["from other cells than PNs"] += int((is_edge & ~from_pn).sum())
+        dropped.update(table["kc_type"][is_edge & from_pn & ~to_kc].map("to {}".format))
+        kept.append(table.loc[from_pn & to_kc, _COLUMNS])
+        targets.update(table["kc_id"][from_pn])
+
+    _refuse_rounded(targets)
+    edges = pd.concat(kept)
+    if edges.empty:
+        raise FlycircuitError(
+            "no edge is from a PN to a KC. A PN has a type such as DM1_lPN, and a KC one such as "
+            "KCg-m; if all your cells are such, head their ids pn_id and kc_id. Any "
+            "wiring.cell_types must have the same ids, of one release and not rounded"
+        )
+    return edges, dropped
+
+
+def _refuse_rounded(ids: set[str]) -> None:
+    """One true id in a hundred looks rounded, so four or more do not by chance."""
+    if len(ids) >= 4 and all(map(exports.may_be_rounded, ids)):
+        raise FlycircuitError(
+            f"its ids, such as {min(ids)}, are all rounded as a double rounds them, which merges "
+            "cells; export the ids again, as text"
+        )
+
+
+def _report(dropped: Counter[str]) -> list[str]:
+    sorts = [
+        f"{count:,} {'to cells of no type' if sort == 'to ' else sort}"
+        for sort, count in dropped.most_common()
+        if count
+    ]
+    if not sorts:
+        return []
+    more = f" and {len(sorts) - 6:,} more sorts" if len(sorts) > 6 else ""
+    shown = ", ".join(map(short, sorts[:6])) + more
+    return [f"dropped {dropped.total():,} rows that are not from a PN to a KC ({shown})"]
+
+
+def _check(table: pd.DataFrame) -> None:
+    if (table["glomerulus"] == "").all():
+        raise FlycircuitError(f"none of its PNs has a glomerulus; {_NEEDS_TYPES}")
+    pns = table.drop_duplicates(["pn_id", "glomerulus"])
+    twice = pns["pn_id"][pns["pn_id"].duplicated()]
+    if len(twice):
+        first, second, *_ = pns["glomerulus"][pns["pn_id"] == twice.iloc[0]]
+        raise FlycircuitError(
+            f"PN {short(twice.iloc[0])} is listed with more than one glomerulus: "
+            f"{short(first)!r}, {short(second)!r}"
+        )

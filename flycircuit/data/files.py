@@ -4,16 +4,26 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from flycircuit.data import arrays
-from flycircuit.data.rows import WORKBOOKS
-from flycircuit.data.tables import read_table
+from flycircuit.data import arrays, gaps
+from flycircuit.data.opening import reading, short, suffix_of
+from flycircuit.data.rows import TEXT, WORKBOOKS, open_sheet
+from flycircuit.data.spike_times import holds_spikes
+from flycircuit.data.tables import TableOptions, read_table
 from flycircuit.data.vectors import Vectors, numbered
-from flycircuit.data.word_vectors import read_words, word_layout
+from flycircuit.data.word_vectors import is_binary, read_binary, read_words, word_layout
 from flycircuit.errors import FlycircuitError
 from flycircuit.storage import StrPath
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".vec", ".emb", ".w2v", ".glove", "")
-_KEYED = {".npz": arrays.read_npz, ".mat": arrays.read_mat}
+_FOR_TABLES = ("skip", "header", "decimal", "id_column", "columns", "missing")
+_OPTIONS = {
+    "text": _FOR_TABLES,
+    "workbook": (*_FOR_TABLES, "key"),
+    "npz": ("key", "missing"),
+    "mat": ("key", "missing"),
+    **dict.fromkeys(("npy", "vecs", "idx", "word2vec"), ("missing",)),
+}
+_BY_SUFFIX = {".npy": "npy", ".npz": "npz", ".mat": "mat"}
+_BY_SUFFIX |= dict.fromkeys(arrays.VECS, "vecs") | dict.fromkeys(WORKBOOKS, "workbook")
 
 
 def read_vectors(
@@ -23,53 +33,124 @@ def read_vectors(
     skip: Sequence[str] = (),
     header: bool | None = None,
     decimal: str | None = None,
+    id_column: str | None = None,
+    columns: Sequence[str] = (),
+    missing: str | None = None,
 ) -> Vectors:
-    """Read a file with one stimulus in each row, and keep the rows' names.
+    """Read a file with one stimulus in each row, and keep the names of its rows and columns.
 
-    It can be a table (.csv, .tsv, .txt, .xlsx), an array (.npy, .npz, .mat, IDX, .fvecs, .bvecs),
-    or GloVe or word2vec text. `key` chooses among several sheets or arrays.
+    A table's separator, header, ids, labels and decimal mark are worked out from the file. Where
+    it is ambiguous, the message names the argument that settles it.
 
-    A table's separator, header, row names and decimal mark are worked out from the file. Where
-    it is ambiguous, the error asks for `header` or for `decimal` ("." or ","). `skip` names
-    columns and rows to leave out.
+    Parameters
+    ----------
+    path
+        A table (.csv, .tsv, .txt, .xlsx), an array (.npy, .npz, .mat, IDX, .fvecs, .bvecs), or
+        GloVe or word2vec vectors. Text, IDX and word2vec's binary format may be gzipped.
+    key
+        The sheet or array to read, if there are several.
+    skip
+        Names of columns and rows to leave out.
+    header
+        Whether a first row of numbers names the columns.
+    decimal
+        The decimal mark, "." or ",".
+    id_column
+        The column that names the rows. Columns with no heading are numbered from 1.
+    columns
+        The columns to use as features, in this order. The default is all but ids and labels.
+    missing
+        "zero" or "mean" (of the column) fills gaps, and "drop-rows" or "drop-columns" drops them.
+        A warning counts them. By default a gap is refused.
+
+    Returns
+    -------
+    Vectors
+        `values` of shape (stimuli, features), `names` for the rows, and `columns`, which is None
+        if the file has no headings.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     file = Path(folder, "responses.csv")
+    ...     _ = file.write_text("bodyid,DA1,DL5,DM2\\n4711,8,0,1\\n815,0,9,0\\n")
+    ...     table = read_vectors(file, columns=["DL5", "DA1"])
+    >>> table.names, table.columns, table.values.tolist()
+    (['4711', '815'], ['DL5', 'DA1'], [[0.0, 8.0], [9.0, 0.0]])
     """
+    if missing not in (None, *gaps.REMEDIES):
+        choices = ", ".join(gaps.REMEDIES)
+        raise FlycircuitError(f"missing must be one of {choices}, not {short(missing)!r}")
+    id_column = None if id_column is None else str(id_column)
+    options = TableOptions(_names(skip), header, decimal, id_column, _names(columns))
+    arguments = {"key": key, **vars(options), "missing": missing}
+    given = [name for name, value in arguments.items() if value not in (None, ())]
+
     file = Path(path)
-    if not file.is_file():
-        raise FlycircuitError(f"there is no file {file}")
-    try:
-        return _read(file, key, [skip] if isinstance(skip, str) else skip, header, decimal)
-    except (EOFError, zlib.error) as error:
-        raise FlycircuitError(f"{file}: it is cut short or damaged") from error
-    except (ValueError, OSError) as error:
-        raise FlycircuitError(f"{file}: {error}") from error
+    with reading(file):
+        kind = _kind(file)
+        if kind is None:
+            is_packed = file.suffix.lower() in (".gz", ".zip", ".bz2", ".xz")
+            remedy = "unpack it first" if is_packed else "save it as .csv or .npy"
+            raise FlycircuitError(f"this kind of file cannot be read; {remedy}")
+        if idle := [name for name in given if name not in _OPTIONS[kind]]:
+            raise FlycircuitError(f"{idle[0]} does not apply to this kind of file; leave it out")
+
+        if kind == "text" and not given and (layout := word_layout(file)):
+            vectors = read_words(file, *layout)
+        elif kind in ("text", "workbook"):
+            sheet = open_sheet(file, decimal, key)
+            if not options.columns and holds_spikes(sheet):
+                raise FlycircuitError(
+                    "it holds spike times, and no row for each stimulus; read it with "
+                    "read_pn_spikes, or name its features with --columns (columns= in Python)"
+                )
+            vectors = read_table(file, sheet, options, keep_gaps=missing is not None)
+        else:
+            vectors = _read_binary(file, kind, key)
+
+        if missing is not None:
+            return gaps.mend_gaps(vectors, missing, file)
+        gaps.refuse_gaps(vectors)
+        return vectors
 
 
 def options_for(file: Path) -> tuple[str, ...]:
     """The arguments of `read_vectors` that this kind of file takes."""
-    suffix = file.suffix.lower()
-    table = ("skip", "header", "decimal") if suffix in (*_TEXT, *WORKBOOKS) else ()
-    return (*table, "key") if suffix in (*_KEYED, *WORKBOOKS) else table
+    try:
+        kind = _kind(file)
+    except (OSError, EOFError, zlib.error):  # reading it will say what is wrong
+        kind = _kind_by_suffix(file)
+    return _OPTIONS[kind] if kind else ()
 
 
-def _read(
-    file: Path, key: str | None, skip: Sequence[str], header: bool | None, decimal: str | None
-) -> Vectors:
-    options = {"key": key, "skip": skip or None, "header": header, "decimal": decimal}
-    given, suffix = [n for n, value in options.items() if value is not None], file.suffix.lower()
-    for name in given:
-        if name not in options_for(file):
-            raise FlycircuitError(f"{name} does not apply to this kind of file; leave it out")
-    if suffix in _KEYED:
-        return _KEYED[suffix](file, key)
-    if suffix in arrays.VECS:
-        return arrays.read_vecs(file)
-    if suffix == ".npy":
-        return arrays.read_npy(file)
-    if not given and arrays.is_idx(file):
-        return numbered(arrays.read_idx(file))
-    if not given and suffix in _TEXT and (layout := word_layout(file)):
-        return read_words(file, *layout)
-    if suffix in (*_TEXT, *WORKBOOKS):
-        return read_table(file, skip, header, decimal, key)
-    remedy = "unpack it first" if suffix in (".gz", ".zip", ".bz2") else "save it as .csv or .npy"
-    raise FlycircuitError(f"this kind of file cannot be read; {remedy}")
+def _names(names: Sequence[str] | None) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _kind(file: Path) -> str | None:
+    if arrays.is_idx(file):
+        return "idx"
+    return "word2vec" if is_binary(file) else _kind_by_suffix(file)
+
+
+def _kind_by_suffix(file: Path) -> str | None:
+    return "text" if suffix_of(file) in TEXT else _BY_SUFFIX.get(file.suffix.lower())
+
+
+def _read_binary(file: Path, kind: str, key: str | None) -> Vectors:
+    match kind:
+        case "idx":
+            return numbered(arrays.read_idx(file))
+        case "word2vec":
+            return read_binary(file)
+        case "npz":
+            return arrays.read_npz(file, key)
+        case "mat":
+            return arrays.read_mat(file, key)
+        case "npy":
+            return arrays.read_npy(file)
+    return arrays.read_vecs(file)

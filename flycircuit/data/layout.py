@@ -3,28 +3,51 @@
 from dataclasses import dataclass
 from statistics import multimode
 
-import numpy as np
-
-from flycircuit.data.numbers import MISSING, is_number
-from flycircuit.data.rows import Row
+from flycircuit.data.headings import NAME_HEADINGS
+from flycircuit.data.numbers import MISSING, is_number, rough_numbers
+from flycircuit.data.numeric_header import is_numeric_header
+from flycircuit.data.opening import listed
+from flycircuit.data.roles import Column, Role, find_roles
+from flycircuit.data.rows import Row, refuse_formulas
+from flycircuit.data.vectors import real_headings
 from flycircuit.errors import FlycircuitError
-
-_NAME_HEADINGS = {"id", "index", "item", "label", "name", "odor", "odour", "sample"}
-_NAME_HEADINGS |= {"#", "stimulus", "trial", "unnamed: 0", "word"}
 
 
 @dataclass(frozen=True)
 class Layout:
     first_line: int  # of data
     headers: list[list[str]]  # each as wide as the table
-    labels: list[int]  # the columns that describe a row; the first names it
-    columns: list[int]  # of values
+    roles: dict[int, Role]  # of the columns that hold anything
     width: int
     doubts: list[str]
 
     def heading(self, column: int) -> str:
-        headings = [header[column] for header in self.headers if header[column]]
-        return headings[-1] if headings else str(column + 1)
+        return self._last_filled(column) or str(column + 1)
+
+    def headings(self, columns: list[int]) -> list[str] | None:
+        """From the last header that names each of these columns, or else from all headers."""
+        for header in reversed(self.headers):
+            own = {header[c] for c in columns}
+            is_units = len(own) == 1 < len(columns)
+            if all(own) and not is_units:
+                break
+        else:
+            header = [self._last_filled(c) for c in range(self.width)]
+        for c in columns:
+            refuse_formulas(header[c], f"the heading of column {c + 1}")
+        return real_headings(header, columns)
+
+    def columns_named(self, name: str) -> list[int]:
+        """By any of their headings in any letter case, or by number if they have none."""
+        wanted = name.strip().casefold()
+        return [
+            c
+            for c in range(self.width)
+            if wanted in (h.casefold() for h in (self.heading(c), *(h[c] for h in self.headers)))
+        ]
+
+    def _last_filled(self, column: int) -> str:
+        return next((header[column] for header in reversed(self.headers) if header[column]), "")
 
 
 def find_layout(head: list[Row], header: bool | None) -> Layout:
@@ -50,7 +73,7 @@ def find_layout(head: list[Row], header: bool | None) -> Layout:
     headers = [cells for cells in above[top:] if len(cells) >= max(width - 1, min(width, 2))]
     if header is False and headers:
         raise FlycircuitError("header is false, but the numbers lie below a row of text")
-    if not headers and (header or (header is None and _is_numeric_header(head[start:], margin))):
+    if not headers and (header or (header is None and _has_numeric_header(head[start:], margin))):
         headers, start = [head[start].cells], start + 1
     body = [row.cells for row in head[start:]]
     if not body:
@@ -60,7 +83,7 @@ def find_layout(head: list[Row], header: bool | None) -> Layout:
     for line, cells in head[first_header + 1 : start]:
         if len(cells) == margin + 1 < width - 1:
             raise FlycircuitError(f"line {line} has no values")
-        if cells[margin].casefold() not in ("", headers[0][margin].casefold(), *_NAME_HEADINGS):
+        if cells[margin].casefold() not in ("", headers[0][margin].casefold(), *NAME_HEADINGS):
             doubts.append(f"line {line} holds no numbers, and is taken for a further header")
 
     if len(headers) == 1 and len(headers[0]) == width - 1:
@@ -68,49 +91,29 @@ def find_layout(head: list[Row], header: bool | None) -> Layout:
     width = max([width, *map(len, headers)])
     headers = [cells + [""] * (width - len(cells)) for cells in headers]
     used = [c for c in range(width) if any(c < len(r) and r[c] for r in headers + body)]
-    labels = [c for c in used if len(used) > 1 and _holds_labels(c, c == used[0], headers, body)]
-    values = [c for c in used if c not in labels]
-    return Layout(head[start].line, headers, labels, values, width, doubts)
+    roles = find_roles({c: _column(c, c == used[0], headers, body) for c in used})
+    return Layout(head[start].line, headers, roles, width, doubts)
 
 
-def _holds_labels(
-    column: int, first: bool, headers: list[list[str]], body: list[list[str]]
-) -> bool:
-    """By its heading, or by its text: mostly so in the first column, and wholly so elsewhere."""
-    headings = {header[column].casefold() for header in headers}
-    if headings & _NAME_HEADINGS or (first and headings == {""}):
-        return True
+def _column(column: int, first: bool, headers: list[list[str]], body: list[list[str]]) -> Column:
+    """A column of names is mostly text if it is the first, and wholly so elsewhere."""
+    headings = [header[column] for header in headers]
     cells = [row[column] for row in body if len(row) > column]
-    texts = sum(not is_number(cell) and cell.casefold() not in MISSING for cell in cells)
+    numbers = rough_numbers(cells)
+    texts = len(cells) - len(numbers) - sum(cell.casefold() in MISSING for cell in cells)
     if first:
-        return texts > len(cells) / 2
-    return texts > 0 and len(body) > 1 and not any(map(is_number, cells))
+        is_text = texts > len(cells) / 2 or set(headings) == {""}  # pandas' index has no heading
+    else:
+        is_text = texts > 0 and len(body) > 1 and not len(numbers)
+    return Column(headings, numbers, is_text, is_unique=len(set(cells)) == len(cells))
 
 
-def _is_numeric_header(rows: list[Row], margin: int) -> bool:
-    """Whether a first row of numbers names the columns, as pandas' 0, 1, 2, ... does."""
-    if len(rows) < 2:
-        return False
-    first, second = (row.cells[margin:] for row in rows[:2])
-    if first[0].casefold() in _NAME_HEADINGS:
-        return True
-    named = not is_number(first[0])
-    values = first[named:]
-    whole = [int(cell) for cell in values if cell.isdecimal()]
-    steps = set(np.diff(whole)) if len(whole) == len(values) else set()
-    counts = len(whole) == len(values) > 0 and steps <= {1} and whole[0] <= named
-    if not first[0]:
-        return counts or not is_number(second[0])
-
-    decimals = any(
-        "." in cell or "," in cell for row in rows for cell in row.cells[margin + named :]
-    )
-    from_zero = counts and whole[0] == 0 and len(values) > 1 + named
-    if from_zero and decimals:
-        return True
-    if from_zero or (decimals and len(values) > 2 and len(steps) == 1 and min(steps) > 0):
+def _has_numeric_header(rows: list[Row], margin: int) -> bool:
+    cells = [row.cells[margin:] for row in rows if len(row.cells) > margin]
+    verdict = is_numeric_header(cells)
+    if verdict is None:
         raise FlycircuitError(
-            f"line {rows[0].line} counts {whole[0]}, {whole[1]}, ..., and could be a header or "
+            f"the first row (line {rows[0].line}: {listed(cells[0], 50)}) could be a header or "
             "data; say which with --header or --no-header (header= in Python)"
         )
-    return False
+    return verdict

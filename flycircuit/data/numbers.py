@@ -1,12 +1,16 @@
 """Numbers as spreadsheets write them: either decimal mark, and marks between thousands."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from flycircuit.data.opening import short
 from flycircuit.errors import FlycircuitError
 
+UNCOMPUTED = "#uncomputed formula"  # stands for such a cell of a workbook
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "inf", "-inf"}
-MISSING |= {"n.d.", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+MISSING |= {"n.d.", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "<na>", UNCOMPUTED}
 
 _SPACES = " \u00a0\u202f'\u2019"
 
@@ -27,11 +31,29 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
 
 
-def to_number(cell: str, decimal: str) -> float:
+def _to_number(cell: str, decimal: str) -> float:
     """The cell's value, or NaN if it is no number with this decimal mark."""
     return float(
         cell.translate(_TO_PLAIN[decimal]) if _PATTERNS[decimal].fullmatch(cell) else "nan"
     )
+
+
+def to_numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
+    """The cells' values, with NaN for each that is no number."""
+    if decimal == ".":
+        try:
+            return np.array(cells, dtype=np.float64)  # the usual case, at NumPy's speed
+        except ValueError:
+            pass
+    return np.array([_to_number(cell, decimal) for cell in cells])
+
+
+def rough_numbers(cells: Sequence[str]) -> np.ndarray:
+    """The finite values among the cells, to judge a table by before its decimal mark is known."""
+    numbers = to_numbers(cells, ".")
+    for at in np.flatnonzero(np.isnan(numbers)):
+        numbers[at] = _to_number(cells[at], ",")
+    return numbers[np.isfinite(numbers)]
 
 
 def find_decimal_mark(
@@ -50,5 +72,5 @@ def find_decimal_mark(
             if marks and ("," in cell or separator == ";"):
                 doubtful = cell
     if doubtful:
-        raise FlycircuitError(f"{doubtful!r} could have decimals or thousands; {remedy}")
+        raise FlycircuitError(f"{short(doubtful)!r} could have decimals or thousands; {remedy}")
     return "."

@@ -7,6 +7,7 @@ al. (2014). The files are those of Faruqui's collection.
 import pandas as pd
 
 from flycircuit.data.downloads import data_folder, fetch
+from flycircuit.data.opening import short
 from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.storage import StrPath
 
@@ -28,14 +29,33 @@ WORD_SETS = {
 
 
 def load_word_pairs(name: str, folder: StrPath | None = None) -> pd.DataFrame:
-    """The columns first, second and rating of "wordsim353", "simlex999" or "men", in lower case.
+    """Pairs of words, and how similar a study's participants rated them.
 
-    The folder is as for `load_dataset`. The file has its publisher's name or is NAME.tsv, and lies
-    there or in word-similarity/.
+    Parameters
+    ----------
+    name
+        "wordsim353", "simlex999" or "men".
+    folder
+        As for `load_dataset`. The file has its publisher's name or is NAME.tsv, and lies there or
+        in word-similarity/. It is downloaded if it is missing.
+
+    Returns
+    -------
+    DataFrame
+        Of shape (pairs, 3): the words `first` and `second`, in lower case, and their `rating`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "men.tsv").write_text("Fly\\twasp\\t40\\n")
+    ...     load_word_pairs("men", folder).to_dict("records")
+    [{'first': 'fly', 'second': 'wasp', 'rating': 40.0}]
     """
     key = "".join(filter(str.isalnum, name.lower()))
     if key not in WORD_SETS:
-        raise unknown("word set", name, WORD_SETS)
+        raise unknown("word set", short(name), WORD_SETS)
     published, checksum = WORD_SETS[key]
     home = data_folder(folder)
     copies = (p / f for p in (home, home / "word-similarity") for f in (published, f"{key}.tsv"))
@@ -45,6 +65,7 @@ def load_word_pairs(name: str, folder: StrPath | None = None) -> pd.DataFrame:
         pairs = [(a, b, float(rating)) for a, b, rating in map(str.split, filter(str.strip, lines))]
     except ValueError as error:
         raise FlycircuitError(
-            f"{file} is not the publisher's file of two words and a rating a line ({error})"
+            f"{short(file, 150)} is not the publisher's file of two words and a rating a line "
+            f"({short(error, 120)})"
         ) from error
     return pd.DataFrame(pairs, columns=["first", "second", "rating"])

@@ -1,4 +1,4 @@
-"""GloVe's and word2vec's text: a token and its values on each line, with no quoting."""
+"""GloVe's and word2vec's files: each token and then its values, as unquoted text or binary."""
 
 import codecs
 import re
@@ -9,11 +9,15 @@ from pathlib import Path
 from statistics import multimode
 
 import numpy as np
-from bs4 import UnicodeDammit
 
+from flycircuit.data.numeric_header import is_numeric_header
+from flycircuit.data.opening import open_bytes, suffix_of
+from flycircuit.data.rows import decoded
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError
+from flycircuit.memory import require_memory
 
+_COUNTS = re.compile(rb"(\d{1,12}) (\d{1,9}) ?\r?\n")  # of words, and of values in each
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -30,6 +34,8 @@ def word_layout(file: Path) -> tuple[int | None, int] | None:
     width = max(multimode(widths))
     fractional = [b"." in b"".join(row[1:]) for row in rows]
     headed = not widths[0] or (any(fractional) and not fractional[0])
+    if not any(fractional):  # whole numbers, whose first row may be a header
+        headed |= is_numeric_header([decoded(line).split() or [""] for line in head]) is not False
     named = sum(not _NUMBER.fullmatch(row[0]) for row in rows) > len(rows) / 2
     quoted = all(line.startswith(b'"') for line in head)
     separated = all(re.search(rb"[,;|]", line) for line in head)
@@ -62,13 +68,49 @@ def read_words(file: Path, count: int | None, width: int) -> Vectors:
         raise FlycircuitError(
             f"{fault}its header counts {count:,} words, but it has {len(tokens):,}"
         )
-    names = UnicodeDammit(b"\n".join(tokens), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    return Vectors(np.frombuffer(values).reshape(-1, width), (names or "").split("\n"))
+    return Vectors(np.frombuffer(values).reshape(-1, width), _names(tokens))
+
+
+def is_binary(file: Path) -> bool:
+    """Whether word2vec's header is followed by raw floats. Its text has the same header."""
+    with open_bytes(file) as stream:
+        counts, start = _COUNTS.fullmatch(stream.readline(30)), stream.read(4096)
+    # A few floats can look like text by chance, so the usual suffix counts too.
+    return bool(counts and (suffix_of(file) == ".bin" or re.search(rb"[\x00-\x08]", start)))
+
+
+def read_binary(file: Path) -> Vectors:
+    """Each word is followed by a space and its float32 values, and by a newline or not."""
+    with open_bytes(file) as stream:
+        count, width = map(int, stream.readline().split())
+        if not count * width:
+            raise FlycircuitError("it holds no numbers")
+        require_memory(4 * count * width, f"reading {count:,} words of {width:,} values")
+        tokens, values = [], np.empty((count, width), np.float32)
+        for row in range(count):
+            token = b"".join(takewhile(bool, iter(lambda: stream.read(1), b" ")))
+            data = stream.read(4 * width)
+            if len(data) < 4 * width:
+                raise FlycircuitError(
+                    f"it is cut short: its header counts {count:,} words, but it has {row:,}"
+                )
+            tokens.append(token.removeprefix(b"\n"))
+            values[row] = np.frombuffer(data, "<f4")
+        if stream.read(64).strip() or any(b"\n" in token for token in tokens):
+            raise FlycircuitError(
+                f"it is not the {count:,} words of {width:,} binary values that its header counts; "
+                "if it is text, name it .txt"
+            )
+    return Vectors(values, _names(tokens))
+
+
+def _names(tokens: list[bytes]) -> list[str]:
+    return decoded(b"\n".join(tokens)).split("\n")
 
 
 def _lines(file: Path) -> Iterator[tuple[int, bytes]]:
     """As bytes, which split only at ASCII's spaces. Tokens hold the others."""
-    with file.open("rb") as stream:
+    with open_bytes(file) as stream:
         for number, line in enumerate(stream, start=1):
             if text := line.removeprefix(codecs.BOM_UTF8).strip():
                 yield number, text

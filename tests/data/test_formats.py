@@ -2,9 +2,11 @@
 
 import gzip
 import struct
+from pathlib import Path
 
 import hdf5storage
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -29,7 +31,13 @@ def workbook(file):
         pd.DataFrame(X, NAMES, list("abcd")).to_excel(book, startrow=2, startcol=1)
 
 
+def word2vec(ending=b"\n"):
+    rows = zip([b"a", "é".encode(), b"2010"], X.astype("<f4"), strict=True)
+    return b"3 4\n" + b"".join(word + b" " + row.tobytes() + ending for word, row in rows)
+
+
 NAMED = {
+    "t.csv.gz": lambda file: pd.DataFrame(X, NAMES, list("abcd")).to_csv(file),
     "t.xlsx": workbook,
     "t.npz": lambda file: np.savez_compressed(file, x=X, names=NAMES, labels=[0, 1, 1]),
     "cells.mat": lambda file: savemat(file, {"x": X, "odours": np.array(NAMES, object), "n": 3}),
@@ -43,6 +51,8 @@ NUMBERED = {
     "T.BVECS": lambda file: file.write_bytes(vecs("B")),
     "t-idx3-ubyte": lambda file: file.write_bytes(IDX),
     "t.idx3-ubyte.gz": lambda file: file.write_bytes(gzip.compress(IDX)),
+    "idx.bin": lambda file: file.write_bytes(gzip.compress(IDX)),
+    "idx.csv": lambda file: file.write_bytes(gzip.compress(IDX)),
 }
 WRITERS = NAMED | NUMBERED
 
@@ -117,3 +127,56 @@ def test_faulty_word_vectors_are_named(text, cause, tmp_path):
 def test_a_spaced_table_is_not_taken_for_words(top, tmp_path):
     (tmp_path / "t.txt").write_text(f"{top}a 0.5 1.5\nb 2.5 3.5\n")
     assert read_vectors(tmp_path / "t.txt").names == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["table.csv.gz", "images-idx3-ubyte", "words.bin"])
+def test_the_cases(name):
+    values = read_vectors(Path(__file__).parents[1] / "cases" / name).values
+    assert values.tolist() == [[8, 0, 1, 0], [0, 9, 0, 2], [1, 0, 7, 0], [0, 3, 0, 6], [5, 5, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("w.bin", word2vec()),
+        ("w.w2v", word2vec(ending=b"")),
+        ("w.bin.gz", gzip.compress(word2vec())),
+        ("w.vec.gz", gzip.compress("3 4\na 1.0 2 250 0\né 4 5 6 7\n2010 7 0 9 1\n".encode())),
+    ],
+    ids=["binary", "no newlines", "gzipped binary", "gzipped text"],
+)
+def test_word_vectors_binary_or_gzipped(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    table = read_vectors(tmp_path / name)
+    assert (table.names, table.values.tolist()) == (["a", "é", "2010"], X.tolist())
+    (tmp_path / name).write_bytes(content[:-9])
+    with pytest.raises(FlycircuitError, match="cut short"):
+        read_vectors(tmp_path / name)
+
+
+@pytest.mark.parametrize("save", [savemat, hdf5storage.savemat])
+@pytest.mark.parametrize("shape", [(3, 1), (1, 3)])
+@pytest.mark.parametrize("in_struct", [False, True])
+def test_a_matlab_vector_keeps_its_shape(save, shape, in_struct, tmp_path):
+    values = np.arange(3.0).reshape(shape)
+    save(str(tmp_path / "t.mat"), {"s": {"x": values}} if in_struct else {"x": values})
+    assert read_vectors(tmp_path / "t.mat").values.tolist() == values.tolist()
+
+
+def test_an_archive_can_name_its_columns(tmp_path):
+    np.savez(tmp_path / "t.npz", x=X[:, :3], receptors=["Or2a", "Or7a", "Or9a"])
+    table = read_vectors(tmp_path / "t.npz")
+    assert (table.names, table.columns) == (["0", "1", "2"], ["Or2a", "Or7a", "Or9a"])
+
+
+@pytest.mark.parametrize("header", [["odour", "a", "b", "twice"], None])
+def test_uncomputed_formulas_are_not_dropped(header, tmp_path):
+    book = openpyxl.Workbook()
+    for row in filter(None, [header, ["x", 1, 2, "=2*B2"], ["y", 3, 4, "=2*B3"]]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    for missing in (None, "zero"):
+        with pytest.raises(FlycircuitError, match="formula that was never computed"):
+            read_vectors(tmp_path / "t.xlsx", missing=missing)
+    table = read_vectors(tmp_path / "t.xlsx", skip="twice" if header else "4")
+    assert table.values.tolist() == [[1, 2], [3, 4]]
