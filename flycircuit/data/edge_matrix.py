@@ -113,6 +113,7 @@ def _edges(
     is_listed = counts > 0
     is_listed[(pns["cell_kind"] == "PN").argmax(), :] = True
     is_listed[:, ((kcs["cell_kind"] == "KC") | kc_vouched).argmax()] = True
+    is_pn = pn_vouched & (counts.any(axis=1) | pns["is_id"].to_numpy())  # and no footnote
     pre, post = np.nonzero(is_listed)
     edges = {
         "pn_id": pns["cell_id"].to_numpy()[pre],
@@ -123,5 +124,5 @@ def _edges(
     if "glomerulus" in pns:
         edges["glomerulus"] = pns["glomerulus"].to_numpy()[pre]
     return pd.DataFrame(edges, dtype=object).assign(
-        synapses=counts[pre, post], pn_vouched=pn_vouched, kc_vouched=kc_vouched.to_numpy()[post]
+        synapses=counts[pre, post], pn_vouched=is_pn[pre], kc_vouched=kc_vouched.to_numpy()[post]
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from flycircuit.data.opening import short
 from flycircuit.data.records import Records, as_counts, as_ids
 from flycircuit.errors import FlycircuitError
 
@@ -45,10 +46,17 @@ class Connections:
             raise FlycircuitError("it lists no edges")
         keep = None if self._column is None else self._keep
         for table in self.records.chunks(self.columns, keep):
-            for name in (name for name in self.columns if name.endswith("_id")):
-                table[name] = as_ids(table[name])
-            counts = table.get("synapses", pd.Series("1", table.index))
-            yield table.assign(synapses=as_counts(counts, self.records.sheet.separator))
+            for name in table.columns.intersection(["pn_id", "kc_id", "apl_id"]):
+                table[name] = as_ids(self._as_headed(table, name))
+            if "synapses" not in table:
+                yield table.assign(synapses=1.0)
+            else:
+                counts = self._as_headed(table, "synapses")
+                yield table.assign(synapses=as_counts(counts, self.records.sheet.separator))
+
+    def _as_headed(self, table: pd.DataFrame, name: str) -> pd.Series:
+        """The column under the file's own heading, for messages."""
+        return table[name].rename(short(self.records.header[self.columns[name]]))
 
     def _keep(self, cells: list[str]) -> bool:
         assert self._column is not None

@@ -55,7 +55,11 @@ def mend_gaps(vectors: Vectors, missing: str, source: object) -> Vectors:
             "Python)"
         )
     count = "1 missing value is" if gaps.sum() == 1 else f"{gaps.sum():,} missing values are"
-    warn(source, [f"{count} {done}"])
+    notes = [f"{count} {done}"]
+    blank = list(compress(vectors.names, gaps.all(axis=1)))
+    if blank and missing != "drop-rows":
+        notes.append(f"row {listed(blank)} had no value at all, and may be no stimulus")
+    warn(source, notes)
     return Vectors(values, names, columns=columns)
 
 

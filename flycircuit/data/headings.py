@@ -5,6 +5,9 @@ import re
 # These name the rows, whatever stands below them.
 NAME_HEADINGS = {"id", "index", "item", "label", "name", "odor", "odour", "sample"}
 NAME_HEADINGS |= {"#", "stimulus", "trial", "unnamed: 0", "word"}
+# A row under one of these names sums up the others.
+SUMMARIES = {"total", "sum", "mean", "average", "median", "sd", "sem", "std"}
+SUMMARIES |= {"spontaneous firing rate"}
 
 _THING = (
     "(body|root|ptroot|cell|neurone?|seg|segment|skeleton|supervoxel|nucleus|node|roi|unit|kc|pn"

@@ -52,6 +52,7 @@ def _stands_apart(first: np.ndarray, body: list[np.ndarray]) -> bool | None:
 
     steps = np.diff(first)
     is_even = len(set(steps)) == 1 and (len(first) >= 4 or first.tolist() == [1, 2, 3])
+    is_even &= len(body) >= 3 or len(first) >= 5  # a tiny example may well begin 1, 2, 3
     others_rise = np.mean([(np.diff(row) > 0).all() for row in body]) >= 0.5
     rises_alone = (steps > 0).all() and (is_even or len(first) >= 6) and not others_rise
 

@@ -8,13 +8,14 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from flycircuit.data.headings import plain
+from flycircuit.data.headings import SUMMARIES, plain
 from flycircuit.data.numbers import MISSING, UNCOMPUTED, find_decimal_mark, is_number, to_numbers
 from flycircuit.data.opening import listed, short
 from flycircuit.data.rows import HEAD, Row, Sheet, refuse_formulas
 from flycircuit.errors import FlycircuitError
 
 _CHUNK = 100_000  # rows that are held as text at once
+_IN_THOUSANDS = re.compile(r"\d{1,3}(([, ]\d{3})+|(\.\d{3}){2,})")
 _IN_FLOAT_NOTATION = re.compile(r"\d([.,]\d+)?[eE]\+?(1[5-9]|2\d)|\d{16,}[.,]0+")
 
 
@@ -97,20 +98,37 @@ def missing_headings(sheet: Sheet, needed: str) -> FlycircuitError:
 def as_ids(cells: pd.Series) -> pd.Series:
     """Ids stay text, since 18 digits do not survive a float."""
     distinct = cells.drop_duplicates()
-    for line, cell in distinct.items():
-        if cell.casefold() in MISSING:
-            raise FlycircuitError(f"line {line}, column {cells.name} has no id")
-    long = [cell for cell in distinct if len(cell) >= 17 and cell.isdecimal()]
-    has_15_digits = len(long) > 2 and not any(cell[15:].strip("0") for cell in long)  # as in Excel
-    for line, cell in distinct.items():
-        if _IN_FLOAT_NOTATION.fullmatch(cell) or (has_15_digits and cell == long[0]):
-            raise FlycircuitError(
-                f"line {line}, column {cells.name} holds {short(cell)}, an id that has lost its "
-                "last digits; export the ids again, as text"
-            )
-    # pandas writes 1234.0 once a column has had a gap.
-    cleaned = distinct.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
-    return cells.map(dict(zip(distinct, cleaned, strict=True))).astype(object)
+    refuse_summary(distinct)
+    gaps = distinct[as_names(distinct) == ""]
+    if len(gaps):
+        raise FlycircuitError(f"line {gaps.index[0]}, column {cells.name} has no id")
+
+    ids = distinct.map(_unformatted).astype(object)
+    rounded = ids[ids.str.fullmatch(_IN_FLOAT_NOTATION).astype(bool)]
+    long = ids[ids.str.fullmatch(r"\d{17,}").astype(bool)]
+    if len(long) > 2 and not any(cell[15:].strip("0") for cell in long):
+        rounded = long  # a spreadsheet keeps 15 digits
+    if len(rounded):
+        raise FlycircuitError(
+            f"line {rounded.index[0]}, column {cells.name} holds {short(rounded.iloc[0])}, an id "
+            "that has lost its last digits; export the ids again, as text"
+        )
+    return cells.map(dict(zip(distinct, ids, strict=True))).astype(object)
+
+
+def _unformatted(cell_id: str) -> str:
+    """1234 for a spreadsheet's 1,234 and for pandas' 1234.0."""
+    if _IN_THOUSANDS.fullmatch(cell_id):
+        return re.sub(r"\D", "", cell_id)
+    return re.sub(r"^(\d{1,15})[.,]0$", r"\1", cell_id)
+
+
+def refuse_summary(names: pd.Series) -> None:
+    found = names[names.str.casefold().isin(SUMMARIES)]
+    if len(found):
+        raise FlycircuitError(
+            f"{found.iloc[0]!r} in line {found.index[0]} looks like a summary; delete it"
+        )
 
 
 def as_names(cells: pd.Series) -> pd.Series:

@@ -9,7 +9,14 @@ import pandas as pd
 from flycircuit.data.headings import plain, says_id, says_label
 from flycircuit.data.numbers import find_decimal_mark, to_numbers
 from flycircuit.data.opening import listed, reading, short, suffix_of, warn
-from flycircuit.data.records import Records, as_ids, find_records, has_headings, missing_headings
+from flycircuit.data.records import (
+    Records,
+    as_ids,
+    find_records,
+    has_headings,
+    missing_headings,
+    refuse_summary,
+)
 from flycircuit.data.rows import TEXT, WORKBOOKS, Sheet, open_sheet
 from flycircuit.errors import FlycircuitError
 from flycircuit.storage import StrPath
@@ -153,6 +160,7 @@ def _per_second(heading: str, unit: str | None) -> float:
 
 def _trial_names(columns: list[pd.Series], lines: pd.Index) -> pd.Series:
     for column in columns:
+        refuse_summary(column)
         if (column == "").any():
             line = (column == "").idxmax()
             raise FlycircuitError(f"line {line}, column {column.name} is empty; name its trial")

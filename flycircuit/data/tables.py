@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flycircuit.data import gaps
+from flycircuit.data.headings import SUMMARIES
 from flycircuit.data.layout import Layout, find_layout
 from flycircuit.data.numbers import MISSING, find_decimal_mark, to_numbers
 from flycircuit.data.opening import listed, short, warn
@@ -16,8 +17,6 @@ from flycircuit.data.rows import HEAD, Sheet, refuse_formulas
 from flycircuit.data.vectors import Vectors, numbered
 from flycircuit.errors import FlycircuitError
 
-_SUMMARIES = {"total", "sum", "mean", "average", "median", "sd", "sem", "std"}
-_SUMMARIES |= {"spontaneous firing rate"}
 _SETTLE = "to choose for yourself, give --id-column, --columns or --skip (id_column=, columns=, "
 _SETTLE += "skip= in Python)"
 
@@ -65,7 +64,7 @@ def read_table(file: Path, sheet: Sheet, options: TableOptions, keep_gaps: bool)
             _check_gap(cells[c], line, short(layout.heading(columns[c])), keep_gaps)
     if not values:
         raise FlycircuitError("it holds no numbers")
-    if len(names) > 1 and names[-1].casefold() in _SUMMARIES:
+    if len(names) > 1 and names[-1].casefold() in SUMMARIES:
         raise FlycircuitError(
             f"the last row, {names[-1]!r}, looks like a summary and no stimulus; rename it, or "
             f'leave it out with --skip "{names[-1]}" (skip= in Python)'

@@ -4,7 +4,7 @@ import codecs
 import re
 from array import array
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import multimode
 
@@ -35,7 +35,8 @@ def word_layout(file: Path) -> tuple[int | None, int] | None:
     fractional = [b"." in b"".join(row[1:]) for row in rows]
     headed = not widths[0] or (any(fractional) and not fractional[0])
     if not any(fractional):  # whole numbers, whose first row may be a header
-        headed |= is_numeric_header([decoded(line).split() or [""] for line in head]) is not False
+        cells = [[cell.decode("latin-1") for cell in row] for row in rows]
+        headed |= is_numeric_header(cells) is not False
     named = sum(not _NUMBER.fullmatch(row[0]) for row in rows) > len(rows) / 2
     quoted = all(line.startswith(b'"') for line in head)
     separated = all(re.search(rb"[,;|]", line) for line in head)
@@ -111,6 +112,7 @@ def _names(tokens: list[bytes]) -> list[str]:
 def _lines(file: Path) -> Iterator[tuple[int, bytes]]:
     """As bytes, which split only at ASCII's spaces. Tokens hold the others."""
     with open_bytes(file) as stream:
-        for number, line in enumerate(stream, start=1):
+        lines = chain.from_iterable(map(bytes.splitlines, stream))  # at a lone \r too
+        for number, line in enumerate(lines, start=1):
             if text := line.removeprefix(codecs.BOM_UTF8).strip():
                 yield number, text

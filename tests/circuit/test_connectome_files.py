@@ -143,8 +143,8 @@ def test_a_matrix(transposed, cell_types, saved):
         matrix(by_id)
     with pytest.warns(FlycircuitWarning, match="6 empty cells"):
         assert weights(matrix(by_type.replace(0, np.nan))) == WEIGHTS
-    with pytest.warns(FlycircuitWarning, match="3 to APL, 3 to Total"):
-        assert weights(matrix(by_type.assign(APL=9, Total=99))) == WEIGHTS
+    with pytest.warns(FlycircuitWarning, match="3 to APL, 3 to All"):
+        assert weights(matrix(by_type.assign(APL=9, All=99))) == WEIGHTS
 
 
 def test_a_matrix_with_its_pns_described(saved):
@@ -191,6 +191,15 @@ def test_an_apl_table_of_a_larger_circuit_adds_no_kcs(saved):
     others = pd.DataFrame({"kc_id": range(101, 111), "kc_to_apl": 1, "apl_to_kc": 2})
     with pytest.warns(FlycircuitWarning, match="dropped 10 of its 14 ids"):
         assert read(EDGES, saved(pd.concat([case("apl.csv"), others]))) == read(EDGES, APL)
+
+
+def test_an_apl_table_from_a_spreadsheet(saved):
+    table = case("apl.csv")
+    table["kc_id"] = [f"{int(kc):,}" for kc in KCS]
+    assert read(EDGES, saved(table)) == read(EDGES, APL)
+    table.loc[4] = ["Total", "88", "65"]
+    with pytest.raises(FlycircuitError, match="'Total' in line 6 looks like a summary"):
+        read(EDGES, saved(table))
 
 
 def test_the_directions_of_an_apl_table_are_not_summed(saved):

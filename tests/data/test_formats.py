@@ -96,7 +96,7 @@ def test_a_pickle_is_never_opened_and_a_guess_is_told(tmp_path):
 TOKENS = [",", '"', "#", ";", ". . .", "at a@b.c", "route 66", "2010", "nan", "total", "a\xa0b"]
 
 
-@given(st.permutations(TOKENS), st.booleans(), st.sampled_from(["\n", " \n", "\r\n"]))
+@given(st.permutations(TOKENS), st.booleans(), st.sampled_from(["\n", " \n", "\r\n", "\r"]))
 def test_word_vectors_keep_any_token(tmp_path_factory, tokens, counted, ending):
     values = np.random.default_rng(0).normal(size=(len(tokens), 3))
     lines = [f"{len(tokens)} 3"] * counted

@@ -65,6 +65,7 @@ def test_trials_are_never_pooled_in_silence(read):
         ("pn,time_ms,time_s\n1,5,1\n", {}, "several columns"),
         ("pn;time_ms\n1;1,500\n", {}, "decimals or thousands"),
         ("who,when\n1,5\n", {}, "line 1 has who, when"),
+        ("trial,pn,time_ms\na,1,5\nTotal,1,5\n", {}, "summary"),
         ("pn,time_ms\n", {}, "no spikes"),
     ],
 )
