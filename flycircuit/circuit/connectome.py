@@ -71,6 +71,8 @@ def read_connectome(
             apl[name], own = read_apl(source, name, set(table["kc_id"]), cells, synapse_column)
             notes += own
     kcs = pd.concat([table, *apl.values()]).groupby("kc_id")["kc_type"].max()
+    for rows in apl.values():  # a cell that either table doubts is dropped from both
+        kcs = kcs[~kcs.index.isin(rows["kc_id"][rows["is_phantom"]])]
     pns = table.groupby("pn_id")["glomerulus"].first()
     kcs, pns = (c.loc[sorted(c.index, key=lambda name: (len(name), name))] for c in (kcs, pns))
 

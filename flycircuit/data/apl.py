@@ -20,7 +20,7 @@ def read_apl(
     cells: pd.DataFrame | None = None,
     synapse_column: str | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """kc_id, kc_type and the synapses of `direction`, and notes on what was dropped.
+    """kc_id, kc_type, the synapses of `direction` and is_phantom, and notes on what is dropped.
 
     `direction` is "kc_to_apl" or "apl_to_kc", and `kcs` are the ids of the edge list.
     """
@@ -37,7 +37,8 @@ def read_apl(
         table, notes = _matched(table, kcs, direction)
     if dropped:
         notes.insert(0, f"dropped {dropped:,} rows that are not {direction.replace('_', ' ')}")
-    return table[["kc_id", "kc_type", "synapses"]], [f"wiring.{direction}: {n}" for n in notes]
+    notes = [f"wiring.{direction}: {note}" for note in notes]
+    return table[["kc_id", "kc_type", "synapses", "is_phantom"]], notes
 
 
 def _read(
@@ -91,7 +92,7 @@ def _in_direction(cells: pd.Series, direction: str) -> pd.Series:
 
 
 def _matched(table: pd.DataFrame, kcs: set[str], direction: str) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of true KCs.
+    """The table, with the rows marked that may be of no further KC.
 
     A KC may have APL's synapses and no PN's, as a tenth of FlyWire's do. But if the table also
     lacks KCs of the edge list, its unknown ids may be those very cells in another release.
@@ -112,9 +113,9 @@ def _matched(table: pd.DataFrame, kcs: set[str], direction: str) -> tuple[pd.Dat
         )
 
     are_kcs = not lacking and len(unknown) <= len(kcs) / 2
-    table = table[table["kc_id"].isin(kcs) | (table["is_kc"] & are_kcs)]
+    table = table.assign(is_phantom=~(table["kc_id"].isin(kcs) | (table["is_kc"] & are_kcs)))
     notes = []
-    if phantoms := sorted(ids - set(table["kc_id"])):
+    if phantoms := sorted(set(table["kc_id"][table["is_phantom"]])):
         notes.append(
             f"dropped {len(phantoms):,} of its {len(ids):,} ids, which are not KCs of the edge "
             f"list ({listed(phantoms, 40)})"

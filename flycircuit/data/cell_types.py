@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from flycircuit.data.exports import refuse_all_rounded
 from flycircuit.data.opening import reading, short
 from flycircuit.data.records import as_ids, as_names, find_records, has_headings, missing_headings
 from flycircuit.data.rows import open_sheet
@@ -46,6 +47,7 @@ def read_cell_types(file: Path) -> pd.DataFrame:
         if table.empty:
             raise FlycircuitError("it lists no cells")
         ids = as_ids(table.pop("id"))
+        refuse_all_rounded(set(ids))
         table = table.apply(as_names).reindex(columns=list(headings), fill_value="")
 
         types = table[_TYPES[0]]

@@ -142,7 +142,7 @@ def _pn_to_kc(
         kept.append(table.loc[from_pn & to_kc, _COLUMNS])
         targets.update(table["kc_id"][from_pn])
 
-    _refuse_rounded(targets)
+    exports.refuse_all_rounded(targets)
     edges = pd.concat(kept)
     if edges.empty:
         raise FlycircuitError(
@@ -151,15 +151,6 @@ def _pn_to_kc(
             "wiring.cell_types must have the same ids, of one release and not rounded"
         )
     return edges, dropped
-
-
-def _refuse_rounded(ids: set[str]) -> None:
-    """One true id in a hundred looks rounded, so four or more do not by chance."""
-    if len(ids) >= 4 and all(map(exports.may_be_rounded, ids)):
-        raise FlycircuitError(
-            f"its ids, such as {min(ids)}, are all rounded as a double rounds them, which merges "
-            "cells; export the ids again, as text"
-        )
 
 
 def _report(dropped: Counter[str]) -> list[str]:

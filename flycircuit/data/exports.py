@@ -72,6 +72,15 @@ def as_double(cell_id: str) -> float | None:
     return float(cell_id) if cell_id.isdecimal() and 16 <= len(cell_id) <= 20 else None
 
 
+def refuse_all_rounded(ids: set[str]) -> None:
+    """A few true ids in a hundred look rounded, so four or more do not all do so by chance."""
+    if len(ids) >= 4 and all(map(may_be_rounded, ids)):
+        raise FlycircuitError(
+            f"its ids, such as {min(ids)}, are all rounded as a double rounds them, which merges "
+            "cells; export the ids again, as text"
+        )
+
+
 def may_be_rounded(cell_id: str) -> bool:
     """Whether a double prints so: in full, by its shortest digits, or by a spreadsheet's 15."""
     double = as_double(cell_id)

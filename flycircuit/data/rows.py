@@ -53,6 +53,8 @@ def open_sheet(
 
 
 def decoded(data: bytes) -> str:
+    if not data:  # of which the library would log that it cannot be decoded
+        return ""
     return UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 

@@ -202,6 +202,20 @@ def test_an_apl_table_from_a_spreadsheet(saved):
         read(EDGES, saved(table))
 
 
+def test_a_kc_without_input_needs_both_apl_tables_to_match(saved):
+    table = case("apl.csv")
+    table.loc[4] = ["720575940611111111", "3", "4"]
+    assert read(EDGES, saved(table)).apl_to_kc == (15, 19, 22, 9, 4)
+    with pytest.warns(FlycircuitWarning, match="apl_to_kc: dropped 1 of its 4 ids"):
+        assert read_connectome(EDGES, saved(table), saved(table[1:], "u.csv"), 1).kc_ids == KCS
+
+
+def test_rounded_cell_types_are_refused(connections, cell_types, saved):
+    cell_types["root_id"] = [f"{float(cell):.0f}" for cell in cell_types["root_id"]]
+    with pytest.raises(FlycircuitError, match=r"types\.csv: its ids.* are all rounded"):
+        read(saved(connections), cell_types=saved(cell_types, "types.csv"))
+
+
 def test_the_directions_of_an_apl_table_are_not_summed(saved):
     table = case("apl.csv").melt("kc_id", var_name="direction", value_name="synapses")
     with pytest.warns(FlycircuitWarning, match="dropped 4 rows that are not kc to apl"):
