@@ -15,11 +15,14 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 
 from flycircuit import FlycircuitError
+from flycircuit.cli.tables import require_whole
 from flycircuit.plotting.style import save_figure, styled
 from flycircuit.storage import atomic
 
 HERE = Path(__file__).parent
 FIGURES = HERE.parent / "figures"
+
+SHARED_STEPS = ("methods", "readouts", "truths")  # that several experiments measure once
 
 Rows = Iterable[dict[str, Any]]
 
@@ -91,7 +94,7 @@ def main(
         out = options.out or (HERE / ".cache" / "quick" if run.quick else FIGURES)
         table = out / f"{run.name}.csv"
         if options.fresh:
-            for steps in (run.name, "methods"):
+            for steps in (run.name, *SHARED_STEPS):
                 shutil.rmtree(run.cache / steps, ignore_errors=True)
         try:
             if not options.redraw:
@@ -99,6 +102,7 @@ def main(
                 with atomic(table) as partial:
                     rows.to_csv(partial, index=False, float_format="%.5g")
             source = table if table.exists() else FIGURES / table.name
+            require_whole(source)
             with styled():
                 figure = draw(pd.read_csv(source, keep_default_na=False, na_values=[""]))
                 save_figure(figure, table.with_suffix(f".{options.format}"))

@@ -33,7 +33,8 @@ _HOMES = {
     "simulate": "spiking",
     "Protocol": "circuit.protocol",
     "Stimulus": "circuit.stimuli",
-    "PnSpikes": "circuit.stimuli",
+    "PnSpikes": "circuit.pn_spikes",
+    "read_pn_spikes": "circuit.pn_spikes",
     "add_output_neuron": "spiking",
     "scorecard": "plausibility",
     "train": "training",
@@ -44,9 +45,10 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from flycircuit.circuit import Circuit as Circuit
     from flycircuit.circuit import Model as Model
+    from flycircuit.circuit.pn_spikes import PnSpikes as PnSpikes
+    from flycircuit.circuit.pn_spikes import read_pn_spikes as read_pn_spikes
     from flycircuit.circuit.precision import quantise as quantise
     from flycircuit.circuit.protocol import Protocol as Protocol
-    from flycircuit.circuit.stimuli import PnSpikes as PnSpikes
     from flycircuit.circuit.stimuli import Stimulus as Stimulus
     from flycircuit.data import load_dataset as load_dataset
     from flycircuit.data import load_word_pairs as load_word_pairs

@@ -1,17 +1,34 @@
 """What flycircuit raises and warns with. Every message is one line that names the cause."""
 
 import operator
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
+
+LONGEST = 390  # characters in a message, which leaves room for the command's "error: "
+
+
+def one_line(message: object) -> str:
+    """A long message loses its middle, since the cause comes first and the remedy last."""
+    text, half = " ".join(str(message).splitlines()), (LONGEST - 5) // 2
+    return text if len(text) <= LONGEST else f"{text[:half]} ... {text[-half:]}"
 
 
 class FlycircuitError(ValueError):
     """An input, parameter or file cannot be used, or a run cannot go on."""
 
+    def __init__(self, message: object = "") -> None:
+        super().__init__(one_line(message))
+
 
 class FlycircuitWarning(UserWarning):
     """A result is complete, but is not what its name promises."""
+
+
+def warn(message: str) -> None:
+    """From one place, so that Python shows each message once however it was reached."""
+    warnings.warn(one_line(message), FlycircuitWarning, stacklevel=1)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> FlycircuitError:
@@ -43,7 +60,8 @@ def chosen(kind: str, key: str | None, present: Iterable[str]) -> str:
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int, if it is an integer of at least `least`."""
-    if isinstance(value, bool) or not hasattr(type(value), "__index__") or value < least:
+    is_flag = type(value).__name__ == "bool"  # NumPy's too, which before 2.3 passes for an index
+    if is_flag or not hasattr(type(value), "__index__") or value < least:
         raise FlycircuitError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return operator.index(value)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.errors import FlycircuitError, unknown, whole_number
+from flycircuit.errors import FlycircuitError, unknown, warn, whole_number
 from flycircuit.units import (
     NO_UNIT,
     NUMBER,
@@ -119,7 +119,8 @@ class Names(Kind):
         if not isinstance(value, Iterable) or not all(isinstance(v, str) for v in value):
             raise FlycircuitError(f'{name} must list names as in "a, b", not {value!r:.40}')
         names = tuple(own.strip() for own in value)
-        if len({own.casefold() for own in names}) < len(names):
+        filled = [own.casefold() for own in names if own]
+        if len(set(filled)) < len(filled):
             raise FlycircuitError(f"{name} has a name twice")
         return names
 
@@ -137,7 +138,7 @@ class Cells(Kind):
         if isinstance(value, str):
             value = [n for part in re.findall(r"[^][,\s]+", value) for n in self._span(name, part)]
         cells = value if isinstance(value, Iterable) else [value]
-        return tuple(sorted({whole_number(f"each of {name}", cell, least=0) for cell in cells}))
+        return tuple(sorted(set(cell_numbers(name, cells))))
 
     def _span(self, name: str, text: str) -> range:
         ends = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
@@ -212,6 +213,17 @@ class PerCell(Number):
         return [one(own) for own in value] if isinstance(value, tuple) else one(value)
 
 
+def cell_numbers(name: str, cells: Iterable[Any]) -> list[int]:
+    """Refuse a mask, whose 0s and 1s would be taken for cells 0 and 1."""
+    own = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    if bool in map(type, own) or (len(own) > 2 and all(cell in (0, 1) for cell in own)):
+        raise FlycircuitError(
+            f"{name} looks like a mask, but must list cells by whole number; give "
+            "np.flatnonzero(mask)"
+        )
+    return [whole_number(f"each of {name}", cell, least=0) for cell in own]
+
+
 def is_list(value: Any) -> bool:
     scalar = isinstance(value, str) or getattr(value, "ndim", None) == 0
     return isinstance(value, Iterable) and not scalar
@@ -234,6 +246,17 @@ def in_seconds(name: str, times: Any) -> np.ndarray:
     if is_list(times):
         return np.array([in_seconds(name, time) for time in times], float)
     return np.array(seconds(name, times, least=-inf))
+
+
+def nearest_step(name: str, time: float, dt: float) -> int:
+    """Seconds as a number of steps, with a warning if they must be rounded."""
+    steps = round(time / dt)
+    if abs(time / dt - steps) > 1e-6 * max(abs(steps), 1):
+        warn(
+            f"{name} is {time * 1e3:g} ms, but runs as {steps * dt * 1e3:g} ms, the nearest "
+            f"multiple of simulation.dt = {dt * 1e3:g} ms"
+        )
+    return steps
 
 
 def whole_steps(name: str, time: Any, dt: float, **bounds: Any) -> int:

@@ -2,6 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from math import inf
+from pathlib import Path
 
 import psutil
 
@@ -9,17 +13,46 @@ from flycircuit.errors import FlycircuitError
 
 VARIABLE = "FLYCIRCUIT_MAX_MEMORY"
 _UNITS = {"m": 1e6, "g": 1e9, "t": 1e12}
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def memory_limit() -> float:
-    """In bytes: $FLYCIRCUIT_MAX_MEMORY, or else 80% of the machine's memory."""
+    """In bytes: $FLYCIRCUIT_MAX_MEMORY, or else 80% of what this process may use."""
     text = os.environ.get(VARIABLE, "").strip()
     if not text:
-        return 0.8 * psutil.virtual_memory().total
+        return 0.8 * min(psutil.virtual_memory().total, *_group_limits(), *_slurm_limits())
     size = re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt])i?b?", text.lower())
     if not size:
         raise FlycircuitError(f"{VARIABLE} must be a size such as 64GB or 500MB, not {text!r}")
     return float(size[1]) * _UNITS[size[2]]
+
+
+def _group_limits() -> Iterator[float]:
+    """Of the Linux control groups that hold this process, as containers and SLURM set them."""
+    for line in _text(_OWN_GROUPS).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if "memory" in controllers.split(",") or not controllers:
+            # Version 1 has a folder for each controller, and version 2 names none.
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                if (limit := _text(_GROUPS / controllers / folder / file).strip()).isdecimal():
+                    yield int(limit)
+
+
+def _slurm_limits() -> Iterator[float]:
+    """SLURM gives megabytes, and 0 for the whole node."""
+    node, each, cpus = (
+        int(text) if (text := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    yield 2**20 * (node or each * (cpus or 1) or inf)
+
+
+def _text(file: Path) -> str:
+    with suppress(OSError):
+        return file.read_text()
+    return ""
 
 
 def require_memory(estimate: float, task: str) -> None:
@@ -28,6 +61,14 @@ def require_memory(estimate: float, task: str) -> None:
             f"{task} needs about {_gigabytes(estimate)} of memory, and the limit is "
             f"{_gigabytes(limit)}; make the job smaller, or raise the limit with {VARIABLE}"
         )
+
+
+def out_of_memory(task: str) -> FlycircuitError:
+    """For a job whose size showed only as it ran."""
+    return FlycircuitError(
+        f"{task} needs more memory than the limit of {_gigabytes(memory_limit())}; run fewer "
+        f"trials at a time, have the cells fire less, or raise the limit with {VARIABLE}"
+    )
 
 
 def require_counts(trials: int, cells: int) -> None:

@@ -11,11 +11,11 @@ from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import alive, cell_count, per_cell, varying
 from flycircuit.circuit.table import note
 from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError
+from flycircuit.errors import FlycircuitError, warn
 from flycircuit.parts.contract import check_groups
 from flycircuit.parts.language import mentioned
 from flycircuit.parts.layout import Group, changed, lay_out
-from flycircuit.parts.linear import time_constant
+from flycircuit.parts.linear import refractory_period, time_constant
 from flycircuit.parts.slots import has_bias
 
 TABLES = ("stimuli", "keys", "etas", "bias_etas", "dopamine")  # a row for each frame or trial
@@ -123,6 +123,12 @@ class _Regime:
 
 
 def _check_time_step(group: Group, values: Mapping[str, Any]) -> None:
+    steps = refractory_period(group, values) / values["dt"]
+    if abs(steps - round(steps)) > 1e-3:
+        warn(
+            f"the refractory period of {group.name} is {steps:.3g} steps of simulation.dt, and "
+            f"runs as {int(steps)}"
+        )
     if any(line.text != "euler" for line in group.section("method")):
         return
     for line in group.section("equations"):

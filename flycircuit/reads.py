@@ -4,12 +4,12 @@ Nothing here lists them. The engines' own preparations run on one row, and their
 """
 
 from collections.abc import Collection, Iterable
-
-import numpy as np
+from typing import Any
 
 from flycircuit.circuit import Model
 from flycircuit.circuit.drives import offsets
-from flycircuit.circuit.inputs import activity
+from flycircuit.circuit.inputs import activity, table_for
+from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.schedule import Spell, online_order, starting_rates
 from flycircuit.circuit.table import noting
 from flycircuit.circuit.trials import trials_of
@@ -32,38 +32,47 @@ def unread(settings: Iterable[str], read: Collection[str]) -> list[str]:
     return [name for name in settings if ".".join(name.split(".")[:2]) not in read]
 
 
-def by_trials(model: Model, rows: np.ndarray, dopamine: bool = False) -> set[str]:
+def by_trials(model: Model, stimuli: Any, dopamine: bool = False) -> set[str]:
     with noting() as read:
-        describe(model, trials_of(model, rows[:1], "readout"), dopamine=dopamine)
-    return read | _by_drives(model, rows)
+        describe(model, trials_of(model, _first(model, stimuli), "readout"), dopamine=dopamine)
+    return read | _by_drives(model, stimuli)
 
 
-def by_codes(model: Model, rows: np.ndarray, engine: str, noise: bool = False) -> set[str]:
+def by_codes(model: Model, stimuli: Any, engine: str, noise: bool = False) -> set[str]:
     with noting() as read:
         if noise:
-            next(counted(model, [activity(model.circuit, rows[:1])], 0))
-    return read | {"code.k"} | (_by_drives if engine == "rate" else by_trials)(model, rows)
+            next(counted(model, [activity(model.circuit, _first(model, stimuli))], 0))
+    return read | {"code.k"} | (_by_drives if engine == "rate" else by_trials)(model, stimuli)
 
 
-def by_training(model: Model, rows: np.ndarray, engine: str) -> set[str]:
+def by_training(model: Model, stimuli: Any, engine: str) -> set[str]:
     circuit = model.circuit
     if engine == "rate":
         twins_of(circuit, learning=True)
     with noting() as read:
         if schedule_of(circuit, engine) == "batch":
-            BatchLearner(model).step(activity(circuit, rows[:1]), 0)
+            BatchLearner(model).step(activity(circuit, _first(model, stimuli)), 0)
             read.update(f"batch.{name}" for name in vars(circuit.batch))
         else:
-            network = describe(model, trials_of(model, rows[:1], "learning"), learning=True)
+            network = describe(
+                model, trials_of(model, _first(model, stimuli), "learning"), learning=True
+            )
             online_order(circuit, 1, Spell(0))
             starting_rates(circuit, network.tables)
-    return read | _by_drives(model, rows)
+    return read | _by_drives(model, stimuli)
 
 
-def _by_drives(model: Model, rows: np.ndarray) -> set[str]:
+def _by_drives(model: Model, stimuli: Any) -> set[str]:
     with noting() as read:
         draw_wiring(model.circuit)
         draw_projections(model.circuit)
-        activity(model.circuit, rows[:1])
+        if not isinstance(stimuli, Protocol):
+            activity(model.circuit, _first(model, stimuli))
         offsets(model.circuit, model.biases)
     return read
+
+
+def _first(model: Model, stimuli: Any) -> Any:
+    return (
+        stimuli if isinstance(stimuli, Protocol) else table_for(model.circuit, stimuli).values[:1]
+    )

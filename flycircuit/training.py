@@ -5,7 +5,7 @@ import dataclasses
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.inputs import as_rows, check_rows
+from flycircuit.circuit.inputs import check_rows, table_for
 from flycircuit.circuit.model import as_model
 from flycircuit.circuit.schedule import Spell, warn_if_alike
 from flycircuit.errors import unknown, whole_number
@@ -55,7 +55,7 @@ def learn(
 ) -> Model:
     """One spell of training, entered in the model's history."""
     schedule = schedule_of(model.circuit, engine)
-    rows = as_rows(stimuli)
+    rows = table_for(model.circuit, stimuli).values
     check_rows(model.circuit, rows)
     before = sum(entry["trials"] for entry in model.history)
     spell = Spell(whole_number("seed", seed, least=0), partial, before)

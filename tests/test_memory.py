@@ -11,8 +11,10 @@ from flycircuit import (
     SoftHash,
     SpikingSoftHash,
     expected_counts,
+    memory,
     simulate,
 )
+from flycircuit.spiking import runner
 
 
 @pytest.mark.parametrize("kind", [SoftHash, SpikingSoftHash, BioHash, FlyHash, LSH])
@@ -38,3 +40,31 @@ def test_so_are_too_many_trials_and_neighbours(fly, odours, monkeypatch):
     monkeypatch.setenv("FLYCIRCUIT_MAX_MEMORY", "64")
     with pytest.raises(FlycircuitError, match="a size such as 64GB"):
         expected_counts(fly, odours)
+
+
+def test_spikes_count_against_the_limit_as_they_come(fly, odours, monkeypatch):
+    busy = fly.replace({"apl.gain": 0, "kc.threshold": 0})
+    monkeypatch.setattr(runner, "MOST_TRIALS", 2)
+    monkeypatch.setenv("FLYCIRCUIT_MAX_MEMORY", "12MB")
+    assert len(simulate(busy, odours[98:100]).spikes["KC"].cell) > 30_000
+    for trials in (odours[50:110], Protocol(odours[98:99], duration="30 s")):  # in all, and at once
+        with pytest.raises(FlycircuitError, match=r"spikes needs more memory.*0\.012 GB"):
+            simulate(busy, trials)
+
+
+def test_the_limit_sees_containers_and_slurm(tmp_path, monkeypatch):
+    for name in ("FLYCIRCUIT_MAX_MEMORY", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    files = {"job/step/memory.max": "max", "job/memory.max": "900000000"}
+    files["memory/memory.limit_in_bytes"] = "800000000"
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    for own, limit in (("0::/job/step", 9e8), ("3:cpu:/a\n4:memory:/docker/abc", 8e8)):
+        (tmp_path / "own").write_text(own)
+        assert memory.memory_limit() == 0.8 * limit
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+    assert memory.memory_limit() == 0.8 * 400 * 2**20

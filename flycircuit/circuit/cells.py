@@ -116,6 +116,11 @@ def check_cells(circuit: Tables) -> None:
         raise FlycircuitError(
             f"input.glomeruli has {len(glomeruli)} names for {circuit.input.features} features"
         )
+    widths = {circuit.input.features, len(glomeruli), len(circuit.input.columns)} - {None, 0}
+    if len(widths) > 1:
+        raise FlycircuitError(
+            f"input.columns has {len(circuit.input.columns)} names, and not one for each feature"
+        )
     if connectome:
         if (kc.count, circuit.pn.per_feature) != (len(connectome.kc_ids), 1):
             raise FlycircuitError(

@@ -13,7 +13,14 @@ import tomli_w
 
 from flycircuit.circuit.cells import check_cells
 from flycircuit.circuit.connectome import Connectome, read_connectome
-from flycircuit.circuit.parameters import COMMON, PLAIN, WIRING_FILES, defaults_of, kinds_of
+from flycircuit.circuit.parameters import (
+    COMMON,
+    PLAIN,
+    WIRING_FILES,
+    WIRING_SOURCES,
+    defaults_of,
+    kinds_of,
+)
 from flycircuit.circuit.table import Table, Tables
 from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.kinds import OTHER, Multiple, PerCell
@@ -157,7 +164,10 @@ def to_tables(circuit: Circuit) -> dict[str, Any]:
     tables = {"format": FORMATS["circuit"], **_written(circuit)}
     if circuit.parts:
         tables["parts"] = {slot: part.record for slot, part in circuit.parts.items()}
-    return tables | ({"connectome": vars(circuit.connectome)} if circuit.connectome else {})
+    if circuit.connectome:
+        sources = {name: tables["wiring"][name.split(".")[1]] for name in WIRING_SOURCES}
+        tables["connectome"] = {"read_with": sources, **vars(circuit.connectome)}
+    return tables
 
 
 def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None = None) -> Circuit:
@@ -179,15 +189,26 @@ def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None =
     for slot, part in (BUILT_IN | parts).items():
         settings = defaults_of(slot, part) | settings
     settings = PLAIN | settings
+    if (
+        settings.get("format", 1) == 1
+        and settings["input.glomeruli"]
+        and not settings["input.columns"]
+    ):
+        settings["input.columns"] = _columns_of(settings["input.glomeruli"], _named("fly"))
     if "mbon" not in tables:
         settings |= {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
     if "connectome" not in tables:
         return _from_settings(settings, _read_wiring(settings, folder or Path()), parts)
     try:
-        connectome = Connectome(**{name: tuple(v) for name, v in tables["connectome"].items()})
+        columns = dict(tables["connectome"])
+        sources = dict(columns.pop("read_with", {}))
+        connectome = Connectome(**{name: tuple(values) for name, values in columns.items()})
     except (AttributeError, TypeError, ValueError) as error:
         raise FlycircuitError(f"the connectome in {source} is damaged") from error
-    return _from_settings(settings, connectome, parts)
+    # The stored connectome is that of the settings it was read with, so an edit reads it again.
+    edits = {name: settings[name] for name in sources if settings.get(name) != sources[name]}
+    circuit = _from_settings(settings | sources, connectome, parts)
+    return _changed(circuit, edits, folder or Path()) if edits else circuit
 
 
 @functools.cache
@@ -247,11 +268,15 @@ def _changed(circuit: Circuit, changes: Settings, folder: Path) -> Circuit:
 
     implied: Settings = {}
     if old["input.features"] != "auto" and differs("input.features"):
-        implied["input.glomeruli"] = ()  # other columns
+        implied |= {"input.columns": (), "input.glomeruli": ()}  # other columns
+    elif differs("input.glomeruli"):
+        implied["input.columns"] = _columns_of(settings["input.glomeruli"], circuit)
     if differs("wiring.edges"):
         implied |= dict.fromkeys(WIRING_FILES[1:], "none") | {"wiring.pattern": "measured"}
     settings |= {name: value for name, value in implied.items() if name not in changes}
-    if any(map(differs, (*WIRING_FILES, "wiring.min_synapses"))):
+    # A file that is named again may have changed on disk.
+    named = any(name in changes and Path(str(settings[name])).is_file() for name in WIRING_FILES)
+    if named or any(map(differs, WIRING_SOURCES)):
         implied = {"wiring.pattern": "random"}
         if connectome := _read_wiring(settings, folder):
             implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
@@ -260,6 +285,16 @@ def _changed(circuit: Circuit, changes: Settings, folder: Path) -> Circuit:
     if circuit.parts:
         _refuse_unread(circuit, changed)
     return changed
+
+
+def _columns_of(glomeruli: Any, circuit: Circuit) -> list[str]:
+    """The circuit's column names, each moved with its glomerulus. A new glomerulus has none."""
+    names = COMMON["input"]["glomeruli"].read("input.glomeruli", glomeruli)
+    known = zip(circuit.input.glomeruli, circuit.input.columns, strict=False)
+    receptors = {glomerulus.casefold(): column for glomerulus, column in known}
+    if not (names and receptors):
+        return list(circuit.input.columns)
+    return [receptors.get(name.casefold(), "") for name in names]
 
 
 def _refuse_unread(old: Circuit, new: Circuit) -> None:
@@ -287,11 +322,11 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
         if source and source.lower() != "flywire":
             source = settings[name] = str(folder / Path(source).expanduser())
         sources.append(source)
-    edges, kc_to_apl, apl_to_kc = sources
+    edges, kc_to_apl, apl_to_kc, cell_types = sources
     if not edges and any(sources):
-        raise FlycircuitError("wiring.kc_to_apl and wiring.apl_to_kc need wiring.edges")
-    least = kinds["min_synapses"].read("wiring.min_synapses", settings["wiring.min_synapses"])
-    return read_connectome(edges, kc_to_apl, apl_to_kc, least) if edges else None
+        raise FlycircuitError("wiring.kc_to_apl, apl_to_kc and cell_types need wiring.edges")
+    column, least = (kinds[n.split(".")[1]].read(n, settings[n]) for n in WIRING_SOURCES[-2:])
+    return edges and read_connectome(edges, kc_to_apl, apl_to_kc, least, cell_types, column)
 
 
 def _flatten(tables: Mapping[str, Any]) -> Settings:

@@ -7,7 +7,7 @@ import numpy as np
 from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.dynamics import Dynamics
 from flycircuit.errors import FlycircuitError
-from flycircuit.kinds import Time, seconds
+from flycircuit.kinds import Time, nearest_step, seconds
 
 NEVER = 2**30  # a step that no trial reaches
 
@@ -17,7 +17,7 @@ def pulse_steps(
 ) -> np.ndarray:
     """The step of each trial's first pulse."""
     dt, mbon = dynamics.dt, circuit.mbon
-    train = (mbon.pulses - 1) * round(mbon.period / dt)
+    train = (mbon.pulses - 1) * nearest_step("mbon.period", mbon.period, dt)
     if mbon.period < 2 * dt:
         raise FlycircuitError("mbon.period must span two steps of simulation.dt")
     if np.ndim(np.array(dopamine, object)) != 1:
@@ -25,7 +25,8 @@ def pulse_steps(
     first = np.full(len(dopamine), NEVER)
     for trial, time in enumerate(dopamine):
         if time is not None:
-            first[trial] = dynamics.onset + round(seconds("dopamine", time, least=-np.inf) / dt)
+            delay = seconds("dopamine", time, least=-np.inf)
+            first[trial] = dynamics.onset + nearest_step("a time of dopamine", delay, dt)
             if not 0 <= first[trial] < dynamics.steps - train:
                 raise FlycircuitError(
                     f"the dopamine pulses of trial {trial} take {train * dt:g} s from {time}, and "

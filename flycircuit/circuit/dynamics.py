@@ -10,12 +10,13 @@ from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.drives import common_threshold
 from flycircuit.circuit.model import Model
 from flycircuit.circuit.table import note
-from flycircuit.errors import FlycircuitError, FlycircuitWarning, unknown
-from flycircuit.kinds import Multiple, times
+from flycircuit.errors import FlycircuitError, FlycircuitWarning, unknown, warn
+from flycircuit.kinds import Multiple, nearest_step, times
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
 LONGEST_AUTO_TAU = 1.0  # s
+_MOST_VARIANCE_LOST = 0.25
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def resolve(
     timing = {"baseline": baseline, "duration": stimulus, "settle": None}
     values |= {name: time for name, time in timing.items() if time is not None}
     note(*(f"{regime}.{name}" for name, time in timing.items() if time is None))
-    if None in values.values():
+    if fitted := {name for name, value in values.items() if value is None}:
         _fill_readout(model, values)
     if any(isinstance(value, Multiple) for value in values.values()):
         note(f"{regime}.temperature")
@@ -73,12 +74,20 @@ def resolve(
                 f"{regime}.{name} is {values[name] * 1e3:g} ms, too short for simulation.dt = "
                 f"{dt * 1e3:g} ms; it must span at least two steps"
             )
+        if values[name] < 5 * dt and name not in fitted:
+            warn(
+                f"simulation.dt = {dt * 1e3:g} ms is coarse for {regime}.{name} = "
+                f"{values[name] * 1e3:g} ms, whose decay is then over 10% too fast; shorten dt"
+            )
     onset, settle, duration = (
-        round(values.pop(n) / dt) for n in ("baseline", "settle", "duration")
+        round(values.pop(name) / dt)
+        if name in fitted
+        else nearest_step(f"{regime}.{name}", values.pop(name), dt)
+        for name in ("baseline", "settle", "duration")
     )
     if duration <= settle:
         raise FlycircuitError(f"{regime}.duration must exceed {regime}.settle by at least one step")
-    steps = onset + duration + (extra := round(after / dt))
+    steps = onset + duration + (extra := nearest_step("after", after, dt))
     if steps > MOST_STEPS:
         raise FlycircuitError(
             f"a {regime} trial would last {steps:,} steps, and the limit is "
@@ -94,6 +103,19 @@ def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:
         raise FlycircuitError(
             f"a PN would fire at {rate:.4g} Hz, but simulation.dt = {dt * 1e3:g} ms carries at "
             f"most {1 / dt:.4g} Hz; lower pn.gain, scale the input down or shorten dt"
+        )
+
+
+def warn_if_coarse(circuit: Circuit, x: np.ndarray) -> None:
+    """A PN fires at most once in a step, so a long step takes variance from a Poisson one."""
+    if getattr(circuit.pn, "firing", None) != "poisson" or not x.any():
+        return
+    chances = np.abs(x) * (circuit.pn.gain * circuit.simulation.dt)
+    if np.square(chances).sum() > _MOST_VARIANCE_LOST * chances.sum():
+        warn(
+            f"simulation.dt = {circuit.simulation.dt * 1e3:g} ms is coarse for these PN rates: "
+            "their spikes lose over a quarter of a Poisson process's variance, and KCs that "
+            "the noise drives then fire too little; shorten dt"
         )
 
 

@@ -1,13 +1,21 @@
 """From stimuli to PN activity x: the checks and the transform that both engines share."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from flycircuit.circuit.cells import pn_count, pn_features, silenced_pns
+from flycircuit.circuit.columns import arranged
 from flycircuit.circuit.description import Circuit
+from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError
+from flycircuit.memory import require_memory
+from flycircuit.units import RATE, has_unit, read_amount, unit_of
 
 BLOCK = 2048  # rows converted at a time, so that no large input is ever copied whole
 
@@ -17,14 +25,42 @@ OLSEN_HALF_MAXIMUM = 12.0  # Hz
 OLSEN_SUPPRESSION = 10.63 / 190  # for each Hz of all receptors together
 
 
-def as_rows(stimuli: ArrayLike, width: int | None = None) -> np.ndarray:
+def as_table(stimuli: Any) -> Vectors:
+    """Any rows of numbers, with the names that they have. Other rows are named by number."""
+    if hasattr(stimuli, "iloc") and stimuli.ndim == 2:
+        from flycircuit.data.frames import from_frame  # pandas is slow to import
+
+        stimuli = from_frame(stimuli)
+    if isinstance(stimuli, Vectors):
+        return replace(stimuli, values=as_rows(stimuli.values))
+    rows = as_rows(stimuli)
+    return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
+
+
+def table_for(circuit: Circuit, stimuli: Any) -> Vectors:
+    """`as_table`, with its columns in the circuit's order."""
+    table = arranged(as_table(stimuli), circuit.input.columns, circuit.input.glomeruli)
+    as_rows(table.values, circuit.input.features)
+    return table
+
+
+def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
     """`stimuli` as a numeric matrix of one row each, without a copy where it is one already."""
+    if hasattr(stimuli, "iloc") and stimuli.ndim == 2:
+        stimuli = as_table(stimuli).values
+    if issparse(stimuli):
+        require_memory(math.prod(stimuli.shape) * stimuli.dtype.itemsize, "making the input dense")
+        stimuli = stimuli.toarray()
+    if has_unit(stimuli) and (unit := read_amount(f"1 {unit_of(stimuli)}")):
+        stimuli = np.asarray(stimuli) * (unit.value if unit.dimension == RATE else 1)  # in Hz
     try:
         rows = np.asarray(stimuli)
         if rows.dtype.kind not in "buifc":
             rows = rows.astype(np.float64)
+    except FlycircuitError:
+        raise
     except (TypeError, ValueError) as error:
-        raise FlycircuitError(f"the input must be a dense table of numbers: {error}") from error
+        raise FlycircuitError(f"the input must be a table of numbers: {error}") from error
     if rows.dtype.kind == "c":
         raise FlycircuitError("Complex data not supported: the input must hold real numbers")
     if rows.ndim != 2:
@@ -56,7 +92,8 @@ def _checked_norm(values: np.ndarray, row: int, unit: bool) -> float:
     for column in np.flatnonzero(~np.isfinite(values)):
         fault = "NaN" if np.isnan(values[column]) else "inf, or too large for float32"
         raise FlycircuitError(
-            f"the input at row {row}, column {column} (counting from 0) is {fault}"
+            f"the input at row {row}, column {column} (counting from 0) is {fault}; fill such "
+            "gaps, as np.nan_to_num does, or leave out their rows"
         )
     if unit and not values.any():
         raise FlycircuitError(
@@ -68,7 +105,7 @@ def _checked_norm(values: np.ndarray, row: int, unit: bool) -> float:
 
 def activity_blocks(circuit: Circuit, stimuli: ArrayLike) -> Iterator[np.ndarray]:
     """The activity x of each PN in each trial, in blocks. A PN fires at pn.gain * |x|."""
-    rows = as_rows(stimuli, circuit.input.features)
+    rows = table_for(circuit, stimuli).values
     features, silenced = pn_features(circuit), silenced_pns(circuit)
     for x in float_blocks(rows, unit=circuit.input.transform == "unit"):
         if circuit.input.transform == "olsen":
@@ -81,7 +118,7 @@ def activity_blocks(circuit: Circuit, stimuli: ArrayLike) -> Iterator[np.ndarray
 
 def activity(circuit: Circuit, stimuli: ArrayLike) -> np.ndarray:
     """All of `activity_blocks` in one trials × PNs array."""
-    rows = as_rows(stimuli)
+    rows = table_for(circuit, stimuli).values
     x = np.empty((len(rows), pn_count(circuit)), np.float32)
     for index, block in enumerate(activity_blocks(circuit, rows)):
         x[index * BLOCK : (index + 1) * BLOCK] = block

@@ -1,5 +1,6 @@
 """A Model: a circuit with its wiring, weights, biases and calibration, as plain arrays."""
 
+import copy
 import dataclasses
 import re
 import warnings
@@ -12,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit.calibration import SAMPLE, Calibration, sample_rows
 from flycircuit.circuit.cells import alive, pn_count
+from flycircuit.circuit.columns import are_names
 from flycircuit.circuit.description import Circuit, from_tables, settings_of, to_tables
 from flycircuit.circuit.drives import offsets
-from flycircuit.circuit.inputs import activity, as_rows, check_rows, resting_activity
+from flycircuit.circuit.inputs import activity, as_rows, check_rows, resting_activity, table_for
 from flycircuit.circuit.wiring import draw_projections, draw_wiring
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.memory import require_memory
@@ -55,8 +57,12 @@ class Model:
     def from_circuit(cls, circuit: Circuit, stimuli: ArrayLike) -> "Model":
         """An untrained model, drawn from wiring.seed, sized and calibrated for `stimuli`."""
         require_parts(circuit.parts)
-        rows = as_rows(stimuli, circuit.input.features)
-        circuit = circuit.replace({"input.features": rows.shape[1]})
+        table = table_for(circuit, stimuli)
+        rows = table.values
+        found: dict[str, Any] = {"input.features": rows.shape[1]}
+        if are_names(table.columns) and not (circuit.input.columns or circuit.input.glomeruli):
+            found["input.columns"] = table.columns
+        circuit = circuit.replace(found)
         n_kc, n_pn = circuit.kc.count, pn_count(circuit)
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
@@ -66,17 +72,17 @@ class Model:
 
     def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: ArrayLike) -> "Model":
         """A copy with these weights (KCs × PNs) and biases, calibrated anew on `stimuli`."""
-        w, b = np.array(weights, dtype=np.float32, order="C"), np.array(biases, dtype=np.float32)
+        w, b = as_rows(weights).astype(np.float32, order="C"), np.array(biases, dtype=np.float32)
         checked = dataclasses.replace(self, weights=w, biases=b)
-        calibration = _calibrate(self.circuit, w, b, as_rows(stimuli))
-        return dataclasses.replace(checked, calibration=calibration)
+        calibration = _calibrate(self.circuit, w, b, table_for(self.circuit, stimuli).values)
+        return dataclasses.replace(checked, calibration=calibration)._unshared()
 
     def replace(self, changes: Mapping[str, Any], stimuli: ArrayLike | None = None) -> "Model":
         """A copy with other parameters, such as {"apl.gain": 0}. Nothing is learned again.
 
         The readout keeps its calibration, unless you pass `stimuli` to calibrate it on.
         """
-        return self._with(self.circuit.replace(changes), stimuli)
+        return self._with(self.circuit.replace(changes), stimuli)._unshared()
 
     def with_parts(self, **parts: Part) -> "Model":
         """A copy with other parts, as for `Circuit.with_parts`, and the same weights and biases.
@@ -89,7 +95,13 @@ class Model:
         kept = {n: v for n, v in self.learned.items() if n.split(".")[0].lower() not in gone}
         wiring = draw_projections(circuit)
         wiring |= {name: own for name, own in self.projections.items() if name.lower() not in gone}
-        return dataclasses.replace(self, circuit=circuit, projections=wiring, learned=kept)
+        return dataclasses.replace(
+            self, circuit=circuit, projections=wiring, learned=kept
+        )._unshared()
+
+    def _unshared(self) -> "Model":
+        """With arrays of its own, so that writing to them changes no other model."""
+        return copy.deepcopy(self, {id(self.circuit): self.circuit})
 
     def _with(self, circuit: Circuit, stimuli: ArrayLike | None = None) -> "Model":
         after = _anatomy(circuit, self.learned)
@@ -200,7 +212,12 @@ def _calibrate(
 
 def _scales(circuit: Circuit) -> tuple[object, ...]:
     """All that the drives depend on besides the weights and biases."""
-    inputs = circuit.input, circuit.pn.silenced_glomeruli, resting_activity(circuit).tolist()
+    inputs = (
+        circuit.input.transform,
+        circuit.input.glomeruli,
+        circuit.pn.silenced_glomeruli,
+        resting_activity(circuit).tolist(),
+    )
     return *inputs, offsets(circuit, np.ones(circuit.kc.count, np.float32)).tolist()
 
 

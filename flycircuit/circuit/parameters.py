@@ -36,6 +36,7 @@ COMMON: Kinds = {
     "input": {
         "transform": Choice(("unit", "olsen", "none")),
         "features": Count(word="auto"),
+        "columns": Names(),
         "glomeruli": Names(),
     },
     "pn": {
@@ -53,7 +54,8 @@ COMMON: Kinds = {
     },
     "apl": {"gain": Number(), "input_gain": Number()},
     "wiring": {
-        **dict.fromkeys(("edges", "kc_to_apl", "apl_to_kc"), Source(word="none")),
+        **dict.fromkeys(("edges", "kc_to_apl", "apl_to_kc", "cell_types"), Source(word="none")),
+        "synapse_column": Source(word="auto"),
         "min_synapses": Count(),
         "pattern": Choice(("random", "measured", "shuffled")),
         "claws": Count(word="all"),
@@ -75,12 +77,14 @@ COMMON: Kinds = {
     "readout": _REGIME,
     "mbon": {name: own.kind() for name, own in (MBON.declared | DEPRESSION.declared).items()},
 }
-WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc")
+WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc", "wiring.cell_types")
+WIRING_SOURCES = (*WIRING_FILES, "wiring.synapse_column", "wiring.min_synapses")
 # What a file may leave out: no lesion, no connectome, and all KCs alike.
 PLAIN: dict[str, Any] = {
     **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
     **dict.fromkeys(("kc.inhibition_scale", "kc.output_scale"), 1),
     **dict.fromkeys(WIRING_FILES, "none"),
+    **{"input.columns": (), "wiring.synapse_column": "auto"},
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
 }
 

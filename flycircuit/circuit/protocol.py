@@ -1,16 +1,23 @@
 """An experiment's trials: which stimuli, how often, and with what timing."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
 
-from flycircuit.circuit.inputs import as_rows
-from flycircuit.circuit.stimuli import PnSpikes, Stimulus, as_stimulus
+from flycircuit.circuit.columns import are_names
+from flycircuit.circuit.description import Circuit
+from flycircuit.circuit.inputs import as_rows, as_table
+from flycircuit.circuit.pn_spikes import PnSpikes
+from flycircuit.circuit.stimuli import Stimulus, as_stimulus
 from flycircuit.data.vectors import Vectors
-from flycircuit.errors import FlycircuitError, whole_number
+from flycircuit.errors import FlycircuitError, warn, whole_number
 from flycircuit.kinds import Flag, Time, seconds
 from flycircuit.memory import require_memory
+
+_SUSPICIOUS = 20  # a bare time as long as this was probably meant in ms
 
 
 class Protocol:
@@ -42,9 +49,9 @@ class Protocol:
         trials = len(named) * whole_number("repeats", repeats)
         require_memory(4000 * trials, f"a protocol of {trials:,} trials")  # a trial's recording
         self.names = tuple(str(name) for name, _ in named) * repeats
-        self.baseline = None if baseline is None else seconds("baseline", baseline)
-        self.duration = None if duration is None else seconds("duration", duration, above=0)
-        self.after, self.carry = seconds("after", after), Flag().read("carry", carry)
+        self.baseline = None if baseline is None else _time("baseline", baseline)
+        self.duration = None if duration is None else _time("duration", duration, above=0)
+        self.after, self.carry = _time("after", after), Flag().read("carry", carry)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -52,22 +59,37 @@ class Protocol:
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise FlycircuitError("only simulate and build_network take a Protocol")
 
-    def _typical_rows(self) -> np.ndarray:
+    def _typical_rows(self, circuit: Circuit) -> Vectors:
         """What a bare circuit is sized and calibrated on."""
-        rows = [s._peak() for s in self._stimuli if isinstance(s, Stimulus)]
-        if not rows:
-            raise FlycircuitError(
-                "PnSpikes need a Model; make one with Model.from_circuit(circuit, stimuli)"
-            )
-        return as_rows([row for row in rows if row.any()] or rows)
+        stimuli = [own for own in self._stimuli if isinstance(own, Stimulus)]
+        if not stimuli:
+            if circuit.input.features is None or None in vars(circuit.readout).values():
+                raise FlycircuitError(
+                    "this circuit takes its size and readout from rows of input, so PnSpikes need "
+                    "a Model; make one with Model.from_circuit(circuit, stimuli), or train"
+                )
+            return as_table(np.ones((1, circuit.input.features)))
+        columns = None
+        if not (circuit.input.columns or circuit.input.glomeruli):
+            columns = next(filter(are_names, (own._columns for own in stimuli)), None)
+            circuit = circuit.replace({"input.columns": columns or ()})
+        rows = [own._for(circuit)._peak() for own in stimuli]
+        return replace(as_table([row for row in rows if row.any()] or rows), columns=columns)
+
+
+def _time(name: str, time: Time, **bounds: float) -> float:
+    length = seconds(name, time, **bounds)
+    if isinstance(time, Real) and length >= _SUSPICIOUS:
+        warn(f'{name} = {time} is read as seconds; write "{time} ms" or "{time} s" to be sure')
+    return length
 
 
 def _named(stimuli: Any) -> list[tuple[Any, ...]]:
     named: list[tuple[Any, ...]]
-    if isinstance(stimuli, Vectors):
-        named = list(zip(stimuli.names, stimuli.values, strict=True))
-    elif hasattr(stimuli, "iterrows"):
-        named = list(stimuli.iterrows())
+    if isinstance(stimuli, Vectors) or hasattr(stimuli, "iterrows"):
+        table = as_table(stimuli)
+        rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)
+        named = list(zip(table.names, rows, strict=True))
     elif isinstance(stimuli, Mapping):
         named = list(stimuli.items())
     elif isinstance(stimuli, list | tuple):

@@ -1,15 +1,18 @@
-"""What one trial presents: odours that vary in time, or the PNs' own spike times."""
+"""What one trial presents: odours that vary in time."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit.inputs import as_rows, float_blocks
-from flycircuit.errors import FlycircuitError, whole_number
-from flycircuit.kinds import Number, Time, seconds
+from flycircuit.circuit.description import Circuit
+from flycircuit.circuit.inputs import as_table, float_blocks, table_for
+from flycircuit.data.vectors import Vectors
+from flycircuit.errors import FlycircuitError, warn, whole_number
+from flycircuit.kinds import Number, Time, nearest_step, seconds
+from flycircuit.units import has_unit
 
 
 class Clock(NamedTuple):
@@ -23,14 +26,22 @@ class Clock(NamedTuple):
     def during(self) -> np.ndarray:
         return (self.steps >= 0) & (self.steps < self.duration)
 
-    def span(self, name: str, time: float) -> int:
+    def span(self, name: str, time: float) -> float:
+        """A time within the stimulus, in steps that need not be whole."""
         if time < self.dt * (1 - 1e-6):
             raise FlycircuitError(f"{name} is shorter than simulation.dt, {self.dt * 1e3:g} ms")
-        return round(time / self.dt)
+        return round(time / self.dt, 6)
+
+    def warn_if_outlasted(self, name: str, time: float) -> None:
+        if time > self.duration * self.dt * (1 + 1e-6):
+            warn(
+                f"{name}, {time:g} s, outlasts the trial's stimulus of {self.duration * self.dt:g} "
+                's; a bare time is in seconds, so write "20 ms" for milliseconds'
+            )
 
 
 class _Part(NamedTuple):
-    frames: np.ndarray
+    frames: Vectors
     shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
 
 
@@ -38,19 +49,22 @@ class Stimulus:
     """A row of input that is on for the protocol's duration.
 
     `a + b` is a mixture, and `0.5 * a` a weaker odour. Both act on the receptors' rates, ahead of
-    the circuit's input transform, so a factor is no dilution in air. Times are seconds, or text
-    such as "50 ms", and are rounded to simulation.dt.
+    the circuit's input transform, so a factor is no dilution in air. A time is bare seconds, text
+    such as "50 ms", or a quantity. A pandas Series keeps its names, by which columns are matched.
+
+    >>> odour, solvent = np.eye(24)[:2] * 100
+    >>> stimulus = Stimulus.pulses(odour, "50 ms", "200 ms") + 0.1 * Stimulus.background(solvent)
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a Stimulus comes to __rmul__
 
     def __init__(self, values: ArrayLike) -> None:
-        self._parts: tuple[_Part, ...] = (_Part(_frames([values]), lambda c: c.during - 1),)
+        self._parts: tuple[_Part, ...] = (_Part(as_row(values), lambda c: c.during - 1),)
 
     @classmethod
     def background(cls, values: ArrayLike) -> "Stimulus":
         """On for the whole trial, its baseline too."""
-        return cls._of(_Part(_frames([values]), lambda clock: np.zeros_like(clock.steps)))
+        return cls._of(_Part(as_row(values), lambda clock: np.zeros_like(clock.steps)))
 
     @classmethod
     def pulses(cls, values: ArrayLike, width: Time, period: Time) -> "Stimulus":
@@ -60,10 +74,15 @@ class Stimulus:
             raise FlycircuitError("a pulse's width cannot exceed its period")
 
         def shown(clock: Clock) -> np.ndarray:
-            phase = clock.steps % clock.span("period", every)
-            return (clock.during & (phase < clock.span("width", on))) - 1
+            clock.span("width", on)
+            clock.warn_if_outlasted("the pulse", on)
+            clock.warn_if_outlasted("a tenth of the period", every / 10)
+            # Each pulse begins in the step nearest its time, so any period is kept on average.
+            length = clock.span("period", every)
+            starts = np.ceil(np.floor((clock.steps + 0.5) / length) * length - 0.5)
+            return (clock.during & (clock.steps - starts < nearest_step("width", on, clock.dt))) - 1
 
-        return cls._of(_Part(_frames([values]), shown))
+        return cls._of(_Part(as_row(values), shown))
 
     @classmethod
     def plume(cls, values: ArrayLike, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
@@ -75,11 +94,13 @@ class Stimulus:
         whole_number("seed", seed, least=0)
 
         def shown(clock: Clock) -> np.ndarray:
+            for name, mean in means.items():
+                clock.warn_if_outlasted(f"the mean {name}", mean)
             chances = [1 / clock.span(name, mean) for name, mean in means.items()]
             ends = np.random.default_rng(seed).geometric(chances, (clock.duration, 2)).cumsum()
             return (clock.during & (np.searchsorted(ends, clock.steps, "right") % 2 == 0)) - 1
 
-        return cls._of(_Part(_frames([values]), shown))
+        return cls._of(_Part(as_row(values), shown))
 
     @classmethod
     def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
@@ -105,13 +126,14 @@ class Stimulus:
 
     def __mul__(self, factor: float) -> "Stimulus":
         factor = Number().read("a stimulus's factor", factor)
-        return self._of(*(_Part(factor * frames, shown) for frames, shown in self._parts))
+        parts = ((replace(own, values=factor * own.values), shown) for own, shown in self._parts)
+        return self._of(*(_Part(*part) for part in parts))
 
     __rmul__ = __mul__
 
     @classmethod
     def _of(cls, *parts: _Part) -> "Stimulus":
-        if len(widths := {part.frames.shape[1] for part in parts}) > 1:
+        if len(widths := {part.frames.values.shape[1] for part in parts}) > 1:
             raise FlycircuitError(f"a mixture's parts must be equally wide, not {sorted(widths)}")
         stimulus = cls.__new__(cls)
         stimulus._parts = parts
@@ -122,54 +144,40 @@ class Stimulus:
         return 1 + np.flatnonzero(np.diff([shown(clock) for _, shown in self._parts]).any(axis=0))
 
     def _rows(self, clock: Clock, every: int) -> np.ndarray:
-        parts = ((frames, shown(clock)[::every]) for frames, shown in self._parts)
+        parts = ((frames.values, shown(clock)[::every]) for frames, shown in self._parts)
         return np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
 
     def _peak(self) -> np.ndarray:
         """One row that stands for the stimulus, when a bare circuit is calibrated."""
-        peaks = [frames[np.abs(frames).sum(axis=1).argmax()] for frames, _ in self._parts]
-        return np.sum(peaks, axis=0)
+        tables = (frames.values for frames, _ in self._parts)
+        return np.sum([rows[np.abs(rows).sum(axis=1).argmax()] for rows in tables], axis=0)
 
+    def _for(self, circuit: Circuit) -> "Stimulus":
+        """With its columns in the circuit's order."""
+        return self._of(
+            *(_Part(table_for(circuit, frames), shown) for frames, shown in self._parts)
+        )
 
-@dataclass(frozen=True, init=False, eq=False)
-class PnSpikes:
-    """Your own spike times for one trial: a list for each PN, in seconds from the onset.
-
-    Those before the onset are negative. Neo's spike trains keep their own unit. The PNs fire these
-    spikes, each in the step that it falls in, and no others.
-    """
-
-    trains: tuple[np.ndarray, ...]
-
-    def __init__(self, trains: Iterable[ArrayLike]) -> None:
-        try:
-            timed = (t.rescale("s") if hasattr(t, "rescale") else t for t in trains)
-            own = tuple(np.array(train, float).reshape(len(train)) for train in timed)  # type: ignore[arg-type]
-        except (TypeError, ValueError) as error:
-            raise FlycircuitError("PnSpikes needs a list of times for each PN") from error
-        object.__setattr__(self, "trains", own)
-
-    def _raster(self, clock: Clock, n_pn: int) -> np.ndarray:
-        """Steps × PNs, True at each spike."""
-        if len(self.trains) != n_pn:
-            raise FlycircuitError(f"there are {len(self.trains)} spike trains for {n_pn} PNs")
-        raster, (first, last) = np.zeros((len(clock.steps), n_pn), bool), clock.steps[[0, -1]]
-        for pn, times in enumerate(self.trains):
-            steps = np.floor(times / clock.dt + 1e-3)  # a time on a step may be rounded down
-            for time in times[~((steps >= first) & (steps <= last))]:
-                raise FlycircuitError(
-                    f"PN {pn} has a spike at {time:g} s, outside the trial's {first * clock.dt:g} "
-                    f"to {(last + 1) * clock.dt:g} s from the onset"
-                )
-            if len(np.unique(steps)) < len(steps):
-                raise FlycircuitError(f"PN {pn} has two spikes in one step; shorten simulation.dt")
-            raster[steps.astype(int) - first, pn] = True
-        return raster
+    @property
+    def _columns(self) -> list[str] | None:
+        return self._parts[0].frames.columns
 
 
 def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
     return source if isinstance(source, Stimulus) else Stimulus(source)
 
 
-def _frames(values: Any) -> np.ndarray:
-    return np.concatenate(list(float_blocks(as_rows(values))))
+def as_row(values: Any) -> Vectors:
+    """One row, which keeps the names that a pandas Series or a one-row table has."""
+    if hasattr(values, "to_frame"):
+        values = values.to_frame().T
+    is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
+    frames = _frames(values if is_table else values[None] if has_unit(values) else [values])
+    if len(frames) != 1:
+        raise FlycircuitError(f"a stimulus is one row, not {len(frames)}; see Stimulus.sampled")
+    return frames
+
+
+def _frames(values: Any) -> Vectors:
+    table = as_table(values)
+    return replace(table, values=np.concatenate(list(float_blocks(table.values))))

@@ -2,20 +2,27 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from flycircuit.circuit.cells import pn_count, silenced_pns
+from flycircuit.circuit.cells import silenced_pns
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, resolve
-from flycircuit.circuit.inputs import activity, activity_blocks, as_rows, resting_activity
+from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, resolve, warn_if_coarse
+from flycircuit.circuit.inputs import (
+    activity,
+    activity_blocks,
+    resting_activity,
+    table_for,
+)
 from flycircuit.circuit.model import Model, as_model
+from flycircuit.circuit.pn_spikes import PnSpikes
 from flycircuit.circuit.protocol import Protocol
-from flycircuit.circuit.stimuli import Clock, PnSpikes, Stimulus
+from flycircuit.circuit.stimuli import Clock, Stimulus
 from flycircuit.errors import FlycircuitError
+from flycircuit.kinds import nearest_step
 
 
 @dataclass(frozen=True)
@@ -43,49 +50,60 @@ class Trials:
     @property
     def plastic_from(self) -> int:
         """The step from which KC spikes change weights and biases."""
-        step = self.dynamics.onset + round(self.circuit.online.delay / self.dynamics.dt)
+        step = self.dynamics.onset + nearest_step(
+            "online.delay", self.circuit.online.delay, self.dynamics.dt
+        )
         if step >= self.dynamics.steps:
             raise FlycircuitError(f"online.delay must be shorter than {self.regime}.duration")
         return step
 
 
-def wired(model: Circuit | Model, stimuli: ArrayLike | Protocol) -> Model:
+def wired(model: Circuit | Model, stimuli: Any) -> Model:
     """A Model as it is, and a Circuit wired for these stimuli."""
-    if isinstance(stimuli, Protocol) and isinstance(model, Circuit):
-        return as_model(model, stimuli._typical_rows())
+    if isinstance(stimuli, Protocol | Mapping) and isinstance(model, Circuit):
+        stimuli = _as_protocol(stimuli)._typical_rows(model)
     return as_model(model, stimuli)
 
 
-def trials_of(model: Model, stimuli: ArrayLike | Protocol, regime: str) -> Trials:
+def trials_of(model: Model, stimuli: Any, regime: str) -> Trials:
     """Every stimulus is checked here, before the first trial runs."""
-    if isinstance(stimuli, Protocol):
-        return _of_protocol(model, stimuli, regime)
-    circuit, rows, signed = model.circuit, as_rows(stimuli), False
+    if isinstance(stimuli, Protocol | Mapping):
+        return _of_protocol(model, _as_protocol(stimuli), regime)
+    circuit, table, signed = model.circuit, table_for(model.circuit, stimuli), False
+    rows = table.values
     for x in activity_blocks(circuit, rows):
         check_pn_rates(circuit, x)
+        warn_if_coarse(circuit, x)
         signed |= bool(x.min() < 0)
     d = resolve(model, regime)
 
     def frames(trials: slice | np.ndarray) -> np.ndarray:
         return activity(circuit, rows[trials])
 
-    return Trials(circuit, regime, d, range(len(rows)), frames, d.steps, d.onset, signed)
+    return Trials(circuit, regime, d, table.names, frames, d.steps, d.onset, signed)
+
+
+def _as_protocol(stimuli: Protocol | Mapping) -> Protocol:
+    return stimuli if isinstance(stimuli, Protocol) else Protocol(stimuli)
 
 
 def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
-    circuit, stimuli = model.circuit, protocol._stimuli
+    circuit, stimuli = model.circuit, list(protocol._stimuli)
     d = resolve(model, regime, protocol.baseline, protocol.duration, protocol.after)
     d = dataclasses.replace(d, carry=protocol.carry)
     clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
     given, signed, every = isinstance(stimuli[0], PnSpikes), False, d.steps
     if given and "pn" in circuit.parts:
         raise FlycircuitError("given spikes take the place of the PNs, so leave out your pn part")
-    for name, stimulus in zip(protocol.names, stimuli, strict=False):
+    for n, name in enumerate(protocol.names[: len(stimuli)]):
         try:
+            stimulus = stimuli[n] = stimuli[n]._for(circuit)
             changes = [1] if isinstance(stimulus, PnSpikes) else stimulus._changes(clock).tolist()
             own = math.gcd(d.steps, *changes)
             x = _activity(circuit, stimulus, clock, own)
             check_pn_rates(circuit, x)
+            if not given:
+                warn_if_coarse(circuit, x)
         except FlycircuitError as error:
             raise FlycircuitError(f"in stimulus {name!r}, {error}") from error
         every, signed = math.gcd(every, own), signed or bool(x.min() < 0)
@@ -102,10 +120,10 @@ def _activity(
     circuit: Circuit, stimulus: Stimulus | PnSpikes, clock: Clock, every: int
 ) -> np.ndarray:
     if isinstance(stimulus, PnSpikes):
-        raster = stimulus._raster(clock, pn_count(circuit))
+        raster = stimulus._raster(clock)
         raster[:, silenced_pns(circuit)] = False
         return raster / (circuit.pn.gain * clock.dt)  # a regular PN's phase then wraps in one step
-    rows = as_rows(stimulus._rows(clock, every), circuit.input.features)
+    rows = stimulus._rows(clock, every)
     x, present = np.tile(resting_activity(circuit), (len(rows), 1)), rows.any(axis=1)
     if present.any():  # clean air has no norm to scale by
         x[present] = activity(circuit, rows[present])

@@ -5,7 +5,7 @@ import numpy as np
 from flycircuit.circuit.cells import cell_count, pn_count
 from flycircuit.circuit.connectome import shuffled_pns
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.parameters import WIRING_FILES
+from flycircuit.circuit.parameters import WIRING_FILES, WIRING_SOURCES
 from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError
 from flycircuit.memory import require_memory
@@ -19,7 +19,7 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for_claws, for_weights, for_biases = np.random.default_rng(wiring.seed).spawn(3)
     sizes = _random(circuit, for_claws) if wiring.pattern == "random" else _measured(circuit)
     synapses = sizes > 0
-    note(*WIRING_FILES, *["wiring.min_synapses"] * bool(circuit.connectome))  # used when it loaded
+    note(*(WIRING_SOURCES if circuit.connectome else WIRING_FILES))  # read as the circuit loaded
 
     if wiring.weights == "normal":
         weights = for_weights.standard_normal(shape, dtype=np.float32)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from flycircuit.cli.options import flycircuit
-from flycircuit.errors import FlycircuitError
+from flycircuit.errors import FlycircuitError, one_line
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,4 +35,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"{kind}:", *str(message).splitlines(), file=sys.stderr)
+    print(f"{kind}: {one_line(message)}", file=sys.stderr)

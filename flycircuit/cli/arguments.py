@@ -4,7 +4,10 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-from flycircuit.circuit import Circuit
+from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.description import settings_of
+from flycircuit.circuit.pn_spikes import read_pn_spikes
+from flycircuit.circuit.protocol import Protocol
 from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
 from flycircuit.data.datasets import dataset_name
 from flycircuit.data.files import options_for
@@ -15,10 +18,20 @@ def open_input(source: str, limit: int | None = None, **reading: Any) -> Vectors
     if is_file(source):
         vectors = read_vectors(source, **reading)
     else:
-        for name in (name for name, value in reading.items() if value not in (None, ())):
-            raise FlycircuitError(f"--{name} applies to files, and not to a named data set")
+        refuse_options(reading, "applies to files, and not to a named data set")
         vectors = load_dataset(source)
-    return Vectors(vectors.values[:limit], vectors.names[:limit])
+    return vectors.take(slice(limit))
+
+
+def open_spikes(source: str, limit: int | None, unit: str | None, **reading: Any) -> Protocol:
+    own = {name: reading.pop(name) for name in ("key", "decimal")}
+    refuse_options(reading, "does not apply to a table of spike times")
+    return Protocol(list(read_pn_spikes(source, unit=unit, **own).items())[:limit])
+
+
+def refuse_options(options: dict[str, Any], reason: str) -> None:
+    if given := [name for name, value in options.items() if value not in (None, ())]:
+        raise FlycircuitError(f"--{given[0].replace('_', '-')} {reason}")
 
 
 def is_file(source: str) -> bool:
@@ -39,3 +52,18 @@ def stored_file(name: str | None, preferred: str = "model.npz") -> Path | None:
     if path.is_dir():
         return path / (preferred if (path / preferred).exists() else "model.npz")
     return path if path.suffix.lower() == ".npz" or is_zipfile(path) else None
+
+
+def edits_in(name: str | None) -> dict[str, Any]:
+    """If MODEL is a run's folder, the values of its circuit.toml that its model does not have."""
+    file = stored_file(name)
+    if not (name and file and Path(name).is_dir() and (Path(name) / "circuit.toml").exists()):
+        return {}
+    stored, edited = Model.load(file).circuit, Circuit.load(Path(name) / "circuit.toml")
+    if (stored.parts, stored.connectome) != (edited.parts, edited.connectome):
+        raise FlycircuitError(
+            f"{name}/circuit.toml has other parts or another connectome than the run's model; give "
+            "that file as MODEL to wire it anew"
+        )
+    before = settings_of(stored)
+    return {key: value for key, value in settings_of(edited).items() if value != before[key]}

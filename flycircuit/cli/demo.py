@@ -6,6 +6,7 @@ import pandas as pd
 from flycircuit import reads
 from flycircuit.analysis import tidy
 from flycircuit.analysis.agreement import correlation
+from flycircuit.circuit.inputs import table_for
 from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
 from flycircuit.rate import expected_counts
@@ -22,6 +23,7 @@ def demo(job: Job) -> None:
     odours = arguments.open_input("odours")
     naive = job.model("fly", "odours", odours)
     twins_of(naive.circuit, learning=False)  # the demo compares the two engines
+    odours = table_for(naive.circuit, odours)
     read = reads.by_training(naive, odours.values, "spiking") | reads.by_trials(
         naive, odours.values
     )

@@ -22,7 +22,7 @@ def encode(
     folder = job.folder(noise=noise, engine=engine, model=model, input=source, **reading)
     stimuli = arguments.open_input(source, **reading)
     wired = job.model(model, source, stimuli)
-    read = reads.by_codes(wired, stimuli.values, engine, noise)
+    read = reads.by_codes(wired, stimuli, engine, noise)
     reads.refuse_idle(job.changes, read, f"{engine} codes")
 
     k, rows = wired.circuit.code.k, len(stimuli.names)
@@ -33,9 +33,9 @@ def encode(
     else:
         hasher = SoftHash.from_fitted(wired, noise=noise)
         report = [f"Encoded {rows:,} rows as their {k} most driven KCs, on the rate engine."]
-    codes = hasher.set_params(random_state=job.seed).transform(stimuli.values)
+    codes = hasher.set_params(random_state=job.seed).transform(stimuli)
     if noise or (engine == "spiking" and wired.circuit.parts.keys() <= {"plasticity"}):
-        kept = overlap(codes, SoftHash.from_fitted(wired).transform(stimuli.values)).mean()
+        kept = overlap(codes, SoftHash.from_fitted(wired).transform(stimuli)).mean()
         lead = "With spike-count noise, they" if noise else "They"
         report.append(f"{lead} hold {kept:.1%} of the {k} most driven KCs.")
     report += reports.impositions(wired, "readout") if engine == "spiking" else []

@@ -3,11 +3,13 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 import pandas as pd
+from filelock import FileLock, Timeout
 from matplotlib.figure import Figure
 
 from flycircuit.analysis.tidy import cell_table
@@ -30,16 +32,41 @@ _FILES = ("run.json", "circuit.toml", "figure.png", *_ARRAYS, *(f"{t}.csv" for t
 _MOVING = ".moving.json"  # lists a run's files while they are put in place
 
 
+class DamagedRun(FlycircuitError):
+    pass
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Keep other runs out of the folder. A run that leaves nothing there leaves no folder."""
+    if path.is_file():
+        raise FlycircuitError(f"{path} is a file, but --out needs a folder")
+    new = [folder for folder in (path, *path.absolute().parents) if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise FlycircuitError(f"another run is writing to {path}; choose another --out") from None
+    except NotImplementedError:  # some clusters' file systems have no locks
+        pass
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (path / ".lock").unlink()
+        lock.release()
+        with suppress(OSError):
+            for folder in new:
+                folder.rmdir()
+
+
 class RunFolder:
     """Made before a run, so that no time is spent on a result that could not be kept."""
 
     def __init__(self, path: Path, overwrite: bool, **facts: object) -> None:
         self.path, self._overwrite, self._facts = path, overwrite, facts
-        if path.is_file():
-            raise FlycircuitError(f"{path} is a file, but --out needs a folder")
         self._check()
-        nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-        tempfile.TemporaryFile(dir=nearest).close()  # fails now if it cannot be written to
 
     def write(
         self,
@@ -50,8 +77,7 @@ class RunFolder:
         **facts: object,
     ) -> None:
         """Save the run and print its report. `arrays` has a writer for each file name."""
-        self._check()  # again, as another command may have written here since
-        self.path.mkdir(parents=True, exist_ok=True)
+        self._check()  # again, as a file may have been put here since
         for abandoned in self.path.glob(".partial-run-*"):
             shutil.rmtree(abandoned)
         scratch = tempfile.TemporaryDirectory(prefix=".partial-run-", dir=self.path)
@@ -69,6 +95,7 @@ class RunFolder:
                 write_table(rows, partial / f"{table}.csv")
             files = [*writers, *(f"{table}.csv" for table in tables), "figure.png"]
             run = {"format": FORMATS["run"], **self._facts, **facts, "versions": versions()}
+            run["rows"] = {f"{table}.csv": len(rows) for table, rows in tables.items()}
             text = json.dumps(run | {"files": files, "report": report}, indent=2)
             (partial / "run.json").write_text(text + "\n", encoding="utf-8")
             with styled():
@@ -98,9 +125,12 @@ class RunFolder:
 
     def _earlier(self) -> list[str]:
         """The files of the run that the folder holds already, whole or not."""
-        listed = []
+        listed: Sequence[str] = []
         if (self.path / "run.json").exists():
-            listed = ["run.json", *read_run(self.path)["files"]]
+            try:
+                listed = ["run.json", *read_run(self.path)["files"]]
+            except DamagedRun:  # every run leaves a figure, so without one this is the user's file
+                listed = _FILES if (self.path / "figure.png").exists() else []
         elif (self.path / _MOVING).exists():
             listed = json.loads((self.path / _MOVING).read_text())
         return [name for name in _FILES if name in listed]
@@ -111,6 +141,9 @@ def draw(folder: Path) -> Figure:
     run = read_run(folder)
     try:
         tables = {t: read_table(folder / f"{t}.csv") for t in _TABLES if f"{t}.csv" in run["files"]}
+        for name, rows in tables.items():
+            if len(rows) < run.get("rows", {}).get(f"{name}.csv", 0):
+                raise FlycircuitError(f"{folder / name}.csv has lost rows since the run wrote it")
         if run["command"] == "search":  # whose hasher may have no circuit
             return search_figure(tables, bool(run.get("weighting")) and run["ranking"] == "full")
         if run["command"] == "scorecard":
@@ -135,6 +168,6 @@ def read_run(folder: Path) -> dict:
         run = json.loads(file.read_bytes())
         found, run["files"] = run["format"], list(run["files"])
     except (KeyError, TypeError, ValueError) as error:
-        raise FlycircuitError(f"{file} is damaged") from error
+        raise DamagedRun(f"{file} is damaged") from error
     check_format("run", found, file)
     return run

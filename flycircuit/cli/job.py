@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.model import as_model
-from flycircuit.cli.arguments import stored_file
+from flycircuit.circuit.protocol import Protocol
+from flycircuit.circuit.trials import wired
+from flycircuit.cli.arguments import edits_in, stored_file
 from flycircuit.cli.folder import RunFolder
 from flycircuit.data import Vectors
 from flycircuit.data.datasets import dataset_name
@@ -39,12 +40,17 @@ class Job:
     def folder(self, **facts: Any) -> RunFolder:
         return RunFolder(self.out, self.overwrite, **self._facts | facts)
 
-    def model(self, name: str | None, source: str, stimuli: Vectors) -> Model:
+    def model(self, name: str | None, source: str, stimuli: Vectors | Protocol) -> Model:
         """MODEL with the job's parts and settings, wired for the stimuli if it is a circuit."""
-        return as_model(self.base(name, source).replace(self.changes), stimuli.values)
+        base = self.base(name, source)
+        return wired(base.replace(self.changes), stimuli)
 
     def base(self, name: str | None, source: str) -> Circuit | Model:
-        """MODEL with the job's parts. One that it has already keeps its values."""
+        """MODEL with the job's parts. One that it has already keeps its values.
+
+        Edits to a run's circuit.toml join the job's settings, and so are checked and recorded.
+        """
+        self.changes.update(edits_in(name) | self.changes)
         name = name or ("fly" if dataset_name(source) == "odours" else "softhash")
         base = Model.load(file) if (file := stored_file(name)) else Circuit.load(name)
         held = (base.circuit if isinstance(base, Model) else base).parts
@@ -66,7 +72,7 @@ class Job:
         return base.with_parts(**placed) if placed else base
 
 
-def _parse_settings(texts: Sequence[str]) -> dict[str, str]:
+def _parse_settings(texts: Sequence[str]) -> dict[str, Any]:
     settings = {}
     for text in texts:
         name, equals, value = text.partition("=")

@@ -1,7 +1,7 @@
 """The commands' names, options and help."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,13 @@ _INPUT_HELP = (
 _reading = _options(
     click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Use the first N rows."),
     click.option("--key", metavar="NAME", help="The sheet or array, if a file has several."),
+    click.option("--id-column", metavar="NAME", help="The column that names the rows."),
+    click.option("--columns", multiple=True, metavar="NAME", help="Use only these columns."),
+    click.option(
+        "--missing",
+        type=click.Choice(["zero", "mean", "drop-rows", "drop-columns"], case_sensitive=False),
+        help="Fill gaps in the input, or drop them.",
+    ),
     click.option("--skip", multiple=True, metavar="NAME", help="Leave a column or row out."),
     click.option(
         "--header/--no-header", default=None, help="Whether a table has one, if that is unclear."
@@ -84,14 +91,18 @@ _model_and_input = _options(
 
 
 def _call(command: str, options: dict[str, Any]) -> None:
+    from flycircuit.cli.folder import claimed
     from flycircuit.cli.job import Job
     from flycircuit.resuming import checkpoints
 
     run = getattr(import_module(f"flycircuit.cli.{command}"), command)
     shared = ("out", "seed", "settings", "parts", "jobs", "overwrite", "quiet")
     job = Job(command, *map(options.pop, shared))
-    resumes = job.out and command != "sweep"
-    with checkpoints(job.out / ".checkpoints") if resumes else nullcontext():
+    with ExitStack() as held:
+        if job.out:
+            held.enter_context(claimed(job.out))
+        if job.out and command != "sweep":
+            held.enter_context(checkpoints(job.out / ".checkpoints"))
         run(job, **options)
 
 
@@ -110,9 +121,10 @@ def demo(**options: Any) -> None:
 
 @flycircuit.command(epilog=_MODEL_HELP)
 @_options(_model_and_input, _out, _run)
+@click.option("--time-unit", metavar="UNIT", help="Of a table of PN spike times that gives none.")
 @click.option("--pn-spikes", is_flag=True, help="Record the PNs' spikes too.")
 def simulate(**options: Any) -> None:
-    """Record one trial for each row of the input."""
+    """Record one trial for each row of the input, or each trial of a table of PN spike times."""
     _call("simulate", options)
 
 

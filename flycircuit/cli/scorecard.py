@@ -5,7 +5,7 @@ from typing import Any
 from flycircuit import plausibility, reads
 from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
-from flycircuit.data import Vectors
+from flycircuit.plausibility.card import held_out
 
 
 def scorecard(
@@ -13,15 +13,14 @@ def scorecard(
 ) -> None:
     folder = job.folder(seeds=seeds, model=model, input=source, limit=limit, **reading)
     odours = arguments.open_input(source or "odours", **reading)
-    kept = slice(None, limit) if source else slice(1, limit and 2 * limit, 2)  # held out from fits
-    odours = Vectors(odours.values[kept], odours.names[kept])
+    odours = (odours if source else held_out(odours)).take(slice(limit))
     wired = job.model(model, "odours", odours)
-    read = reads.by_trials(wired, odours.values, dopamine=True) - {"readout.baseline"}
+    read = reads.by_trials(wired, odours, dopamine=True) - {"readout.baseline"}
     reads.refuse_idle(job.changes, read, "a scorecard")
 
     subject = wired if arguments.stored_file(model) else wired.circuit
     card = plausibility.scorecard(
-        subject, odours.values, job.seed, seeds=seeds, jobs=job.jobs, progress=job.progress
+        subject, odours, job.seed, seeds=seeds, jobs=job.jobs, progress=job.progress
     )
     report = [
         *reports.provenance(wired),

@@ -52,7 +52,7 @@ def search(
         # Weights need the vectors of the items that are asked for by name.
         items = read(source, queries, limit) if source and names and searcher.weighting else None
         unread = not items and (source or limit or (reading["skip"] and not queries))
-        if unread or job.changes or engine or job.seed:
+        if unread or job.changes or arguments.edits_in(model) or engine or job.seed:
             raise FlycircuitError(f"{file} holds finished codes, so only the queries can be chosen")
     else:
         _check_ranking(chosen.get("weighting"), ranking)
@@ -61,7 +61,7 @@ def search(
         for name in names:  # before the long part
             row_named(name, items.names)
         hasher = _hasher(job, model, engine, source, items)
-        searcher = HashSearch(hasher, **chosen).fit(items.values, names=items.names)
+        searcher = HashSearch(hasher, **chosen).fit(items, names=items.names)
 
     table = _neighbours(searcher, names, items, asked, neighbours, job.jobs)
     wired, kind = getattr(searcher.hasher_, "model_", None), type(searcher.hasher_).__name__
@@ -101,11 +101,11 @@ def _neighbours(
 ) -> pd.DataFrame:
     labels = searcher.names_ = searcher.names_ or [str(n) for n in range(len(searcher.index_))]
     found = [
-        (name, searcher.neighbours(name, count, vector=items.row(name) if items else None))
+        (name, searcher.neighbours(name, count, vector=_row(items, name) if items else None))
         for name in names
     ]
     if asked:
-        results = searcher.search(asked.values, count, jobs=jobs)
+        results = searcher.search(asked, count, jobs=jobs)
         for name, ids, distances in zip(asked.names, *results, strict=True):
             found.append((name, [(labels[i], d) for i, d in zip(ids, distances, strict=True)]))
     rows = [
@@ -114,6 +114,11 @@ def _neighbours(
         for rank, item in enumerate(nearest, start=1)
     ]
     return pd.DataFrame(rows, columns=["trial", "stimulus", "rank", "neighbour", "distance"])
+
+
+def _row(items: Vectors, name: str) -> Vectors:
+    row = row_named(name, items.names)
+    return items.take(slice(row, row + 1))
 
 
 def _hasher(job: Job, model: str | None, engine: str | None, source: str, items: Vectors) -> Hasher:
@@ -126,12 +131,10 @@ def _hasher(job: Job, model: str | None, engine: str | None, source: str, items:
         return HASHERS[kind].load(file)
 
     wired, engine = job.model(model, source, items), engine or "rate"
-    learning = set() if file else reads.by_training(wired, items.values, engine)
-    reads.refuse_idle(
-        job.changes, learning | reads.by_codes(wired, items.values, engine), "this search"
-    )
+    learning = set() if file else reads.by_training(wired, items, engine)
+    reads.refuse_idle(job.changes, learning | reads.by_codes(wired, items, engine), "this search")
     if not file:
-        wired = train(wired, items.values, job.seed, engine=engine, progress=job.progress)
+        wired = train(wired, items, job.seed, engine=engine, progress=job.progress)
     if engine == "rate":
         return SoftHash.from_fitted(wired)
     return SpikingSoftHash.from_fitted(

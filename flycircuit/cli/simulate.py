@@ -9,46 +9,60 @@ import pandas as pd
 
 from flycircuit import rate, reads, spiking
 from flycircuit.analysis import tidy
+from flycircuit.circuit.protocol import Protocol
 from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
+from flycircuit.data import Vectors
+from flycircuit.data.spike_times import is_spike_table
 from flycircuit.errors import FlycircuitError
 
 
 def simulate(
-    job: Job, model: str | None, engine: str, source: str, pn_spikes: bool, **reading: Any
+    job: Job,
+    model: str | None,
+    engine: str,
+    source: str,
+    pn_spikes: bool,
+    time_unit: str | None,
+    **reading: Any,
 ) -> None:
-    folder = job.folder(engine=engine, model=model, input=source, **reading)
+    folder = job.folder(engine=engine, model=model, input=source, time_unit=time_unit, **reading)
     if pn_spikes and engine == "rate":
         raise FlycircuitError("the rate engine has no spikes; --pn-spikes needs --engine spiking")
-    stimuli = arguments.open_input(source, **reading)
-    wired = job.model(model, source, stimuli)
-    reads.refuse_idle(job.changes, reads.by_trials(wired, stimuli.values), "a frozen simulation")
+    stimuli: Vectors | Protocol
+    if arguments.is_file(source) and not reading["columns"] and is_spike_table(source):
+        if engine == "rate":
+            raise FlycircuitError("a table of PN spike times needs --engine spiking")
+        stimuli, model = arguments.open_spikes(source, unit=time_unit, **reading), model or "fly"
+    else:
+        arguments.refuse_options({"time_unit": time_unit}, "applies to a table of spike times")
+        stimuli = arguments.open_input(source, **reading)
+    wired, names = job.model(model, source, stimuli), stimuli.names
+    reads.refuse_idle(job.changes, reads.by_trials(wired, stimuli), "a frozen simulation")
 
-    rows, names = stimuli.values, stimuli.names
     tables: dict[str, pd.DataFrame] = {}
     arrays: dict[str, Callable[[Path], None]] = {"counts.npy": lambda path: np.save(path, counts)}
     trials = pd.DataFrame({"trial": range(len(names)), "stimulus": names})
     if engine == "spiking":
         recording = spiking.simulate(
             wired,
-            rows,
+            stimuli,
             job.seed,
-            names=names,
             pn_spikes=pn_spikes,
             jobs=job.jobs,
             progress=job.progress,
         )
-        counts, drawn = recording.counts(), range(min(3, len(rows)))
+        counts, drawn = recording.counts(), range(min(3, len(names)))
         arrays["recording.npz"] = recording.save
         tables["raster"] = tidy.spike_table(recording, drawn)
         tables["apl"] = tidy.apl_table(recording, drawn)
         trials["responding_kcs"] = np.count_nonzero(counts, axis=1)
-        summary = f"Brian2 ran {len(rows):,} trials: {reports.responses(counts)}."
+        summary = f"Brian2 ran {len(names):,} trials: {reports.responses(counts)}."
     else:
-        counts = rate.expected_counts(wired, rows, progress=job.progress)
+        counts = rate.expected_counts(wired, stimuli, progress=job.progress)
         summary = (
             f"The rate engine expects {counts.sum(axis=1).mean():.1f} KC spikes in a trial, "
-            f"over {len(rows):,} trials."
+            f"over {len(names):,} trials."
         )
     tables["counts"] = tidy.count_table(counts, names)
     tables["trials"] = trials.assign(spikes=counts.sum(axis=1))

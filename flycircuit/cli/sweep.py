@@ -1,25 +1,25 @@
 """`flycircuit sweep`."""
 
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from flycircuit import reads
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE
 from flycircuit.circuit.description import check_names, settings_of
-from flycircuit.circuit.inputs import as_rows
 from flycircuit.circuit.model import as_model
 from flycircuit.cli import arguments
-from flycircuit.cli.folder import read_run
+from flycircuit.cli.folder import DamagedRun, read_run
 from flycircuit.cli.job import Job
-from flycircuit.errors import FlycircuitError
+from flycircuit.data import Vectors
+from flycircuit.errors import FlycircuitError, warn
 from flycircuit.plotting.sweep import MEASURES
 from flycircuit.sweeps.file import Sweep, read_sweep
 from flycircuit.sweeps.points import Point
@@ -31,21 +31,23 @@ def sweep(
 ) -> None:
     if scheduler and job.jobs != 1:
         raise FlycircuitError("--jobs has no effect with --scheduler, whose workers are the jobs")
-    plan, changes, out = read_sweep(file), job.changes, job.out
+    plan, changes, out = read_sweep(file), dict(job.changes), job.out
     plan = replace(
         plan,
         source=source or plan.source,
         engines=[engine] if engine else plan.engines,
         seeds=[job.seed + own for own in plan.seeds],
-        fixed=plan.fixed | changes,
+        fixed=arguments.edits_in(plan.model) | plan.fixed | changes,
         grid={name: values for name, values in plan.grid.items() if name not in changes},
     )
     base = job.base(plan.model, plan.source)
-    stimuli = as_rows(arguments.open_input(plan.source, **plan.reading).values)
+    stimuli = arguments.open_input(plan.source, **plan.reading)
     rows, points = _points(plan, base, stimuli)
 
     # A table that only gains rows loses nothing.
-    earlier = read_run(out).get("points") if (out / "run.json").exists() else None
+    earlier = None
+    with suppress(DamagedRun):
+        earlier = read_run(out).get("points") if (out / "run.json").exists() else None
     extends = earlier is not None and set(earlier) <= set(points)
     job.overwrite |= extends
     facts = {"model": plan.model, "input": plan.source, "train": plan.train, **plan.reading}
@@ -60,6 +62,9 @@ def sweep(
     report += [f"Each measures {SAMPLE:,} rows, drawn at random."] * (len(stimuli) > SAMPLE)
     report += [f"{n:,} warned: {text}" for text, n in warned.value_counts().head(3).items()]
     report += [f"{n:,} failed: {text}" for text, n in errors.value_counts().head(3).items()]
+    for doubt in _without_effect(table, list(plan.grid)):
+        warn(doubt)
+        report.append(f"Note: {doubt}.")
     finished = [key for key, outcome in sorted(outcomes.items()) if "error" not in outcome]
     folder.write(None, {"sweep": table}, {}, report, grid=list(plan.grid), points=finished)
     if len(errors) == len(table):
@@ -67,13 +72,16 @@ def sweep(
 
 
 def _points(
-    plan: Sweep, base: Circuit | Model, stimuli: np.ndarray
+    plan: Sweep, base: Circuit | Model, stimuli: Vectors
 ) -> tuple[list[tuple[str, dict[str, Any]]], dict[str, Point]]:
     """The table's rows so far, each with the key of its point, and those points."""
     start = base.circuit if isinstance(base, Model) else base
-    names, shared = [*plan.fixed, *plan.grid], digest(base, stimuli, plan.train)
+    names, shared = (
+        [*plan.fixed, *plan.grid],
+        digest(base, stimuli.values, stimuli.columns, plan.train),
+    )
     check_names(names, start.parts)
-    _refuse_idle(plan, base, stimuli[:50])
+    _refuse_idle(plan, base, stimuli.take(slice(50)))
     rows, points = [], {}
     for setting in plan.settings():
         changes: dict[str, Any] = plan.fixed | setting
@@ -97,7 +105,21 @@ def _points(
     return rows, points
 
 
-def _refuse_idle(plan: Sweep, base: Circuit | Model, rows: np.ndarray) -> None:
+def _without_effect(table: pd.DataFrame, axes: list[str]) -> Iterator[str]:
+    """Name each axis along which an engine's measures are all the same, and likewise the seeds."""
+    varied = [*axes, "seed"]
+    for engine, rows in table[table["spikes"].notna()].groupby("engine"):
+        labels = rows[varied].astype(str)
+        outcomes = rows[list(MEASURES)].apply(lambda row: repr(row.tolist()), axis=1)
+        for name in varied:
+            others = [labels[own] for own in varied if own != name] or [rows["engine"]]
+            lines = outcomes.groupby(others)
+            if lines.size().max() > 1 and lines.nunique().max() == 1:
+                what = "the seeds give" if name == "seed" else f"the values of {name} give"
+                yield f"{what} identical measures on the {engine} engine, as if from one run"
+
+
+def _refuse_idle(plan: Sweep, base: Circuit | Model, rows: Vectors) -> None:
     """Refuse a parameter that no point reads. The first point usually settles it."""
     names, read = [*plan.fixed, *plan.grid], set()
     for setting in plan.settings():

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from flycircuit.errors import FlycircuitError
+
 # A spreadsheet takes these for a formula, unless an apostrophe comes first.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 _NAMES = ("stimulus", "neighbour", "id", "type")  # text, even where it looks like numbers
@@ -16,9 +18,16 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    require_whole(path)
     names = dict.fromkeys(_NAMES, lambda text: text.removeprefix("'"))
     empty = {name: [""] for name in ("turn_degrees", "model", "model_low", "model_high")}
     return pd.read_csv(path, converters=names, keep_default_na=False, na_values=empty)
+
+
+def require_whole(path: Path) -> None:
+    """We end every line, so a table that ends within one was cut."""
+    if not path.read_bytes().endswith(b"\n"):
+        raise FlycircuitError(f"{path} is cut short: it ends in the middle of a line")
 
 
 def _guarded(cell: object) -> object:

@@ -18,9 +18,9 @@ def train(job: Job, model: str | None, engine: str, source: str, **reading: Any)
     task = f"the {engine} engine's {schedule} schedule"
     # These are kept in the model, for whatever reads it out later.
     stored = {"code.k", *(f"readout.{name}" for name in vars(before.circuit.readout))}
-    reads.refuse_idle(job.changes, reads.by_training(before, stimuli.values, engine) | stored, task)
+    reads.refuse_idle(job.changes, reads.by_training(before, stimuli, engine) | stored, task)
 
-    after = training.train(before, stimuli.values, job.seed, engine=engine, progress=job.progress)
+    after = training.train(before, stimuli, job.seed, engine=engine, progress=job.progress)
     kcs, trials, rows = kc_changes(before, after), after.history[-1]["trials"], len(stimuli.names)
     report = [f"Learned by {task}, in {trials:,} trials of the {rows:,} rows."]
     if schedule == "online" and trials < rows * after.circuit.online.epochs:

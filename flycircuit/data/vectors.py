@@ -28,6 +28,10 @@ class Vectors:
     def __len__(self) -> int:
         return len(self.values)
 
+    def take(self, rows: slice) -> "Vectors":
+        labels = None if self.labels is None else self.labels[rows]
+        return Vectors(self.values[rows], self.names[rows], labels, self.columns)
+
     def row(self, name: str) -> np.ndarray:
         """The values of the one row of this name, in any letter case."""
         return self.values[row_named(name, self.names)]

@@ -1,6 +1,7 @@
 """What every hasher shares: scikit-learn's contract, with errors of one line."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -9,7 +10,9 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from flycircuit.circuit.inputs import as_rows
+from flycircuit.circuit.columns import arranged
+from flycircuit.circuit.inputs import as_rows, as_table
+from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
@@ -56,21 +59,34 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise
 
     def _rows(self, X: Any, fitting: bool) -> np.ndarray:
-        """X as a matrix of its own dtype. The engines check its values, a block at a time."""
+        """X as a matrix of its own dtype, with its columns in the order of the fit.
+
+        The engines check its values, a block at a time.
+        """
         if not fitting:
             check_is_fitted(self)
-        if issparse(X):
-            raise FlycircuitError("sparse input is not supported; pass X.toarray()")
+        named = isinstance(X, Vectors) or (hasattr(X, "iloc") and X.ndim == 2)
+        if named:
+            table = as_table(X) if fitting else arranged(as_table(X), *self._column_names())
+            X = table.values
         try:
-            rows = X if hasattr(X, "shape") else np.asarray(X)
+            rows = as_rows(X) if issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
             if rows.ndim == 2:  # scikit-learn's messages for other shapes run to many lines
-                rows = validate_data(self, rows, reset=fitting, ensure_all_finite=False)
+                with warnings.catch_warnings():  # names are ours to match, and were matched above
+                    warnings.filterwarnings("ignore", "X does not have valid feature names")
+                    rows = validate_data(self, rows, reset=fitting, ensure_all_finite=False)
         except ValueError as error:
             raise FlycircuitError(" ".join(str(error).split("\n[")[0].split())) from error
+        if fitting and named and table.columns:
+            self.feature_names_in_ = np.array(table.columns, dtype=object)
         return as_rows(rows)
+
+    def _column_names(self) -> tuple[Sequence[str], ...]:
+        return (list(getattr(self, "feature_names_in_", ())),)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = []
         return tags
 

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix
@@ -12,6 +11,7 @@ from flycircuit.circuit.schedule import Spell
 from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.hashing.base import RandomState, seed_from
 from flycircuit.hashing.baseline import Baseline, active_count, bounded
+from flycircuit.jit import compiled
 from flycircuit.progress import progress_bar
 from flycircuit.rate.top_k import top_k_codes
 
@@ -118,7 +118,7 @@ def _first_and_second(currents: np.ndarray) -> np.ndarray:
     return np.array([first, second])
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _hebbian_step(
     x: np.ndarray,
     currents: np.ndarray,
@@ -147,7 +147,7 @@ def _hebbian_step(
         _signed_powers(weights[j], p, powers[j])
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _signed_powers(weights: np.ndarray, p: float, out: np.ndarray) -> None:
     # The floor keeps out denormal numbers, which slow BLAS a hundredfold.
     floor, exponent = np.float32(1e-25 ** (1 / (p - 1))), np.float32(p - 1)

@@ -1,5 +1,7 @@
 """SoftHash as a transformer, on either engine."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -12,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE, sample_rows
 from flycircuit.circuit.drives import offsets
-from flycircuit.circuit.inputs import activity_blocks
+from flycircuit.circuit.inputs import activity_blocks, as_table, table_for
 from flycircuit.circuit.model import pack_model, unpack_model
+from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError
 from flycircuit.hashing.base import Hasher, RandomState, seed_from
 from flycircuit.kinds import Flag
@@ -42,13 +45,17 @@ class CircuitHasher(Hasher):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         with self._fitting(X) as rows:
-            return self._learn(Model.from_circuit(self._configured(), rows), rows, None)
+            return self._learn(
+                Model.from_circuit(self._configured(), self._named(rows)), rows, None
+            )
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from each row once, at the starting rate, going on from any earlier fit."""
         fresh = not self.__sklearn_is_fitted__()
         with self._fitting(X, fresh) as rows:
-            model = Model.from_circuit(self._configured(), rows) if fresh else self.model_
+            model = (
+                Model.from_circuit(self._configured(), self._named(rows)) if fresh else self.model_
+            )
             return self._learn(model, rows, getattr(self, "_recent_rows", rows[:0]))
 
     @classmethod
@@ -60,7 +67,7 @@ class CircuitHasher(Hasher):
         hasher = cls(circuit=model.circuit)
         if "circuit" not in params:
             hasher.set_params(n_kc=model.circuit.kc.count, k=model.circuit.code.k)
-        hasher.model_, hasher.n_features_in_ = model, model.circuit.input.features
+        hasher.model_, hasher.n_features_in_ = model._unshared(), model.circuit.input.features
         hasher.model_ = hasher.set_params(**params).model_
         if isinstance(source, CircuitHasher) and hasattr(source, "feature_names_in_"):
             hasher.feature_names_in_ = source.feature_names_in_
@@ -73,6 +80,7 @@ class CircuitHasher(Hasher):
         own = circuit = self._model.circuit
         if self.circuit != self._circuit_at_fit:
             drawn = {"input.features": own.input.features, "wiring.seed": own.wiring.seed}
+            drawn["input.columns"] = own.input.columns
             circuit = self._given().replace(drawn)
         circuit = circuit.replace(self._changes(circuit))
         return self._model if circuit == own else self._model._with(circuit)
@@ -111,6 +119,7 @@ class CircuitHasher(Hasher):
         return self.model_.circuit.kc.count
 
     def _learn(self, model: Model, rows: np.ndarray, earlier: np.ndarray | None) -> Self:
+        rows = table_for(model.circuit, self._named(rows)).values
         # One small batch says little of the drives, so partial_fit calibrates on earlier rows too.
         recent = sample_rows(rows).astype(np.float32)
         if earlier is not None:
@@ -119,6 +128,15 @@ class CircuitHasher(Hasher):
         self.model_ = learn(model, rows, seed, self._engine, self.verbose, partial, recent)
         self._recent_rows = recent
         return self
+
+    def _named(self, rows: np.ndarray) -> Vectors:
+        """Rows in the order of the fit, with its names, which the circuit may order otherwise."""
+        return replace(as_table(rows), columns=list(getattr(self, "feature_names_in_", ())) or None)
+
+    def _column_names(self) -> tuple[Sequence[str], ...]:
+        if hasattr(self, "feature_names_in_"):
+            return super()._column_names()
+        return self._model.circuit.input.columns, self._model.circuit.input.glomeruli
 
     def _given(self) -> Circuit:
         source = "softhash" if self.circuit is None else self.circuit
@@ -215,7 +233,7 @@ class SoftHash(CircuitHasher):
         """Eq. 8: ones at the k most driven KCs of each row. Ties go by index."""
         rows, model = self._rows(X, fitting=False), self.model_
         require_built_in(model.circuit, "the top k of the drives")
-        x = activity_blocks(model.circuit, rows)
+        x = activity_blocks(model.circuit, self._named(rows))
         if Flag().read("noise", self.noise):
             x = counted(model, x, self._seed())
         added = offsets(model.circuit, model.biases)
@@ -283,4 +301,4 @@ class SpikingSoftHash(CircuitHasher):
         """
         rows, model = self._rows(X, fitting=False), self.model_
         jobs = 1 if self.n_jobs is None else self.n_jobs
-        return encode(model, rows, self._seed(), jobs, self.verbose)
+        return encode(model, self._named(rows), self._seed(), jobs, self.verbose)

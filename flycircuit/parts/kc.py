@@ -10,10 +10,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numba
 import numpy as np
 from scipy.special import log_ndtr
 
+from flycircuit.errors import warn
+from flycircuit.jit import compiled
 from flycircuit.parts.parameter import Parameter
 from flycircuit.parts.part import Neuron
 
@@ -39,6 +40,7 @@ adaptation_tau                                            : second (shared, cons
 SWING = 0.35
 
 _STRIDE = 0.55  # the most that a log hazard may change while it is taken as constant
+_MOST_NOISE = 8.0  # the SD of u in the KCs that fire, over T, up to which SWING holds
 _REACH, _POINTS = 18.0, 145  # of the table of noisy hazards
 
 
@@ -57,7 +59,7 @@ def expected_spikes(
     # APL's level is followed as the inhibition of a typical KC, which sets the length of a stride.
     strength = values["APL_KC.strength"] / temperature
     typical = float(strength.mean())
-    return _integrate(
+    counts = _integrate(
         means / temperature,
         variances / temperature**2,
         offsets / temperature + np.log(kc["rho"] * window),
@@ -67,6 +69,30 @@ def expected_spikes(
         (typical * start, typical * rest, typical),
         _noisy_hazards(),
     )
+    if doubt := _doubt(values, counts, variances[1:], timing):
+        warn(f"the rate twin may be off by 10 to 30% here, since {doubt}; confirm it in spikes")
+    return counts
+
+
+def _doubt(
+    values: Mapping[str, Any], counts: np.ndarray, variances: np.ndarray, timing: tuple[int, ...]
+) -> str | None:
+    """Which of its approximations fails. They concern KCs that adapt, and may fire again."""
+    step, tau, temperature = values["KC.adaptation_step"].max(), values["KC.tau"], values["KC.T"]
+    if not step or counts.max() < 1.2:
+        return None
+    if variances.any():
+        if np.average(np.sqrt(variances), weights=counts) > _MOST_NOISE * temperature:
+            return "the noise of the PNs' spikes is large against the temperature"
+    else:
+        norms = np.linalg.norm(values["PN_KC.w"], axis=1)
+        if values["PN_KC.jump"] * np.median(norms) / math.sqrt(12) > temperature / 2:
+            return "it leaves out the ripple of regular PNs, which is near the temperature"
+    if values["KC.adaptation_tau"] < tau / 2:
+        return "adaptation fades much faster than the input changes"
+    if (timing[3] - timing[0]) * values["dt"] < 3 * tau:
+        return "the stimulus is over before the input has settled"
+    return None
 
 
 KC = Neuron(
@@ -111,7 +137,7 @@ def _noisy_hazards() -> np.ndarray:
     return capped(a) - capped(-a)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _integrate(
     means: np.ndarray,
     variances: np.ndarray,
@@ -180,7 +206,7 @@ def _integrate(
     return counts
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _chance(a: float, shrink: float, windows: float, table: np.ndarray) -> float:
     """The chance of a spike in one step."""
     if shrink < 1:

@@ -1,6 +1,7 @@
-"""A variable's time constant, from the slope of its equation where a trial begins."""
+"""The time scales of a group's equations, where a trial begins."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import exprel
 from flycircuit.parts.layout import Group
 from flycircuit.units import UNITS
 
+_FAULTS = ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError  # Brian2 names them
 _WORDS = {"abs": abs, "int": int, "exprel": exprel, "keyed_uniform": lambda *_: 0.5}
 
 
@@ -33,6 +35,15 @@ class _Cell(dict[str, Any]):
         return eval(expression.strip(), {"__builtins__": {}}, self)  # a part's text, never a file's
 
 
+def refractory_period(group: Group, values: Mapping[str, Any]) -> float:
+    """In seconds. 0 if there is none, or if it is a condition."""
+    with suppress(*_FAULTS):
+        for line in group.section("refractory"):
+            period = _Cell(group, values).value(line.text)
+            return 0.0 if isinstance(period, bool | np.bool_) else float(period)
+    return 0.0
+
+
 def time_constant(group: Group, variable: str, values: Mapping[str, Any]) -> float:
     """In seconds, for a cell with the median of each of `values`. NaN if it does not decay."""
     cell, equation = _Cell(group, values), group.equations.get(variable)
@@ -46,6 +57,6 @@ def time_constant(group: Group, variable: str, values: Mapping[str, Any]) -> flo
             before, nudge = cell.value(equation.expression), 1e-6
             cell[variable] += nudge
             slope = (cell.value(equation.expression) - before) / nudge
-        except (ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError):
-            return np.nan  # Brian2 will name the fault
+        except _FAULTS:
+            return np.nan
     return float(f"{-1 / slope:.6g}") if slope < 0 else np.nan

@@ -9,10 +9,10 @@ from flycircuit.analysis.coverage import coverage
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import kcs_of_type
 from flycircuit.circuit.dynamics import resolve
-from flycircuit.circuit.inputs import as_rows
+from flycircuit.circuit.inputs import table_for
 from flycircuit.circuit.model import as_model
 from flycircuit.circuit.trials import trials_of
-from flycircuit.data import load_dataset
+from flycircuit.data import Vectors, load_dataset
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.network import describe
 from flycircuit.parts.linear import time_constant
@@ -49,7 +49,9 @@ def scorecard(
     >>> card = scorecard(Circuit.load("fly"), jobs=2)  # doctest: +SKIP
     >>> card[["quantity", "model", "fly", "matches"]]  # doctest: +SKIP
     """
-    rows = held_out_odours() if odours is None else as_rows(odours).astype(float)
+    table = held_out(load_dataset("odours")) if odours is None else odours
+    circuit = model if isinstance(model, Circuit) else as_model(model, table).circuit
+    rows = table_for(circuit, table).values.astype(float)
     if not 3 <= len(rows) <= MOST_ODOURS:
         raise FlycircuitError(f"a scorecard takes 3 to {MOST_ODOURS} odours, not {len(rows):,}")
     first, count = whole_number("seed", seed, least=0), whole_number("seeds", seeds, least=2)
@@ -67,7 +69,12 @@ def scorecard(
 
 
 def held_out_odours() -> np.ndarray:
-    return load_dataset("odours").values[1::2]
+    return held_out(load_dataset("odours")).values
+
+
+def held_out(odours: Vectors) -> Vectors:
+    """The even-numbered odours, which no circuit was fitted on."""
+    return odours.take(slice(1, None, 2))
 
 
 def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """The paper's schedule: eqs. 3 to 5 on batches, each step scaled to a set largest change."""
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,6 +10,7 @@ from flycircuit.circuit.inputs import activity, as_rows
 from flycircuit.circuit.model import Model, pack_model
 from flycircuit.circuit.schedule import Spell, check_convergence
 from flycircuit.errors import FlycircuitError
+from flycircuit.jit import compiled
 from flycircuit.memory import require_memory
 from flycircuit.progress import progress_bar
 from flycircuit.rate.twins import require_built_in
@@ -114,7 +114,7 @@ def _exponentiate(u: np.ndarray, offsets: np.ndarray, temperature: float) -> Non
         np.exp(rows, out=rows)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _exponents(drives: np.ndarray, tops: np.ndarray, coldness: np.float32) -> None:
     for row in range(len(drives)):
         values, top = drives[row], tops[row]
@@ -123,7 +123,7 @@ def _exponents(drives: np.ndarray, tops: np.ndarray, coldness: np.float32) -> No
             values[j] = _LEAST_EXPONENT if exponent < _LEAST_EXPONENT else exponent
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _subtract_decay(hebbian: np.ndarray, weights: np.ndarray) -> np.float32:
     """Turn sum(y x) into sum(y (x - u w)), and return the size of its largest entry.
 
@@ -141,7 +141,7 @@ def _subtract_decay(hebbian: np.ndarray, weights: np.ndarray) -> np.float32:
     return sizes.max()
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _add_scaled(weights: np.ndarray, change: np.ndarray, scale: np.float32) -> None:
     for j in range(len(weights)):
         for i in range(weights.shape[1]):

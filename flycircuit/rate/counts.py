@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.dynamics import warn_if_saturated
-from flycircuit.circuit.inputs import as_rows
+from flycircuit.circuit.inputs import table_for
 from flycircuit.circuit.model import as_model
 from flycircuit.circuit.trials import trials_of
 from flycircuit.memory import require_counts
@@ -29,7 +29,7 @@ def expected_counts(
     """
     model = as_model(model, stimuli)
     twins_of(model.circuit)
-    trials = trials_of(model, as_rows(stimuli), regime)
+    trials = trials_of(model, table_for(model.circuit, stimuli), regime)
     require_counts(trials.count, model.circuit.kc.count)
     values, dynamics = describe(model, trials).values, trials.dynamics
     counts = np.empty((trials.count, model.circuit.kc.count), np.float32)

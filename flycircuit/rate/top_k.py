@@ -7,31 +7,38 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from flycircuit.circuit.inputs import BLOCK
+from flycircuit.jit import compiled
 from flycircuit.memory import require_memory
 
 _LEAST = -(2**31)
+_ROUNDING = np.float32(2e-6)  # well over what float32 loses in a product, for each |x| |w|
 
 
 def top_k_codes(
     blocks: Iterable[np.ndarray], n_rows: int, weights: np.ndarray, offsets: np.ndarray, k: int
 ) -> csr_matrix:
-    """The top k of `x @ weights.T + offsets` for the rows in `blocks`. Ties go by index."""
+    """The top k of `x @ weights.T + offsets` for the rows in `blocks`. Ties go by index.
+
+    A row's code is the same whatever rows come with it.
+    """
     estimate = 8 * n_rows * k + 4 * min(n_rows, BLOCK) * len(weights)
     require_memory(estimate, f"encoding {n_rows:,} rows as {k:,} of {len(weights):,} KCs")
     winners = np.empty((n_rows, k), np.int32)
     drives = np.empty((0, len(weights)), np.float32)
-    done = 0
+    done, largest = 0, np.sqrt(np.einsum("ij,ij->i", weights, weights).max())
     for x in blocks:
         if len(x) > len(drives):
             drives = np.empty((len(x), len(weights)), np.float32)
         np.matmul(x, weights.T, out=drives[: len(x)])
         _select(drives[: len(x)], offsets, winners[done : done + len(x)])
+        doubts = _ROUNDING * (np.sqrt(np.einsum("ij,ij->i", x, x)) * largest)
+        _settle(x, weights, drives[: len(x)], offsets, doubts, winners[done : done + len(x)])
         done += len(x)
     ones = np.ones(winners.size, np.float32)
     return csr_matrix((ones, winners.ravel(), np.arange(n_rows + 1) * k), (n_rows, len(weights)))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _select(drives: np.ndarray, offsets: np.ndarray, winners: np.ndarray) -> None:
     """Fill `winners` by passes that vectorise, which partitioning a row does not."""
     n_kc, k = drives.shape[1], winners.shape[1]
@@ -68,7 +75,38 @@ def _select(drives: np.ndarray, offsets: np.ndarray, winners: np.ndarray) -> Non
                 found += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
+def _settle(
+    x: np.ndarray,
+    weights: np.ndarray,
+    drives: np.ndarray,
+    offsets: np.ndarray,
+    doubts: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    """Work near ties at rank k out again, since BLAS rounds a row by its place in the batch."""
+    k = winners.shape[1]
+    for row in range(len(drives)):
+        own, bar = drives[row], np.float32(np.inf)
+        for j in winners[row]:
+            bar = min(bar, own[j] + offsets[j])
+        doubt, contenders = doubts[row] + _ROUNDING * abs(bar), 0
+        for j in range(len(own)):
+            contenders += own[j] + offsets[j] >= bar - doubt
+        if contenders == k:
+            continue
+        cells = np.flatnonzero(own + offsets >= bar - doubt)
+        exact = np.full(len(cells), np.inf, np.float32)  # those well above the bar are safe
+        for c, j in enumerate(cells):
+            if own[j] + offsets[j] <= bar + doubt:
+                total = 0.0
+                for i in range(x.shape[1]):
+                    total += np.float64(x[row, i]) * weights[j, i]
+                exact[c] = total + offsets[j]
+        winners[row] = np.sort(cells[np.argsort(-exact, kind="mergesort")[:k]])
+
+
+@compiled()
 def _cut(keys: np.ndarray, k: int) -> int:
     """A value that at least k keys reach and at most k exceed, by bisection."""
     low, high = _LEAST, -_LEAST - 1
@@ -81,7 +119,7 @@ def _cut(keys: np.ndarray, k: int) -> int:
     return low
 
 
-@numba.njit(cache=True, nogil=True, locals={"count": numba.int32})
+@compiled(locals={"count": numba.int32})
 def _count_above(keys: np.ndarray, bar: np.int32) -> int:
     count = 0
     for j in range(len(keys)):

@@ -11,6 +11,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.sparse import csr_matrix
 
+from flycircuit.jit import compiled
+
 WORDS = 128
 BLOCK = 64 * WORDS  # items
 ID_BITS = 36  # a key is a distance above an id, so keys sort by distance and then by id
@@ -52,14 +54,14 @@ class Postings(NamedTuple):
         return (short + csr_matrix(bits.view(bool))[self.rows]).T.tocsr()
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _fill(bitmaps: np.ndarray, rows: np.ndarray, starts: np.ndarray, items: np.ndarray) -> None:
     for bit in np.flatnonzero(rows):
         for item in items[starts[bit] : starts[bit + 1]]:
             bitmaps[rows[bit], item >> 6] |= _ONE << np.uint64(item & 63)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def scan(
     block: Postings,
     first_id: int,
@@ -113,7 +115,7 @@ def scan(
                     n_tied[query] += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _count(
     block: Postings, bits: np.ndarray, planes: np.ndarray, rows: np.ndarray, carry: np.ndarray
 ) -> None:

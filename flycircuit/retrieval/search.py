@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from flycircuit.circuit.inputs import as_rows, float_blocks
+from flycircuit.circuit.inputs import as_rows, as_table, float_blocks
+from flycircuit.circuit.stimuli import as_row
 from flycircuit.data.vectors import row_named
 from flycircuit.errors import FlycircuitError, unknown, whole_number
-from flycircuit.hashing import HASHERS
+from flycircuit.hashing import HASHERS, Hasher
 from flycircuit.retrieval.index import RANKINGS, HammingIndex
 from flycircuit.retrieval.postings import BLOCK
 from flycircuit.retrieval.weightings import Decoder, Learned, Weighting, weighting_for
@@ -54,15 +55,18 @@ class HashSearch(BaseEstimator):
         kind = weighting_for(self.hasher, self.weighting)
         if self.ranking not in RANKINGS:
             raise unknown("ranking", self.ranking, RANKINGS)
-        rows = X if hasattr(X, "iloc") else as_rows(X)  # the hasher checks a table's columns
-        labels, n_rows = None if names is None else list(map(str, names)), np.shape(rows)[0]
+        table = as_table(X)
+        if names is None and not isinstance(table.names, range):
+            names = table.names
+        labels, n_rows = None if names is None else list(map(str, names)), len(table)
         if labels is not None and len(labels) != n_rows:
             raise FlycircuitError(f"there are {len(labels)} names for {n_rows} rows")
         try:
             check_is_fitted(self.hasher)
             hasher = copy.deepcopy(self.hasher)  # or a later fit of it would not match the codes
         except NotFittedError:
-            hasher = clone(self.hasher).fit(rows)
+            hasher = clone(self.hasher).fit(table if isinstance(self.hasher, Hasher) else X)
+        rows = _ordered(hasher, X)
         index = HammingIndex()
         for start in range(0, n_rows, _CHUNK):
             try:
@@ -82,6 +86,7 @@ class HashSearch(BaseEstimator):
         count = min(whole_number("the number of neighbours", n_neighbours), len(self.index_))
         if hasattr(queries, "__len__") and np.shape(queries)[:1] == (0,):
             return np.empty((0, count), np.int64), np.empty((0, count), np.int64)
+        queries = _ordered(self.hasher_, queries)
         weights, codes = self._weighting(), self.hasher_.transform(queries)
         search = partial(self.index_.search, n_neighbours=count, ranking=self.ranking, jobs=jobs)
         if weights is None:
@@ -113,7 +118,7 @@ class HashSearch(BaseEstimator):
                 "--input (vector= in Python)"
             )
         else:
-            ids, distances = self.search(np.atleast_2d(vector), count + 1)
+            ids, distances = self.search(as_row(vector), count + 1)
         found = zip(ids[0].tolist(), distances[0].tolist(), strict=True)
         return [(self.names_[item], distance) for item, distance in found if item != row][:count]
 
@@ -157,6 +162,13 @@ class HashSearch(BaseEstimator):
 
 def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
     return {n.removeprefix(prefix): values for n, values in arrays.items() if n.startswith(prefix)}
+
+
+def _ordered(hasher: Any, X: Any) -> Any:
+    """The rows as the hasher was fitted. A transformer from elsewhere checks a table itself."""
+    if isinstance(hasher, Hasher):
+        return hasher._rows(X, fitting=False)
+    return X if hasattr(X, "iloc") else as_rows(X)
 
 
 def _slice(rows: Any, start: int) -> Any:

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from flycircuit.jit import compiled
 from flycircuit.retrieval.postings import ID_BITS, replace_top
 
 LANES = 64  # queries whose sums are taken side by side
@@ -30,7 +31,7 @@ class Costs(NamedTuple):
         return cls(bits, bases, units)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _round_costs(
     weights: np.ndarray,
     units: np.ndarray,
@@ -49,7 +50,7 @@ def _round_costs(
         bases[query] = base
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def scan_weighted(starts: np.ndarray, bits: np.ndarray, costs: Costs, heaps: np.ndarray) -> None:
     """Bring the items into each query's max-heap of least keys."""
     table, sums = np.zeros((costs.bits.shape[1], LANES), np.int32), np.empty(LANES, np.int32)
@@ -74,7 +75,7 @@ def scan_weighted(starts: np.ndarray, bits: np.ndarray, costs: Costs, heaps: np.
                     replace_top(heaps[first + lane], key)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def order_ties(
     starts: np.ndarray,
     bits: np.ndarray,

@@ -1,5 +1,6 @@
 """Compile a network's shape once, and keep the program in a cache."""
 
+import atexit
 import errno
 import functools
 import hashlib
@@ -52,7 +53,23 @@ class Toolchain(NamedTuple):
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("FLYCIRCUIT_CACHE") or user_cache_path("flycircuit")).absolute()
+    if chosen := os.environ.get("FLYCIRCUIT_CACHE"):
+        return Path(chosen).absolute()
+    folder = user_cache_path("flycircuit").absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return Path(_passing_cache().name)
+    return folder
+
+
+@functools.cache
+def _passing_cache() -> tempfile.TemporaryDirectory:
+    """Where the home cannot be written to, builds last as long as the process."""
+    folder = tempfile.TemporaryDirectory(prefix="flycircuit-")
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def toolchain() -> Toolchain | None:
@@ -165,6 +182,7 @@ def _step(command: list[str], folder: Path) -> None:
         if os.strerror(errno.ENOSPC) in said:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder.parent))
         log = cache_folder() / "failed-build.log"
+        log.parent.mkdir(parents=True, exist_ok=True)
         log.write_text(said, encoding="utf-8")
         raise FlycircuitError(f"Brian2 could not compile the network; its output is in {log}")
 

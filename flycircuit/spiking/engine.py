@@ -23,7 +23,7 @@ from flycircuit.circuit.schedule import (
 )
 from flycircuit.circuit.trials import trials_of, wired
 from flycircuit.errors import FlycircuitError, job_count, unknown, whole_number
-from flycircuit.kinds import Time
+from flycircuit.kinds import Time, cell_numbers
 from flycircuit.network import Network, describe
 from flycircuit.progress import progress_bar
 from flycircuit.resuming import Checkpoint
@@ -93,7 +93,7 @@ def simulate(
     asked = dict(_traced(network, name, cells) for name, cells in (traces or {}).items())
     traced = asked | _APL
     recorded = 4 * trials.count * dynamics.steps * sum(map(len, traced.values()))
-    require_network(model, min(jobs, trials.count), recorded)
+    room = require_network(model, min(jobs, trials.count), recorded)
     states = {
         name: np.empty((trials.count, dynamics.steps, len(cells)), np.float32)
         for name, cells in traced.items()
@@ -105,15 +105,19 @@ def simulate(
         outputs = runner.run_once(tables | {name: own[chunk] for name, own in by_trial.items()})
         for name, values in states.items():
             values[chunk] = outputs[name].reshape(values[chunk].shape)
-        return {group: _spikes(outputs, group, dynamics, chunk.start) for group in runner.recorded}
+        spikes = {name: _spikes(outputs, name, dynamics, chunk.start) for name in runner.recorded}
+        runner.hold(sum(column.nbytes for own in spikes.values() for column in own))
+        return spikes
 
     with progress_bar("Simulating", trials.count, "trial", progress) as bar:
-        runner = Runner(network, trials, bar, traced, inputs=bool(pn_spikes))
+        runner = Runner(network, trials, bar, room, traced, inputs=bool(pn_spikes))
         parts = runner.map(record, trials.count, jobs)
     warn_if_saturated(max(_busiest(part["KC"]) for part in parts), dynamics, regime)
     variables = (name.split(".") for name in traced)
     return Recording(
-        spikes={group: Spikes.join([part[group] for part in parts]) for group in parts[0]},
+        spikes={
+            group: Spikes.join([part.pop(group) for part in parts]) for group in runner.recorded
+        },
         apl=states["APL.level"][:, :, 0],
         traces={name: Trace(np.array(traced[name]), states[name]) for name in asked},
         names=labels,
@@ -130,7 +134,7 @@ def encode(model: Model, stimuli: ArrayLike, seed: int, jobs: int, progress: boo
     """The first code.k KCs to fire for each row. A row's noise comes from its own values."""
     trials = trials_of(model, stimuli, "readout")
     dynamics, k, jobs = trials.dynamics, model.circuit.code.k, job_count(jobs)
-    require_network(model, min(jobs, trials.count), 16 * k * trials.count)
+    room = require_network(model, min(jobs, trials.count), 16 * k * trials.count)
 
     def read(chunk: slice) -> csr_matrix:
         x = trials.frames(chunk)
@@ -140,7 +144,9 @@ def encode(model: Model, stimuli: ArrayLike, seed: int, jobs: int, progress: boo
         return codes.first_to_fire(evoked, (len(x), model.circuit.kc.count), k)
 
     with progress_bar("Encoding in spikes", trials.count, "trial", progress) as bar:
-        runner = Runner(describe(model, trials), trials, bar, _APL)  # the program of `simulate`
+        runner = Runner(
+            describe(model, trials), trials, bar, room, _APL
+        )  # the program of `simulate`
         firsts = vstack(runner.map(read, trials.count, jobs), format="csr")
     codes.warn_if_short(firsts, k)
     return firsts
@@ -151,14 +157,14 @@ def learn_from_spikes(
 ) -> tuple[dict[str, np.ndarray], int]:
     """All that Brian2's parts learn, by names such as "PN_KC.w", and the trials that took."""
     trials = trials_of(model, stimuli, "learning")
-    require_network(model, 1)
+    room = require_network(model, 1)
     network, dynamics = describe(model, trials, learning=True), trials.dynamics
     if not network.learning:
         raise FlycircuitError("no part changes w or a variable in its learned=, so none can learn")
     order = online_order(model.circuit, trials.count, spell)
     starts, decay = starting_rates(model.circuit, network.tables), spell.decay(len(order))
     with progress_bar("Learning in spikes", len(order), "trial", progress) as bar:
-        runner, done, busiest = Runner(network, trials, bar, {}), 0, 0
+        runner, done, busiest = Runner(network, trials, bar, room, {}), 0, 0
         checkpoint = Checkpoint("spikes", pack_model(model), as_rows(stimuli), spell)
         if saved := checkpoint.load():
             done, busiest, runner.carried = int(saved.pop("done")), int(saved.pop("busiest")), saved
@@ -200,18 +206,20 @@ def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ..
     if name not in known:
         raise FlycircuitError(f"{unknown('variable', name, known)} (a rule's needs learn=True)")
     size = network.sizes[name.split(".")[0]]
-    indices = tuple(whole_number(f"a cell of {name}", c, least=0) for c in np.ravel(cells).tolist())
+    indices = tuple(cell_numbers(f"the trace of {name}", np.ravel(cells).tolist()))
     if not indices or max(indices) >= size:
         raise FlycircuitError(f"the trace of {name} needs cells from 0 to {size - 1}")
     return name, indices
 
 
 def _spikes(outputs: Arrays, group: str, dynamics: Dynamics, first_trial: int = 0) -> Spikes:
-    steps = np.rint(outputs[f"{group}.t"] / dynamics.dt).astype(np.int32)
+    times = outputs.pop(f"{group}.t")
+    steps = np.rint(np.divide(times, dynamics.dt, out=times), out=times).astype(np.int32)
+    del times  # the largest of a chunk's arrays
     return Spikes.at(steps, outputs[f"{group}.i"], dynamics.steps, first_trial)
 
 
 def _busiest(spikes: Spikes) -> int:
     """The most spikes that any cell fired in one trial."""
-    pairs = (spikes.trial.astype(np.int64) << 32) + spikes.cell
-    return int(np.unique(pairs, return_counts=True)[1].max(initial=0))
+    trials = np.split(spikes.cell, 1 + np.flatnonzero(spikes.trial[1:] != spikes.trial[:-1]))
+    return max(int(np.bincount(cells).max(initial=0)) for cells in trials)

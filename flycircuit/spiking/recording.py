@@ -12,8 +12,8 @@ from scipy.sparse import csr_matrix
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.description import Circuit, from_tables, to_tables
 from flycircuit.circuit.dynamics import Dynamics, imposed
-from flycircuit.errors import FlycircuitError, unknown, whole_number
-from flycircuit.kinds import Time, in_seconds, whole_steps
+from flycircuit.errors import FlycircuitError, unknown, warn, whole_number
+from flycircuit.kinds import Time, cell_numbers, in_seconds, whole_steps
 from flycircuit.memory import require_counts
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
@@ -117,6 +117,10 @@ class Recording:
         d, size = self.dynamics, self._size(group)
         steps = whole_steps("width", width, d.dt, above=0)
         edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
+        if steps > d.steps:
+            warn(f"a bin of {steps * d.dt:g} s outlasts the trial; a bare width is in seconds")
+        if cells is not None and np.asarray(cells).dtype != bool:
+            cell_numbers("cells", np.abs(np.ravel(cells)).tolist())
         try:
             kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
         except IndexError as error:

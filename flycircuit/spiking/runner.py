@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from tqdm import tqdm
 
 from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.memory import out_of_memory
 from flycircuit.network import Network
 from flycircuit.resuming import Checkpoint
 from flycircuit.spiking import builds
@@ -28,12 +30,15 @@ Result = TypeVar("Result")
 Arrays = dict[str, np.ndarray]
 
 MOST_CHUNK_STEPS = 500_000  # bounds what a chunk's monitors hold
+_BYTES_A_SPIKE = 32  # at the most, in a program or while its output is read
+_COMPLAINT = re.compile(rb"^\.*((Error|Cannot|Could not) .*)", re.MULTILINE)  # as Brian2 words one
 
 
 class Runner:
     """Runs one network, on Brian2's C++ standalone device if there is a compiler.
 
     It records `traces`, and every population's spikes: those of the PNs only with `inputs`.
+    The spikes may take `room` bytes.
     """
 
     def __init__(
@@ -41,6 +46,7 @@ class Runner:
         network: Network,
         trials: Trials,
         bar: tqdm,
+        room: float,
         traces: Mapping[str, tuple[int, ...]],
         inputs: bool = False,
     ) -> None:
@@ -52,11 +58,11 @@ class Runner:
         self._trials, self._sizes = trials, network.sizes
         self._in_order = trials.dynamics.carry or bool(self.shape.learning)
         self._ends, self._values = as_brian_holds(network)
-        self._values |= {f"{n}_events.wanted": n in self.recorded for n in self.shape.events}
+        self._room, self._jobs = room, 1
         self._bar = bar
         self._bar_lock = threading.Lock()
         self._stopped = threading.Event()
-        self._checkpoint = Checkpoint(self.shape.key, self._ends, self._values)
+        self._checkpoint = Checkpoint(self.shape.key, self._ends, self._values, self.recorded)
         self._program = builds.program_for(self.shape) if builds.toolchain() else None
         if self._program is None:
             _say_no_compiler()
@@ -71,7 +77,7 @@ class Runner:
 
     def map(self, task: Callable[[slice], Result], n_trials: int, jobs: int) -> list[Result]:
         """`task` of every chunk, `jobs` at a time. The threads only wait for their processes."""
-        jobs = 1 if self._in_order else jobs
+        jobs = self._jobs = 1 if self._in_order else min(jobs, n_trials)
         pool = ThreadPoolExecutor(jobs)
         try:
             return list(pool.map(task, self.chunks(n_trials, jobs)))
@@ -84,19 +90,38 @@ class Runner:
     def run(self, tables: Arrays) -> Arrays:
         """The outputs of one chunk of trials, whose input is in `tables`."""
         tables = {name: tables[name] for name in (*self.shape.tables, "keys")}
-        values = self._values | self.carried | tables
+        # A program stops once a monitor has all that it has room for, before memory runs out.
+        most = min(self._room // (_BYTES_A_SPIKE * self._jobs), 2**31 - 10**7)
+        rooms = {f"{n}_events.room": most if n in self.recorded else 0 for n in self.shape.events}
+        values = self._values | self.carried | tables | rooms
         steps = len(tables["keys"]) * self._trials.dynamics.steps
-        scratch = tempfile.gettempdir()
-        with writing(scratch), tempfile.TemporaryDirectory(prefix="flycircuit-") as name:
-            if self._program:
-                outputs = self._run_compiled(self._program, values, Path(name))
-            else:
-                outputs = self._run_interpreted(values, Path(name))
+        try:
+            outputs = self._outputs(values)
+        except FileNotFoundError:
+            if not self._program:
+                raise
+            self._program = builds.program_for(self.shape)  # the cache was cleared under us
+            outputs = self._outputs(values)
+        if most < 1 or sum(outputs[f"{name}.N"].sum() for name in self.recorded) >= most:
+            raise out_of_memory("holding this run's spikes")
         if not self._is_whole(outputs, steps):
             raise FlycircuitError(
-                f"the simulation's results were cut short, and were dropped; is {scratch} full?"
+                "the simulation's results were cut short, and were dropped; is "
+                f"{tempfile.gettempdir()} full?"
             )
         return outputs
+
+    def hold(self, size: int) -> None:
+        """Count bytes that the caller keeps against the room for spikes."""
+        with self._bar_lock:
+            self._room -= size
+
+    def _outputs(self, values: dict[str, Any]) -> Arrays:
+        scratch = tempfile.TemporaryDirectory(prefix="flycircuit-")
+        with writing(tempfile.gettempdir()), scratch as name:
+            if self._program:
+                return self._run_compiled(self._program, values, Path(name))
+            return self._run_interpreted(values, Path(name))
 
     def run_once(self, tables: Arrays, only: Sequence[str] = ()) -> Arrays:
         """As `run` and `hand_on`, from a checkpoint if an earlier run left one.
@@ -153,7 +178,9 @@ class Runner:
 
     def _run_compiled(self, program: Path, values: dict[str, Any], folder: Path) -> Arrays:
         manifest = json.loads((program / "manifest.json").read_text())
-        shutil.copytree(program / "static_arrays", folder / "static_arrays")
+        (folder / "static_arrays").mkdir()
+        for name in manifest["static"]:
+            shutil.copyfile(program / "static_arrays" / name, folder / "static_arrays" / name)
         for name, ends in self._ends.items():
             (folder / f"{name}.ends").write_bytes(ends.tobytes())
 
@@ -171,7 +198,7 @@ class Runner:
                 arguments.append(f"{target}={name}")
 
         (folder / "results").mkdir()
-        self._execute([str(program / "main"), *arguments], folder, strict=True)
+        self._execute([str(program / "main"), *arguments], folder)
         return {
             name: np.fromfile(folder / "results" / file, dtype)
             for name, (file, dtype) in manifest["outputs"].items()
@@ -180,12 +207,12 @@ class Runner:
     def _run_interpreted(self, values: dict[str, Any], folder: Path) -> Arrays:
         np.savez(folder / "ends.npz", **self._ends)  # type: ignore[arg-type]
         np.savez(folder / "inputs.npz", **values)
-        self._execute(builds.worker_command("run", self.shape, folder), folder, strict=False)
+        self._execute(builds.worker_command("run", self.shape, folder), folder)
         with np.load(folder / "outputs.npz") as outputs:
             return dict(outputs)
 
-    def _execute(self, command: list[str], folder: Path, strict: bool) -> None:
-        """Brian2's programs exit with 0 after an error, so `strict` takes any word for one."""
+    def _execute(self, command: list[str], folder: Path) -> None:
+        """Brian2's programs exit with 0 after an error, so their words are read for one."""
         said = b""
         with subprocess.Popen(
             command,
@@ -204,9 +231,12 @@ class Runner:
                     process.wait()
             finally:
                 process.kill()
-        if process.returncode or (strict and said):
+        complaint = _COMPLAINT.search(said)  # other lines, such as the loader's, do no harm
+        if process.returncode or complaint:
             builds.raise_refusal(folder)
-            lines = said.decode(errors="replace").strip().splitlines()
+            lines = (
+                (complaint[1] if complaint else said).decode(errors="replace").strip().splitlines()
+            )
             cause = lines[-1] if lines else f"it ended with code {process.returncode}"
             if process.returncode < 0:
                 cause = signal.strsignal(-process.returncode) or cause
@@ -216,8 +246,8 @@ class Runner:
 @functools.cache
 def _say_no_compiler() -> None:
     warnings.warn(
-        "no C++ compiler (g++ or $CXX, and make) was found, so Brian2 runs on its much slower "
-        "NumPy target",
+        "no C++ compiler (g++ or $CXX, and make, on Linux or macOS) was found, so Brian2 runs on "
+        "its much slower NumPy target",
         FlycircuitWarning,
         stacklevel=2,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from flycircuit.circuit import Model
 from flycircuit.circuit.trials import Trials
-from flycircuit.memory import require_memory
+from flycircuit.memory import memory_limit, require_memory
 from flycircuit.network import Network
 from flycircuit.parts.layout import Group
 
@@ -87,9 +87,14 @@ def as_brian_holds(network: Network) -> tuple[dict[str, np.ndarray], dict[str, A
     return ends, values
 
 
-def require_network(model: Model, jobs: int, recorded: float = 0) -> None:
-    """Refuse what memory cannot hold: the model, a program for each job, and `recorded` bytes."""
+def require_network(model: Model, jobs: int, recorded: float = 0) -> float:
+    """Refuse what memory cannot hold: the model, a program for each job, and `recorded` bytes.
+
+    What it gives is the bytes that are left for spikes.
+    """
     n = sum(int(np.count_nonzero(own)) for own in (model.synapses, *model.projections.values()))
     task = f"simulating {n:,} synapses" + f" in {jobs} jobs" * (jobs > 1)
     task += " and recording every trial" * (recorded > 40 * n)
-    require_memory(5 * model.weights.size + n * (28 + 32 * jobs) + recorded, task)
+    needed = 5 * model.weights.size + n * (28 + 32 * jobs) + recorded
+    require_memory(needed, task)
+    return memory_limit() - needed

@@ -1,6 +1,5 @@
 """What is recorded of one group of cells: its spikes, as three columns, and its traces."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +21,20 @@ class Spikes(NamedTuple):
     def at(cls, steps: np.ndarray, cells: np.ndarray, trial_steps: int, first: int = 0) -> "Spikes":
         """From the steps of a run that begins with trial `first`."""
         trial, step = np.divmod(steps, trial_steps)
-        return cls(*(column.astype(np.int32) for column in (trial + first, step, cells)))
+        trial += first
+        return cls(*(column.astype(np.int32, copy=False) for column in (trial, step, cells)))
 
     @classmethod
-    def join(cls, parts: Sequence["Spikes"]) -> "Spikes":
-        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    def join(cls, parts: list["Spikes"]) -> "Spikes":
+        """This empties `parts` as it goes, so that the spikes are never held twice."""
+        end = sum(len(part.cell) for part in parts)
+        whole = cls(*(np.empty(end, np.int32) for _ in cls._fields))
+        while parts:
+            part = parts.pop()
+            for column, values in zip(whole, part, strict=True):
+                column[end - len(values) : end] = values
+            end -= len(part.cell)
+        return whole
 
     def where(self, kept: np.ndarray) -> "Spikes":
         return Spikes(*(column[kept] for column in self))

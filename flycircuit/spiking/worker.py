@@ -48,7 +48,7 @@ def add_monitors(network: brian2.Network, shape: Shape, code: type | None) -> di
         monitor = brian2.EventMonitor(
             network[cells], event, name=f"{name}_events", codeobj_class=code
         )
-        monitor.variables.add_array("wanted", 1, dtype=bool, scalar=True)
+        monitor.variables.add_array("room", 1, dtype=np.int32, scalar=True)
         network.add(monitor)
         outputs |= {f"{name}.{column}": monitor.variables[column] for column in ("i", "t", "N")}
     for name in shape.carried:
@@ -99,12 +99,13 @@ def build(shape: Shape) -> None:
     advance(network, shape, 1e9)
     device.build(directory=".", compile=False, run=False)
 
-    inputs = [*shape.carried, *(f"{name}_events.wanted" for name in shape.events)]
+    inputs = [*shape.carried, *(f"{name}_events.room" for name in shape.events)]
     for group in shape.groups.values():
         given = [line.key for line in group.section("constants", "parameters")]
         inputs += [f"{group.name}.{name}" for name in (*given, *group.learned)]
     located = {name: locate(network, name) for name in inputs}
     manifest = {
+        "static": [file.name for file in Path("static_arrays").iterdir()],
         "inputs": {
             name: [f"{owner.name}.{variable}", np.dtype(owner.variables[variable].dtype).str]
             for name, (owner, variable) in located.items()

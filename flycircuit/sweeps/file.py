@@ -17,7 +17,7 @@ from flycircuit.training import ENGINES
 
 MOST_POINTS = 100_000
 
-_READING = ("limit", "key", "skip", "header", "decimal")
+_READING = ("limit", "key", "skip", "header", "decimal", "id_column", "columns", "missing")
 _KEYS = ("format", "model", "input", *_READING, "engine", "train", "seeds", "set", "grid")
 
 
@@ -77,7 +77,8 @@ def _sweep(given: dict[str, Any], folder: Path) -> Sweep:
         for n in _READING
         if n in given
     }
-    reading |= {"skip": [str(n) for n in _listed("skip", given["skip"])]} if "skip" in given else {}
+    for name in given.keys() & {"skip", "columns"}:
+        reading[name] = [str(own) for own in _listed(name, given[name])]
     return Sweep(
         model=_beside(folder, "model", given["model"]) if "model" in given else None,
         source=_beside(folder, "input", given.get("input", "odours")),

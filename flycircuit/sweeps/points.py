@@ -11,7 +11,9 @@ from threadpoolctl import threadpool_limits
 from flycircuit.analysis import compare_codes
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import sample_rows
+from flycircuit.circuit.inputs import table_for
 from flycircuit.circuit.model import as_model
+from flycircuit.data import Vectors
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.rate import expected_counts
 from flycircuit.spiking import simulate
@@ -27,7 +29,7 @@ Outcome = dict[str, Any]
 class Point:
     base: Circuit | Model = field(repr=False)
     changes: dict[str, Any]
-    stimuli: np.ndarray = field(repr=False)
+    stimuli: Vectors = field(repr=False)
     engine: str
     train: bool
     seed: int
@@ -49,7 +51,9 @@ class Point:
         model = as_model(self.base.replace(self.changes), self.stimuli)
         if self.train:
             model = train(model, self.stimuli, self.seed, engine=self.engine)
-        rows = sample_rows(self.stimuli)  # the measures compare each two of them
+        rows = sample_rows(
+            table_for(model.circuit, self.stimuli).values
+        )  # measures compare each two
         if self.engine == "rate":
             return measures_of(expected_counts(model, rows), rows, spiking=False)
         return measures_of(simulate(model, rows, self.seed).counts(), rows, spiking=True)

@@ -3,7 +3,10 @@
 import hashlib
 import json
 import logging
+import os
 import signal
+import threading
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
@@ -76,14 +79,25 @@ def _results(tasks: Sequence, jobs: int, scheduler: str | None) -> Iterator[tupl
 
 @contextmanager
 def _cores(jobs: int) -> Iterator[None]:
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     try:
-        with parallel_config("loky", n_jobs=jobs, **deaf):  # Ctrl+C is ours, and we end the workers
+        with parallel_config("loky", n_jobs=jobs, initializer=_serve, initargs=(os.getpid(),)):
             yield
     except BrokenExecutor as error:
         raise FlycircuitError(
             "a worker was killed, perhaps for lack of memory; run the sweep again to finish it"
         ) from error
+
+
+def _serve(parent: int) -> None:
+    """Have a worker leave Ctrl+C to its parent, and end when that does, even by kill -9."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

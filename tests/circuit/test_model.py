@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, expected_counts, simulate
+from flycircuit import (
+    Circuit,
+    FlycircuitError,
+    FlycircuitWarning,
+    Model,
+    SoftHash,
+    expected_counts,
+    simulate,
+)
 from flycircuit.circuit.dynamics import imposed, resolve
 from flycircuit.circuit.inputs import activity
 
@@ -28,7 +36,7 @@ def test_uniform_weights_fill_their_range(dense, digits, init, low, high):
 
 def test_a_lesion_refits_nothing(dense):
     lesioned = dense.replace({"apl.gain": 0})
-    assert lesioned.weights is dense.weights
+    assert np.array_equal(lesioned.weights, dense.weights)
     assert resolve(lesioned, "readout") == resolve(dense, "readout")
     with pytest.raises(FlycircuitError, match=r"kc\.count cannot change"):
         dense.replace({"kc.count": 700})
@@ -66,3 +74,28 @@ def test_wiring_has_its_own_seed(odours, fly):
 def test_a_change_that_outdates_the_calibration_is_reported(dense):
     with pytest.warns(FlycircuitWarning, match="moves the drives"):
         dense.replace({"input.transform": "none"})
+
+
+def test_a_copy_of_a_model_shares_no_array(dense, digits):
+    copies = [dense.replace({}), dense.with_weights(dense.weights, dense.biases, digits)]
+    for copy in (*copies, dense.with_parts(), SoftHash.from_fitted(dense).model_):
+        for name in ("weights", "biases", "synapses"):
+            assert not np.shares_memory(getattr(copy, name), getattr(dense, name))
+
+
+@pytest.mark.parametrize("kind", [int, bool, float, list, str])
+def test_a_mask_is_never_taken_for_cells_0_and_1(fly, odours, kind):
+    mask = np.arange(2000) % 2
+    mask = {list: (mask > 0).tolist(), str: ",".join(map(str, mask))}.get(kind) or mask.astype(kind)
+    with pytest.raises(FlycircuitError, match=r"looks like a mask.*flatnonzero"):
+        fly.replace({"kc.silenced": mask})
+    if kind is not str:
+        with pytest.raises(FlycircuitError, match="looks like a mask"):
+            simulate(fly, odours[:1], traces={"KC.u": mask})
+
+
+def test_no_error_is_longer_than_400_characters(fly):
+    for name, value in (("x" * 9000, 1), ("pn.firing", "x" * 9000), ("kc.count", [0.5] * 9000)):
+        with pytest.raises(FlycircuitError) as raised:
+            fly.replace({name: value})
+        assert len(f"error: {raised.value}") <= 400

@@ -119,8 +119,8 @@ def test_a_full_disk_gets_one_line_and_keeps_the_earlier_run(run, monkeypatch):
 def test_results_that_were_not_all_written_are_dropped(fly, odours, monkeypatch):
     execute = runner.Runner._execute
 
-    def lose_spikes(self, command, folder, strict):
-        execute(self, command, folder, strict)
+    def lose_spikes(self, command, folder):
+        execute(self, command, folder)
         for file in folder.glob("results/*KC_events_[it]_*"):
             file.write_bytes(b"")
 

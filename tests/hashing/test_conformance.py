@@ -140,5 +140,8 @@ def test_a_new_size_needs_a_new_fit(fitted, digits):
 def test_a_file_keeps_the_names_of_the_columns(hasher, digits, tmp_path):
     table = pd.DataFrame(digits[:50]).add_prefix("pixel ")
     hasher.fit(table).save(tmp_path / "m.npz")
-    with pytest.raises(fc.FlycircuitError, match="same order"):
-        type(hasher).load(tmp_path / "m.npz").transform(table.iloc[:, ::-1])
+    loaded = type(hasher).load(tmp_path / "m.npz")
+    turned = table.iloc[:, ::-1].rename(columns=str.upper)
+    assert np.array_equal(bits(loaded.transform(turned)), bits(hasher.transform(digits[:50])))
+    with pytest.raises(fc.FlycircuitError, match=r"lacks pixel 3.*unknown.*pixel x"):
+        loaded.transform(table.rename(columns={"pixel 3": "pixel x"}))

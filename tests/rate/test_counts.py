@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flycircuit import expected_counts, simulate, train
+from flycircuit import FlycircuitWarning, expected_counts, simulate, train
 
 
 def test_without_apl_the_count_is_the_hazard_times_the_time(dense, digits):
@@ -25,3 +25,19 @@ def test_expected_counts_follow_the_flys_spikes(fly, odours, learned, gain):
     assert counts.sum() > 5000
     assert np.corrcoef(means.ravel(), expected.ravel())[0, 1] > 0.95
     assert expected.sum() == pytest.approx(means.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"readout.tau": "10 ms"}, "noise"),
+        ({"pn.gain": "40 Hz"}, "noise"),
+        ({"pn.firing": "regular"}, "ripple"),
+        ({"readout.adaptation_tau": "10 ms"}, "adaptation"),
+    ],
+)
+def test_the_twin_says_where_it_is_off(fly, odours, changes, cause):
+    model, rows = fly.replace(changes), odours[1::4]
+    with pytest.warns(FlycircuitWarning, match=f"rate twin may be off.*{cause}"):
+        expected = expected_counts(model, rows).sum()
+    assert 0.7 < expected / simulate(model, rows).counts().sum() < 0.95

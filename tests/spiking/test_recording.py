@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import quantities as pq
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -93,3 +94,8 @@ def test_costs_need_the_pns_and_the_right_model():
         spike_costs(recorded(KC=KC), MODEL)
     with pytest.raises(FlycircuitError, match="another circuit"):
         spike_costs(recorded(KC=KC), MODEL.replace({"apl.gain": 0}))
+
+
+@pytest.mark.parametrize("stop", ["3 ms", 3 * pq.ms, [3, 3, 3] * pq.ms, ["3 ms", 0.003, 3 * pq.ms]])
+def test_a_window_takes_any_spelling_of_a_time(stop):
+    assert recorded(KC=KC).counts(0, stop)[0].tolist() == [0, 1, 2, 0, 1, 0]

@@ -1,15 +1,17 @@
-{# Records events only if the run asks for them, so that asking needs no other program. #}
-{# USES_VARIABLES { N, _clock_t, wanted } #}
+{# Records events until there are `room` of them, and then stops the run. With no room it records
+   none and lets the run go on, so that asking for a group's spikes needs no other program. #}
+{# USES_VARIABLES { N, _clock_t, room } #}
 {# WRITES_TO_READ_ONLY_VARIABLES { N } #}
 {% extends 'common_group.cpp' %}
 
 {% block maincode %}
     {% set _events = get_array_name(eventspace_variable) %}
-    const int32_t _count = {{wanted}} ? {{_events}}[_num{{eventspace_variable.name}} - 1] : 0;
+    const int32_t _count = {{room}} ? {{_events}}[_num{{eventspace_variable.name}} - 1] : 0;
     for (int32_t _event = 0; _event < _count; _event++)
     {
         {{get_array_name(record_variables['i'], access_data=False)}}.push_back({{_events}}[_event]);
         {{get_array_name(record_variables['t'], access_data=False)}}.push_back({{_clock_t}});
     }
     {{N}} += _count;
+    if (_count && {{N}} >= {{room}}) Network::_globally_stopped = true;
 {% endblock %}

@@ -1,0 +1,135 @@
+"""Columns go by name, and rows keep theirs."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array, csr_matrix
+
+import flycircuit as fc
+from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, Protocol, Stimulus
+
+CASES = Path(__file__).parents[1] / "cases"
+FLY = Circuit.load("fly")
+TRUE, REVERSED = (fc.read_vectors(CASES / f"receptors-{n}.csv") for n in ("in-order", "reversed"))
+
+
+def frame(table):
+    return pd.DataFrame(table.values, table.names, table.columns)
+
+
+def hashed(x):
+    return fc.SoftHash(circuit="fly", epochs=1, random_state=0).fit(x)
+
+
+DOORS = {
+    "simulate": lambda x: fc.simulate(FLY, x).counts(),
+    "protocol": lambda x: fc.simulate(FLY, Protocol(x)).counts(),
+    "expected_counts": lambda x: fc.expected_counts(FLY, x),
+    "train": lambda x: fc.train(FLY, x, engine="rate").weights,
+    "drives": lambda x: Model.from_circuit(FLY, TRUE.values).drives(x),
+    "calibration": lambda x: Model.from_circuit(FLY, TRUE).replace({}, x).calibration.median,
+    "fit": lambda x: hashed(x).weights_,
+    "transform": lambda x: hashed(REVERSED).transform(x).toarray(),
+    "from_fitted": lambda x: fc.SoftHash.from_fitted(hashed(TRUE).model_).transform(x).toarray(),
+    "search": lambda x: fc.HashSearch(hashed(TRUE), weighting="decoder").fit(x).search(x, 3)[1],
+}
+
+
+@pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+def test_reversed_receptors_give_the_same_at_every_door(door):
+    expected = door(TRUE)
+    assert expected.any()
+    for table in (REVERSED, frame(REVERSED)):
+        np.testing.assert_allclose(door(table), expected, rtol=1e-5, atol=1e-7)
+
+
+@given(st.permutations(range(24)), st.lists(st.booleans(), min_size=24, max_size=24))
+def test_any_order_of_receptors_and_glomeruli_in_any_case(fly, order, by_glomerulus):
+    own = fly.circuit.input
+    names = [own.glomeruli[c].lower() if by_glomerulus[c] else own.columns[c] for c in order]
+    table = pd.DataFrame(TRUE.values[:, order], columns=names)
+    assert np.array_equal(fly.drives(table), fly.drives(TRUE.values))
+
+
+def test_a_mixture_matches_each_of_its_parts(fly):
+    a, b = frame(TRUE).iloc[0], frame(REVERSED).iloc[1]
+    mixed = fc.simulate(fly, {"mix": Stimulus(a) + 0.5 * Stimulus(b)}).counts()
+    assert np.array_equal(mixed, fc.simulate(fly, [TRUE.values[0] + TRUE.values[1] / 2]).counts())
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (fc.read_vectors(CASES / "receptors-one-unknown.csv"), "lacks Or22a.*unknown.*Or42b"),
+        (frame(TRUE).drop(columns="Or2a"), "lacks Or2a;"),
+        (frame(TRUE).assign(Or42b=1.5), "it has the unknown or repeated Or42b"),
+        (frame(TRUE).assign(DM2=1.5), "repeated DM2"),
+    ],
+)
+def test_missing_and_extra_columns_are_named(fly, table, cause):
+    with pytest.raises(FlycircuitError, match=cause):
+        fc.expected_counts(fly, table)
+
+
+def test_columns_of_no_known_name_go_by_position_with_a_warning(fly):
+    with pytest.warns(FlycircuitWarning, match="taken in their order"):
+        drives = fly.drives(frame(TRUE).add_prefix("ROI "))
+    assert np.array_equal(drives, fly.drives(TRUE.values))
+
+
+def test_receptors_follow_their_glomeruli_when_those_are_changed(fly):
+    turned = FLY.replace({"input.glomeruli": FLY.input.glomeruli[::-1]})
+    assert turned.input.columns == FLY.input.columns[::-1]
+    renamed = fly.replace({"input.glomeruli": [*FLY.input.glomeruli[:-1], "VM5x"]})
+    with pytest.warns(FlycircuitWarning, match="Or98a is taken for VM5x"):
+        assert np.array_equal(renamed.drives(TRUE), fly.drives(TRUE))
+
+
+def test_a_model_remembers_its_columns_and_an_older_fly_knows_its_receptors(tmp_path):
+    small = Circuit.load("softhash").replace({"kc.count": 100})
+    fc.train(small, frame(TRUE), engine="rate").save(tmp_path / "m.npz")
+    for file in (tmp_path / "m.npz", CASES.parent / "stored" / "run-1" / "model.npz"):
+        model = Model.load(file)
+        assert np.array_equal(model.drives(REVERSED), model.drives(TRUE.values))
+
+
+def test_the_names_of_rows_reach_the_recording_and_the_search():
+    for table in (TRUE, frame(TRUE)):
+        assert fc.simulate(FLY, table).names == ("ethyl acetate", "1-hexanol", "benzaldehyde")
+        assert fc.HashSearch(fc.LSH(random_state=0)).fit(table).names_ == TRUE.names
+
+
+@pytest.mark.parametrize("sparse", [csr_matrix, csr_array])
+def test_a_sparse_matrix_goes_wherever_an_array_does(fly, sparse):
+    x = TRUE.values.clip(0)
+    for door in ("simulate", "protocol", "expected_counts", "train", "fit", "search"):
+        assert np.array_equal(DOORS[door](sparse(x)), DOORS[door](x))
+    assert np.array_equal(fly.with_weights(sparse(fly.weights), fly.biases, x).weights, fly.weights)
+
+
+def test_a_table_of_pn_spikes_is_replayed_in_its_unit():
+    recording = fc.simulate(FLY, fc.read_pn_spikes(CASES / "pn-spikes.csv"), pn_spikes=True)
+    pn = recording.spikes["PN"]
+    assert recording.names == ("a", "b") and pn.cell.tolist() == [0, 0, 3, 1, 3]
+    np.testing.assert_allclose(recording.times[pn.step], [0.012, 0.019, 0.04, 0.008, 0.101])
+    with pytest.raises(FlycircuitError, match="no PN '120'"):
+        fc.simulate(FLY, {"a": fc.PnSpikes({120: [0.1]})})
+
+
+def test_a_connectome_is_read_again_when_its_file_or_its_settings_change(tmp_path):
+    file = Path(shutil.copy(CASES / "edges.csv", tmp_path))
+    changes = {"wiring.edges": file, "wiring.min_synapses": 1, "code.k": 1}
+    first = Circuit.load("flywire").replace(changes)
+    file.write_text(file.read_text().replace(",21\n", ",2\n"))
+    again = first.replace({"wiring.edges": file})
+    assert (first.connectome.synapses[0], again.connectome.synapses[0]) == (21, 2)
+
+    again.save(tmp_path / "c.toml")
+    text = (tmp_path / "c.toml").read_text().replace("\nmin_synapses = 1", "\nmin_synapses = 10")
+    (tmp_path / "c.toml").write_text(text)
+    assert Circuit.load(tmp_path / "c.toml").connectome.synapses == (14, 30, 17)

@@ -1,0 +1,148 @@
+"""The files of tests/cases through the command, and runs whose record must be what ran."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from flycircuit import Model, Recording
+from flycircuit.cli import main
+from flycircuit.cli.folder import claimed
+
+pytestmark = [
+    pytest.mark.commands,
+    pytest.mark.filterwarnings("always::flycircuit.FlycircuitWarning"),
+]
+
+RATES = "simulate --engine rate"
+SMALL = "train softhash --engine rate --set kc.count=8 --set code.k=1 --set batch.epochs=0"
+WIRED = f"{RATES} flywire --limit 2 --set wiring.min_synapses=1 --set code.k=1"
+
+
+@pytest.fixture
+def said(run, capsys):
+    """Runs a command beside the cases, and gives its status and its warnings or error."""
+    shutil.copytree(Path(__file__).parents[1] / "cases", ".", dirs_exist_ok=True)
+
+    def command(line, out="out"):
+        status = main([*line.split(), "--out", out, "--overwrite"])
+        return status, capsys.readouterr().err
+
+    return command
+
+
+def test_receptors_go_by_name(said):
+    for name in ("in-order", "reversed"):
+        assert said(f"{RATES} fly --input receptors-{name}.csv", name) == (0, "")
+    assert np.array_equal(np.load("in-order/counts.npy"), np.load("reversed/counts.npy"))
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        (f"{RATES} fly --input receptors-one-unknown.csv", 1, ["Or22a", "Or42b"]),
+        (f"{RATES} fly --input receptors-with-gaps.csv", 1, ["--missing"]),
+        (f"{RATES} fly --input receptors-with-gaps.csv --missing zero", 0, ["2"]),
+        (f"{SMALL} --input integer-header.csv", 1, ["--header"]),
+        (
+            f"{WIRED} --set wiring.edges=edges.csv --set wiring.kc_to_apl=apl-ids-through-a-double.csv",
+            1,
+            ["3 of its 4"],
+        ),
+        (f"{WIRED} --set wiring.edges=edges-all-partners.csv", 0, ["4 KCs", "dropped"]),
+        (f"{RATES} --input pn-spikes.csv", 1, ["--engine spiking"]),
+    ],
+)
+def test_a_doubtful_file_is_reported(said, line, status, words):
+    found, text = said(line)
+    assert found == status and all(word in text for word in words)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("id-column.csv", "class-column.csv", "table.csv.gz", "images-idx3-ubyte", "words.bin"),
+        *(
+            "integer-header.csv --header",
+            "class-column.csv --id-column odour --columns DA1,DL5,DM2,VA6",
+        ),
+    ],
+)
+def test_each_table_has_the_same_four_features(said, source):
+    assert said(f"{SMALL} --input {source}")[0] == 0
+    rows = [[8, 0, 1, 0], [0, 9, 0, 2], [1, 0, 7, 0], [0, 3, 0, 6], [5, 5, 0, 0]]
+    model = Model.load("out/model.npz")
+    assert np.array_equal(model.calibration.median, model.replace({}, rows).calibration.median)
+
+
+@pytest.mark.parametrize("name", ["other-count-heading", "all-partners", "as-matrix"])
+def test_each_export_gives_the_drives_of_the_edge_list(said, name, odours):
+    for file in ("edges", f"edges-{name}"):
+        assert said(f"{WIRED} --set wiring.edges={file}.csv", file)[0] == 0
+    drives = [Model.load(f"{file}/model.npz").drives(odours) for file in ("edges", f"edges-{name}")]
+    np.testing.assert_allclose(*drives, rtol=1e-6)
+
+
+def test_pn_spike_times_are_simulated(said):
+    assert said("simulate --input pn-spikes.csv --pn-spikes") == (0, "")
+    recording = Recording.load("out/recording.npz")
+    assert recording.names == ("a", "b")
+    assert recording.counts(0, "15 ms", "PN").sum(axis=1).tolist() == [1, 1]
+
+
+def test_an_edit_to_a_runs_circuit_is_applied_or_refused(said):
+    def edit(old, new):
+        file = Path("run/circuit.toml")
+        file.write_text(file.read_text().replace(old, new))
+
+    said(f"{RATES} --limit 3", "run"), said(f"{RATES} --limit 3 --set apl.gain=0", "blocked")
+    edit("[apl]\ngain = 1.0", "[apl]\ngain = 0")
+    assert said(f"{RATES} run --limit 3") == (0, "")
+    assert np.array_equal(np.load("out/counts.npy"), np.load("blocked/counts.npy"))
+    assert json.loads(Path("out/run.json").read_text())["set"] == {"apl.gain": 0}
+    edit("claws = 6", "claws = 7")
+    assert "wiring.claws cannot change" in said(f"{RATES} run --limit 3")[1]
+
+
+def test_a_sweep_says_which_axes_and_seeds_changed_nothing(said):
+    said(f"{RATES} --limit 3 --set apl.gain=0", "run")
+    grid = "[grid]\nreadout.apl_step = [0.1, 0.2]\nkc.threshold = [1.1, 1.2]"
+    Path("s.toml").write_text(f'model = "run"\nengine = "rate"\nlimit = 4\nseeds = 2\n{grid}')
+    status, text = said("sweep s.toml --quiet")
+    assert status == 0 and "the seeds give identical" in text and "readout.apl_step give" in text
+    assert "kc.threshold" not in text and len(pd.read_csv("out/sweep.csv")) == 8
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_a_table_that_was_cut_is_not_plotted(said, end):
+    said(f"{RATES} --limit 3")
+    Path("out/counts.csv").write_bytes(Path("out/counts.csv").read_bytes()[:500] + end)
+    status, text = said("plot out", "figure.png")
+    assert status == 1 and "counts.csv" in text
+
+
+def test_a_second_run_into_a_busy_folder_is_refused_at_once(said):
+    with claimed(Path("out")):
+        assert "another run is writing to out" in said(f"{RATES} --limit 3")[1]
+    assert said(f"{RATES} --limit 3") == (0, "")
+
+
+def test_a_damaged_record_does_not_block_overwrite(said, run):
+    said(f"{RATES} --limit 3")
+    Path("out/run.json").write_text('{"form')
+    assert "--overwrite" in run(f"{RATES} --limit 3 --out out", status=1)
+    assert said(f"{RATES} --limit 3") == (0, "")
+
+
+def test_a_killed_sweep_leaves_no_worker(start, wait_until):
+    Path("s.toml").write_text('engine = "rate"\nseeds = 500')
+    process = start("sweep s.toml --out out --jobs 2")
+    wait_until(lambda: any(Path("out/points").glob("[!.]*.json")))
+    children = process.children(recursive=True)
+    process.send_signal(signal.SIGKILL)
+    assert len(children) >= 2
+    wait_until(lambda: not any(c.is_running() and c.status() != "zombie" for c in children))
