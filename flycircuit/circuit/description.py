@@ -27,7 +27,7 @@ from flycircuit.kinds import OTHER, Multiple, PerCell
 from flycircuit.parts.contract import check_groups
 from flycircuit.parts.layout import lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
-from flycircuit.parts.records import find_part, require_parts
+from flycircuit.parts.records import entry_for, find_part, require_parts
 from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.storage import FORMATS, StrPath, atomic, check_format
 
@@ -163,7 +163,7 @@ def to_tables(circuit: Circuit) -> dict[str, Any]:
     """The circuit as the data of a TOML file."""
     tables = {"format": FORMATS["circuit"], **_written(circuit)}
     if circuit.parts:
-        tables["parts"] = {slot: part.record for slot, part in circuit.parts.items()}
+        tables["parts"] = {slot: entry_for(part) for slot, part in circuit.parts.items()}
     if circuit.connectome:
         sources = {name: tables["wiring"][name.split(".")[1]] for name in WIRING_SOURCES}
         tables["connectome"] = {"read_with": sources, **vars(circuit.connectome)}

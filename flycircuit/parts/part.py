@@ -13,6 +13,8 @@ from flycircuit.units import TIME, read_amount
 
 # Every part that Python has made. A file only names its parts, and finds them here.
 DEFINED: list["Part"] = []
+# Those that come with the package, by name. A file keeps only their names.
+SHIPPED: dict[str, "Part"] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

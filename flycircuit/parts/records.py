@@ -8,7 +8,7 @@ from typing import Any
 
 from flycircuit.errors import FlycircuitError
 from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import DEFINED, Part
+from flycircuit.parts.part import DEFINED, SHIPPED, Part
 
 _REMEDY = "define it as it was before you load this, or pass --parts FILE.py"
 
@@ -34,10 +34,15 @@ class Absent(Part):
         }
 
 
+def entry_for(part: Part) -> Mapping[str, Any] | str:
+    """What a file keeps of a part: the record of a user's, and the name of one of ours."""
+    return str(part.name) if SHIPPED.get(str(part.name)) == part else part.record
+
+
 def find_part(slot: str, entry: Mapping[str, Any] | str) -> Part:
     """The part that Python has defined for a file's entry, which is a record or a bare name."""
     if isinstance(entry, str):
-        named = [part for part in DEFINED if part.name == entry]
+        named = [part for part in (*DEFINED, *SHIPPED.values()) if part.name == entry]
         if not named:
             raise FlycircuitError(f"the part {entry!r:.40} for {slot} is missing; {_REMEDY}")
         return named[-1]
