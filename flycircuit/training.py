@@ -12,7 +12,7 @@ from flycircuit.errors import unknown, whole_number
 from flycircuit.parts.slots import has_bias
 from flycircuit.rate.batch import learn_in_batches
 from flycircuit.rate.online import learn_online
-from flycircuit.spiking.engine import learn_from_spikes
+from flycircuit.spiking.learning import learn_from_spikes
 
 ENGINES = ("spiking", "rate")
 

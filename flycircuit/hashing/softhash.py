@@ -23,7 +23,7 @@ from flycircuit.kinds import Flag
 from flycircuit.rate.noise import counted
 from flycircuit.rate.top_k import top_k_codes
 from flycircuit.rate.twins import require_built_in
-from flycircuit.spiking.engine import encode
+from flycircuit.spiking.encoding import encode
 from flycircuit.storage import StrPath
 from flycircuit.training import learn, schedule_of
 

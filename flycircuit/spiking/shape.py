@@ -13,6 +13,7 @@ from flycircuit.network import Network
 from flycircuit.parts.layout import Group
 
 MOST_TRIALS = 512  # in one chunk, which is one run of a compiled program
+ALWAYS_TRACED = {"APL.level": (0,)}  # in every frozen run
 CLOCKED = ("lastspike", "lastupdate")  # Brian2's own variables, which hold a time of the run
 
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flycircuit.circuit.dynamics import Dynamics
+
 
 class Trace(NamedTuple):
     cells: np.ndarray
@@ -42,3 +44,19 @@ class Spikes(NamedTuple):
     def of_trial(self, trial: int) -> "Spikes":
         first, end = np.searchsorted(self.trial, (trial, trial + 1))
         return Spikes(*(column[first:end] for column in self))
+
+
+def take_spikes(
+    outputs: dict[str, np.ndarray], group: str, dynamics: Dynamics, first_trial: int = 0
+) -> Spikes:
+    """A group's spikes, taken out of the outputs of a chunk of trials."""
+    times = outputs.pop(f"{group}.t")
+    steps = np.rint(np.divide(times, dynamics.dt, out=times), out=times).astype(np.int32)
+    del times  # the largest of a chunk's arrays
+    return Spikes.at(steps, outputs[f"{group}.i"], dynamics.steps, first_trial)
+
+
+def most_spikes(spikes: Spikes) -> int:
+    """The most spikes that any cell fired in one trial."""
+    trials = np.split(spikes.cell, 1 + np.flatnonzero(spikes.trial[1:] != spikes.trial[:-1]))
+    return max(int(np.bincount(cells).max(initial=0)) for cells in trials)

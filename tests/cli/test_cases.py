@@ -49,7 +49,8 @@ def test_receptors_go_by_name(said):
         (f"{RATES} fly --input receptors-with-gaps.csv --missing zero", 0, ["2"]),
         (f"{SMALL} --input integer-header.csv", 1, ["--header"]),
         (
-            f"{WIRED} --set wiring.edges=edges.csv --set wiring.kc_to_apl=apl-ids-through-a-double.csv",
+            f"{WIRED} --set wiring.edges=edges.csv "
+            "--set wiring.kc_to_apl=apl-ids-through-a-double.csv",
             1,
             ["3 of its 4"],
         ),
