@@ -43,7 +43,11 @@ class Job:
     def model(self, name: str | None, source: str, stimuli: Vectors | Protocol) -> Model:
         """MODEL with the job's parts and settings, wired for the stimuli if it is a circuit."""
         base = self.base(name, source)
-        return wired(base.replace(self.changes), stimuli)
+        model = wired(base.replace(self.changes), stimuli)
+        if getattr(base, "circuit", base).code.k > model.circuit.kc.count:
+            # So few KCs need a smaller k whatever the command, which must not refuse it as idle.
+            self.changes = {n: value for n, value in self.changes.items() if n != "code.k"}
+        return model
 
     def base(self, name: str | None, source: str) -> Circuit | Model:
         """MODEL with the job's parts. One that it has already keeps its values.

@@ -5,6 +5,8 @@ Each entry is a small part. It joins a group only if a line uses its name and no
 
 from flycircuit.parts.part import Neuron, Rule
 
+TABLES = ("stimuli", "keys", "etas", "bias_etas", "dopamine")  # a row for each frame or trial
+
 # Every group of cells keeps the time of the trial, and starts afresh in the first `resets` trials.
 TRIALS = Neuron(
     """

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import exprel
 
+from flycircuit.parts.given import TABLES
 from flycircuit.parts.layout import Group
 from flycircuit.units import UNITS
 
 _FAULTS = ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError  # Brian2 names them
-_WORDS = {"abs": abs, "int": int, "exprel": exprel, "keyed_uniform": lambda *_: 0.5}
+_WORDS: dict[str, Any] = {"abs": abs, "int": int, "exprel": exprel, "keyed_uniform": lambda *_: 0.5}
+_WORDS |= dict.fromkeys(TABLES, lambda *_: 0.0)
 
 
 class _Cell(dict[str, Any]):

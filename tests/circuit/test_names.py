@@ -93,7 +93,7 @@ def test_receptors_follow_their_glomeruli_when_those_are_changed(fly):
 def test_a_model_remembers_its_columns_and_an_older_fly_knows_its_receptors(tmp_path):
     small = Circuit.load("softhash").replace({"kc.count": 100})
     fc.train(small, frame(TRUE), engine="rate").save(tmp_path / "m.npz")
-    for file in (tmp_path / "m.npz", CASES.parent / "stored" / "run-1" / "model.npz"):
+    for file in (tmp_path / "m.npz", CASES.parent / "stored" / "model-1-fly.npz"):
         model = Model.load(file)
         assert np.array_equal(model.drives(REVERSED), model.drives(TRUE.values))
 

@@ -19,7 +19,10 @@ from flycircuit import (
     train,
 )
 from flycircuit.analysis import spike_costs
+from flycircuit.circuit.trials import trials_of
+from flycircuit.network import describe
 from flycircuit.parts import KC, Neuron, Population, Projection, Rule
+from flycircuit.parts.linear import time_constant
 from flycircuit.spiking import builds, runner
 
 # Its w clashes with the synapses' own, and its tau with the rule's.
@@ -213,3 +216,8 @@ Recording.from_monitors({"KC": monitor}, **timing, names="ab").save("own.npz")
     own = Recording.load(tmp_path / "own.npz")
     assert own.counts().tolist() == [[0, 0, 1]] * 2 and own.names == ("a", "b")
     np.testing.assert_allclose(own.latencies()[:, 2], [0.002, 0.005])
+
+
+def test_the_built_in_kc_has_the_time_constant_of_its_circuit(fly, odours):
+    network = describe(fly, trials_of(fly, odours[:1], "readout"))
+    assert time_constant(network.groups["KC"], "u", network.values) == 0.05
