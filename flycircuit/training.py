@@ -1,15 +1,19 @@
 """Train a model with either engine."""
 
 import dataclasses
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.inputs import check_rows, table_for
 from flycircuit.circuit.model import as_model
+from flycircuit.circuit.presented import as_protocol, calibrated, model_for
 from flycircuit.circuit.schedule import Spell, warn_if_alike
-from flycircuit.errors import unknown, whole_number
+from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.parts.slots import has_bias
+from flycircuit.parts.streaming import streams
 from flycircuit.rate.batch import learn_in_batches
 from flycircuit.rate.online import learn_online
 from flycircuit.spiking.learning import learn_from_spikes
@@ -19,7 +23,7 @@ ENGINES = ("spiking", "rate")
 
 def train(
     model: Circuit | Model,
-    stimuli: ArrayLike,
+    stimuli: Any,
     seed: int = 0,
     *,
     engine: str = "spiking",
@@ -30,8 +34,9 @@ def train(
     Parameters
     ----------
     model : a Circuit is first wired from its wiring.seed, and a Model goes on from its weights.
-    stimuli : rows × features, as an array or a table.
-    seed : of the order of the trials, and their noise.
+    stimuli : rows × features, as an array or a table. The spiking engine also takes a list or a
+        dictionary of PnSpikes, one for each trial, or a Protocol.
+    seed : of the order of the trials, and their noise. `streaming` keeps the order given.
     engine : "spiking" for Brian2's synapses, or "rate" for their twins.
     progress : draw a progress bar.
 
@@ -41,12 +46,14 @@ def train(
     >>> train(Circuit.load("fly"), load_dataset("odours").values[50:54], engine="rate").history
     ({'engine': 'rate', 'schedule': 'online', 'seed': 0, 'trials': 12},)
     """
+    if protocol := as_protocol(stimuli):
+        return learn(model_for(model, protocol), protocol, seed, engine, progress)
     return learn(as_model(model, stimuli), stimuli, seed, engine, progress)
 
 
 def learn(
     model: Model,
-    stimuli: ArrayLike,
+    stimuli: Any,
     seed: int,
     engine: str,
     progress: bool,
@@ -55,10 +62,17 @@ def learn(
 ) -> Model:
     """One spell of training, entered in the model's history."""
     schedule = schedule_of(model.circuit, engine)
-    rows = table_for(model.circuit, stimuli).values
-    check_rows(model.circuit, rows)
+    if protocol := as_protocol(stimuli):
+        if engine == "rate":
+            raise FlycircuitError("the rate engine takes rows, and no spike times or Protocol")
+        rows: Any = protocol
+    else:
+        rows = table_for(model.circuit, stimuli).values
+        check_rows(model.circuit, rows)
     before = sum(entry["trials"] for entry in model.history)
-    spell = Spell(whole_number("seed", seed, least=0), partial, before)
+    spell = Spell(
+        whole_number("seed", seed, least=0), partial, before, streams(model.circuit.parts)
+    )
     by_rates = learn_in_batches if schedule == "batch" else learn_online
     learner = learn_from_spikes if engine == "spiking" else by_rates
     learned, trials = learner(model, rows, spell, progress)
@@ -67,7 +81,12 @@ def learn(
     if trials:
         warn_if_alike(weights)
     entry = {"engine": engine, "schedule": schedule, "seed": spell.seed, "trials": trials}
-    trained = model.with_weights(weights, biases, rows if calibrate_on is None else calibrate_on)
+    if protocol:
+        w, b = (np.array(values, np.float32) for values in (weights, biases))
+        trained = calibrated(dataclasses.replace(model, weights=w, biases=b), protocol)._unshared()
+    else:
+        sample = rows if calibrate_on is None else calibrate_on
+        trained = model.with_weights(weights, biases, sample)
     return dataclasses.replace(
         trained, history=(*model.history, entry), learned={**model.learned, **learned}
     )

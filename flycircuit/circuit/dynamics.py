@@ -3,20 +3,23 @@
 import math
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.drives import common_threshold
+from flycircuit.circuit.drives import common_threshold, offsets
 from flycircuit.circuit.model import Model
 from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError, FlycircuitWarning, unknown, warn
 from flycircuit.kinds import Multiple, nearest_step, times
+from flycircuit.parts.streaming import streams
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
 LONGEST_AUTO_TAU = 1.0  # s
 _MOST_VARIANCE_LOST = 0.25
+_TAUS_TO_SETTLE = 7  # two filters in a row then hold under 1% of the last input
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Dynamics:
     apl_start: float
     after: int = 0  # steps that the trial outlasts the stimulus
     carry: bool = False  # whether a trial goes on from the state that the last one left
+    threshold: float = 0  # of a stream's KCs
+    window: int = 0  # the last steps of a trial, over which a stream's code is read
 
     @property
     def offset(self) -> int:
@@ -60,6 +65,7 @@ def resolve(
         raise unknown("regime", regime, REGIMES)
     dt = model.circuit.simulation.dt
     values = dict(vars(getattr(model.circuit, regime)))
+    stream = _fill_stream(model, values) if streams(model.circuit.parts) else {}
     timing = {"baseline": baseline, "duration": stimulus, "settle": None}
     values |= {name: time for name, time in timing.items() if time is not None}
     note(*(f"{regime}.{name}" for name, time in timing.items() if time is None))
@@ -93,7 +99,8 @@ def resolve(
             f"a {regime} trial would last {steps:,} steps, and the limit is "
             f"{MOST_STEPS:,}; shorten it or lengthen simulation.dt"
         )
-    return Dynamics(dt, onset, onset + settle if settle else 0, steps, **values, after=extra)
+    release = onset + settle if settle else 0
+    return Dynamics(dt, onset, release, steps, **values, after=extra, **stream)
 
 
 def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:
@@ -138,13 +145,45 @@ def imposed(circuit: Circuit, dynamics: Dynamics) -> list[str]:
         "cells are reset as each stimulus begins (baseline)": dynamics.onset == 0
         and not dynamics.carry,
         "KCs are held silent while their input settles (settle)": dynamics.release > 0,
-        "inhibition starts high (apl_start)": dynamics.apl_start > max(dynamics.apl_rest, 0),
+        "inhibition starts high (apl_start)": dynamics.apl_start > max(dynamics.apl_rest, 0)
+        and not dynamics.window,  # a stream begins only once
         "APL can excite (apl_rest)": dynamics.apl_rest < 0,
         "learning and readout run at different temperatures (temperature)": (
             circuit.learning.temperature != circuit.readout.temperature
         ),
     }
     return [text for text, holds in conditions.items() if holds]
+
+
+def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
+    """Replace each None for a circuit that runs freely, and give what only such a circuit has."""
+    circuit, statistics, k = model.circuit, model.calibration, model.circuit.code.k
+    values |= {name: v for name, v in vars(circuit.readout).items() if values[name] is None}
+    window, duration = circuit.apl.window, circuit.readout.duration
+    if not isinstance(window, float) or duration is None or duration < 2 * window:
+        raise FlycircuitError(
+            "a stream needs one apl.window, and a readout.duration at least twice as long"
+        )
+    lowest, highest, synaptic = (statistics.at(k, s) for s in ("lowest", "highest", "synaptic"))
+    band = max(statistics.at(k, "band"), 1e-4 * max(abs(lowest), abs(highest), 1e-6))
+
+    # APL can only add to the threshold, which must therefore lie well below any k-th drive. If
+    # there is room, it lies above every bias, so that the KCs are silent without input.
+    biases = np.sort(offsets(circuit, model.biases)).astype(float)
+    room = lowest - biases[-1]
+    threshold = biases[-1] + room / 16 if room > synaptic / 2 else lowest - synaptic - band
+    fitted = {
+        "tau": (duration - window) / _TAUS_TO_SETTLE,
+        # A larger step follows a new input sooner, and a smaller one sorts near ties better.
+        "apl_step": max(highest - lowest, 5 * band) / k,
+        "apl_rest": 0.0,
+        "apl_start": max(biases[-k] - threshold, times(values["apl_rest"] or 0.0, band / 50)),
+        "settle": 0.0,
+        **{"temperature": band / 50, "adaptation": 0.0, "apl_tau": window},  # for other parts
+    }
+    values |= {name: value for name, value in fitted.items() if values[name] is None}
+    steps = nearest_step("apl.window", window, circuit.simulation.dt)
+    return {"carry": True, "threshold": float(threshold), "window": steps}
 
 
 def _fill_readout(model: Model, values: dict) -> None:

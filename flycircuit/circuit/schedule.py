@@ -16,21 +16,27 @@ LARGEST_WEIGHT = 1e6  # eq. 6 draws norms toward 1, so weights past this have ru
 
 @dataclass(frozen=True)
 class Spell:
-    """One spell of training. A `partial` one is a single pass at the starting rate."""
+    """One spell of training. A `partial` one is a single pass at the starting rate.
+
+    A `stream` takes the rows in their order, and its rate never falls.
+    """
 
     seed: int
     partial: bool = False
     trials_before: int = 0  # so that a later spell draws a new order and new noise
+    stream: bool = False
 
     def epochs(self, n_rows: int, epochs: int) -> Iterator[np.ndarray]:
         """The rows in a new order for each epoch."""
         generator = np.random.default_rng([self.seed, self.trials_before])
         for _ in range(1 if self.partial else epochs):
-            yield generator.permutation(n_rows)
+            yield np.arange(n_rows) if self.stream else generator.permutation(n_rows)
 
     def decay(self, steps: int) -> np.ndarray:
         """What the starting rate is multiplied by at each step: from 1 toward 0."""
-        return np.ones(steps) if self.partial else np.linspace(1, 0, steps, endpoint=False)
+        if self.partial or self.stream:
+            return np.ones(steps)
+        return np.linspace(1, 0, steps, endpoint=False)
 
 
 def online_order(circuit: Circuit, n_rows: int, spell: Spell) -> np.ndarray:

@@ -12,6 +12,8 @@ from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
 from flycircuit.errors import FlycircuitError
 from flycircuit.hashing import SoftHash, SpikingSoftHash
+from flycircuit.hashing.softhash import is_top_k
+from flycircuit.parts.streaming import streams
 
 
 def encode(
@@ -29,12 +31,15 @@ def encode(
     hasher: SoftHash | SpikingSoftHash
     if engine == "spiking":
         hasher = SpikingSoftHash.from_fitted(wired, n_jobs=job.jobs, verbose=job.progress)
-        report = [f"Encoded {rows:,} rows as the first {k} KCs to fire, in Brian2."]
+        code = f"the first {k} KCs to fire"
+        if streams(wired.circuit.parts):
+            code = f"the KCs, about {k}, that are active as each ends"
+        report = [f"Encoded {rows:,} rows as {code}, in Brian2."]
     else:
         hasher = SoftHash.from_fitted(wired, noise=noise)
         report = [f"Encoded {rows:,} rows as their {k} most driven KCs, on the rate engine."]
     codes = hasher.set_params(random_state=job.seed).transform(stimuli)
-    if noise or (engine == "spiking" and wired.circuit.parts.keys() <= {"plasticity"}):
+    if noise or (engine == "spiking" and is_top_k(wired.circuit)):
         kept = overlap(codes, SoftHash.from_fitted(wired).transform(stimuli)).mean()
         lead = "With spike-count noise, they" if noise else "They"
         report.append(f"{lead} hold {kept:.1%} of the {k} most driven KCs.")

@@ -13,13 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE, sample_rows
+from flycircuit.circuit.description import settings_of
 from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.inputs import activity_blocks, as_table, table_for
 from flycircuit.circuit.model import pack_model, unpack_model
+from flycircuit.circuit.presented import as_protocol, model_for
+from flycircuit.circuit.protocol import Protocol
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError
 from flycircuit.hashing.base import Hasher, RandomState, seed_from
 from flycircuit.kinds import Flag
+from flycircuit.parts import streaming
 from flycircuit.rate.noise import counted
 from flycircuit.rate.top_k import top_k_codes
 from flycircuit.rate.twins import require_built_in
@@ -44,6 +48,8 @@ class CircuitHasher(Hasher):
     verbose: bool
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        if protocol := as_protocol(X):
+            return self._learn_trials(model_for(self._configured(), protocol), protocol, False)
         with self._fitting(X) as rows:
             return self._learn(
                 Model.from_circuit(self._configured(), self._named(rows)), rows, None
@@ -52,6 +58,9 @@ class CircuitHasher(Hasher):
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from each row once, at the starting rate, going on from any earlier fit."""
         fresh = not self.__sklearn_is_fitted__()
+        if protocol := as_protocol(X):
+            model = model_for(self._configured(), protocol) if fresh else self.model_
+            return self._learn_trials(model, protocol, True)
         with self._fitting(X, fresh) as rows:
             model = (
                 Model.from_circuit(self._configured(), self._named(rows)) if fresh else self.model_
@@ -60,13 +69,19 @@ class CircuitHasher(Hasher):
 
     @classmethod
     def from_fitted(cls, source: "CircuitHasher | Model", **params: Any) -> Self:
-        """A fitted hasher with the weights of another, or of a Model. Nothing is learned again."""
+        """A fitted hasher with the weights of another, or of a Model. Nothing is learned again.
+
+        With circuit="streaming", the weights, their wiring and k go into that circuit's cells.
+        """
         if not isinstance(source, CircuitHasher | Model):
             raise FlycircuitError(f"expected a fitted SoftHash or a Model, not {source!r:.40}")
         model: Model = source.model_ if isinstance(source, CircuitHasher) else source
         hasher = cls(circuit=model.circuit)
         if "circuit" not in params:
             hasher.set_params(n_kc=model.circuit.kc.count, k=model.circuit.code.k)
+        elif _joins_stream(model.circuit, given := cls(circuit=params["circuit"])._given()):
+            chosen = given.code.k != Circuit.load("streaming").code.k
+            hasher.set_params(k=None if chosen else model.circuit.code.k)
         hasher.model_, hasher.n_features_in_ = model._unshared(), model.circuit.input.features
         hasher.model_ = hasher.set_params(**params).model_
         if isinstance(source, CircuitHasher) and hasattr(source, "feature_names_in_"):
@@ -77,13 +92,25 @@ class CircuitHasher(Hasher):
     def model_(self) -> Model:
         """The fitted Model, with any argument that was set since. Nothing is refitted."""
         check_is_fitted(self)
-        own = circuit = self._model.circuit
+        model = self._model
+        own = circuit = model.circuit
         if self.circuit != self._circuit_at_fit:
-            drawn = {"input.features": own.input.features, "wiring.seed": own.wiring.seed}
-            drawn["input.columns"] = own.input.columns
-            circuit = self._given().replace(drawn)
+            circuit = self._given()
+            drawn: tuple[str, ...] = ("input.features", "input.columns", "wiring.seed")
+            if _joins_stream(own, circuit):
+                model = _with_cells_of(circuit, model)
+            if streaming.streams(circuit.parts):  # it runs any wiring
+                drawn += (
+                    "input.",
+                    "wiring.",
+                    "pn.per_feature",
+                    "kc.count",
+                    "plasticity.nonnegative",
+                )
+            kept = {n: v for n, v in settings_of(own).items() if n.startswith(drawn)}
+            circuit = circuit.replace(kept | ({} if self.k is None else {"code.k": self.k}))
         circuit = circuit.replace(self._changes(circuit))
-        return self._model if circuit == own else self._model._with(circuit)
+        return model if circuit == model.circuit else model._with(circuit)
 
     @model_.setter
     def model_(self, model: Model) -> None:
@@ -129,6 +156,15 @@ class CircuitHasher(Hasher):
         self._recent_rows = recent
         return self
 
+    def _learn_trials(self, model: Model, protocol: Protocol, partial: bool) -> Self:
+        seed = model.circuit.wiring.seed
+        self.model_ = learn(model, protocol, seed, self._engine, self.verbose, partial)
+        self.n_features_in_ = model.circuit.input.features
+        if not partial:  # they belong to an earlier fit
+            for name in ("_recent_rows", "feature_names_in_"):
+                vars(self).pop(name, None)
+        return self
+
     def _named(self, rows: np.ndarray) -> Vectors:
         """Rows in the order of the fit, with its names, which the circuit may order otherwise."""
         return replace(as_table(rows), columns=list(getattr(self, "feature_names_in_", ())) or None)
@@ -168,6 +204,26 @@ class CircuitHasher(Hasher):
         if schedule == "online" and self.epochs is not None:
             changes["online.max_trials"] = "all"  # epochs that were asked for are run in full
         return {name: value for name, value in changes.items() if value is not None}
+
+
+def _joins_stream(fitted: Circuit, given: Circuit) -> bool:
+    return streaming.streams(given.parts) and not streaming.streams(fitted.parts)
+
+
+def _with_cells_of(circuit: Circuit, model: Model) -> Model:
+    moved = model.with_parts(**circuit.parts)
+    if not np.array_equal(*(offsets(own.circuit, own.biases) for own in (model, moved))):
+        raise FlycircuitError(
+            "these weights go with KCs whose thresholds or biases a stream's KCs do not share; "
+            "fit the streaming circuit itself"
+        )
+    return moved
+
+
+def is_top_k(circuit: Circuit) -> bool:
+    """Whether the circuit's cells are known to fire in the order of their drives."""
+    cells = {slot: part for slot, part in circuit.parts.items() if slot != "plasticity"}
+    return cells in ({}, {"kc": streaming.KC, "apl": streaming.APL})
 
 
 class SoftHash(CircuitHasher):
@@ -231,8 +287,11 @@ class SoftHash(CircuitHasher):
 
     def transform(self, X: ArrayLike) -> csr_matrix:
         """Eq. 8: ones at the k most driven KCs of each row. Ties go by index."""
+        if as_protocol(X):
+            raise FlycircuitError("spike times and Protocols need SpikingSoftHash")
         rows, model = self._rows(X, fitting=False), self.model_
-        require_built_in(model.circuit, "the top k of the drives")
+        if not is_top_k(model.circuit):
+            require_built_in(model.circuit, "the top k of the drives")
         x = activity_blocks(model.circuit, self._named(rows))
         if Flag().read("noise", self.noise):
             x = counted(model, x, self._seed())
@@ -265,6 +324,18 @@ class SpikingSoftHash(CircuitHasher):
     The arguments are SoftHash's, for the online schedule: `learning_rate` is for each KC spike.
     Unless `epochs` is given, `fit` presents at most online.max_trials rows (1,500), drawn at
     random. `transform` runs `n_jobs` processes, and its codes are the same for any number.
+
+    With circuit="streaming", the rows follow one another in one process, in the order given, and
+    `fit` presents them all. A code is then the KCs, about k, that are active as its row ends.
+
+    X can also be PN spike times: a list or a dictionary of PnSpikes, with one for each input.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).random((200, 64))
+    >>> hasher = SpikingSoftHash(k=32, circuit="streaming").fit(X)  # doctest: +SKIP
+    >>> hasher.transform(X[:3]).shape  # doctest: +SKIP
+    (3, 2000)
     """
 
     _engine = "spiking"
@@ -295,10 +366,11 @@ class SpikingSoftHash(CircuitHasher):
         self.verbose = verbose
 
     def transform(self, X: ArrayLike) -> csr_matrix:
-        """Ones at the first k KCs to fire for each row.
+        """Ones at the first k KCs to fire for each row, or at a stream's active KCs.
 
-        A row for which fewer fire has only those, and a FlycircuitWarning counts such rows.
+        A row for which fewer fire has only those, and a FlycircuitWarning counts such rows. In a
+        stream, it counts those that miss k by more than half. The weights stay as they are.
         """
-        rows, model = self._rows(X, fitting=False), self.model_
+        stimuli = as_protocol(X) or self._named(self._rows(X, fitting=False))
         jobs = 1 if self.n_jobs is None else self.n_jobs
-        return encode(model, self._named(rows), self._seed(), jobs, self.verbose)
+        return encode(self.model_, stimuli, self._seed(), jobs, self.verbose)

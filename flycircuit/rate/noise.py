@@ -14,8 +14,9 @@ from flycircuit.errors import FlycircuitError
 def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[np.ndarray]:
     """Each block of PN activity, as estimated from the spikes that each PN fires in a window.
 
-    A window of 2 tau has the variance of an exponential filter of tau. A PN fires at most once in
-    a step, so its count is binomial. Each row draws its noise from its own values.
+    A window of 2 tau has the variance of an exponential filter of tau, and one of 4 tau that of a
+    stream's two filters. A PN fires at most once in a step, so its count is binomial. Each row
+    draws its noise from its own values.
     """
     circuit, readout = model.circuit, resolve(model, "readout")
     note("readout.tau")
@@ -23,7 +24,8 @@ def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[n
         raise FlycircuitError(
             'spike-count noise is that of Poisson PNs; set pn.firing to "poisson"'
         )
-    steps, per_step = round(2 * readout.tau / readout.dt) - 1, circuit.pn.gain * readout.dt
+    window = (4 if readout.window else 2) * readout.tau
+    steps, per_step = round(window / readout.dt) - 1, circuit.pn.gain * readout.dt
     for x in blocks:
         check_pn_rates(circuit, x)
         chances, counts = np.minimum(np.abs(x) * per_step, 1), np.empty_like(x)

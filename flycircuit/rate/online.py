@@ -41,8 +41,9 @@ def learn_online(
     with progress_bar("Learning in rates", len(order) - done, "trial", progress) as bar:
         for trial in range(done, len(order)):
             values = network.values | learned | {n: r * decay[trial] for n, r in starts.items()}
-            x = trials.frames(order[trial : trial + 1])
-            y = count_from(first_step, trials, values, x)[0]
+            before = int(spell.stream and trial > 0)  # in a stream, the last row lingers
+            x = trials.frames(order[trial - before : trial + 1])
+            x, y = x[-1:], count_from(first_step, trials, values, x)[-1]
             with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
                 learned |= step(values, x, y)
                 weights = learned.get("PN_KC.w", model.weights) * model.synapses
@@ -51,6 +52,9 @@ def learn_online(
             spikes, busiest = spikes + y.sum(), max(busiest, y.max())
             checkpoint.save_if_due(learned | {"done": trial + 1, "fired": (spikes, busiest)})
             bar.update()
+    for name, values in learned.items():
+        if name.startswith("PN_KC."):
+            learned[name] = values * model.synapses
     warn_if_saturated(busiest, replace(trials.dynamics, onset=first_step), "learning")
     warn_if_silent(len(order), spikes)
     return learned, len(order)

@@ -22,6 +22,12 @@ def first_to_fire(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
     return _leading(first_spikes(spikes, shape)[0], shape, k)
 
 
+def last_to_fire(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
+    """The k KCs that fired most lately in each trial: a stream's code, at exactly k cells."""
+    backwards = spikes.where(np.lexsort((spikes.cell, -spikes.step, spikes.trial)))
+    return first_to_fire(backwards, shape, k)
+
+
 def top_by_count(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
     """The sort is stable, so ties stay in order of firing."""
     first, counts = first_spikes(spikes, shape)
@@ -34,6 +40,20 @@ def warn_if_short(codes: csr_matrix, k: int) -> None:
         warnings.warn(
             f"fewer than k = {k} KCs fired in {len(short)} of {codes.shape[0]} trials (the first "
             f"is row {short[0]}, counting from 0); those codes hold only the KCs that fired",
+            FlycircuitWarning,
+            stacklevel=3,
+        )
+
+
+def warn_if_uneven(codes: csr_matrix, k: int) -> None:
+    """A stream's codes have about k KCs, unless APL cannot hold them there."""
+    sizes = codes.getnnz(axis=1)
+    uneven = np.flatnonzero(np.abs(sizes - k) > max(k / 2, 2))
+    if len(uneven):
+        warnings.warn(
+            f"APL did not hold the code near k = {k} KCs in {len(uneven)} of {len(sizes)} trials "
+            f"(the first is row {uneven[0]}, counting from 0, with {sizes[uneven[0]]}); the input "
+            "may be too weak or brief, or unlike what the circuit was calibrated on",
             FlycircuitWarning,
             stacklevel=3,
         )

@@ -1,12 +1,13 @@
-"""Read a code for each row of input from the KCs' spikes."""
+"""Read a code for each input from the KCs' spikes."""
 
-from numpy.typing import ArrayLike
+from typing import Any
+
 from scipy.sparse import csr_matrix, vstack
 
 from flycircuit.circuit import Model
-from flycircuit.circuit.keys import row_keys
+from flycircuit.circuit.keys import row_keys, trial_keys
 from flycircuit.circuit.trials import trials_of
-from flycircuit.errors import job_count
+from flycircuit.errors import FlycircuitError, job_count
 from flycircuit.network import describe
 from flycircuit.progress import progress_bar
 from flycircuit.spiking import codes
@@ -15,23 +16,37 @@ from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
 from flycircuit.spiking.spikes import take_spikes
 
 
-def encode(model: Model, stimuli: ArrayLike, seed: int, jobs: int, progress: bool) -> csr_matrix:
-    """The first code.k KCs to fire for each row. A row's noise comes from its own values."""
+def encode(
+    model: Model, stimuli: Any, seed: int, jobs: int, progress: bool, exactly_k: bool = False
+) -> csr_matrix:
+    """The first code.k KCs to fire for each row, or for each trial of a Protocol.
+
+    A stream's code is the KCs that fired in the stimulus's last apl.window or, with `exactly_k`,
+    the last code.k to fire.
+    """
     trials = trials_of(model, stimuli, "readout")
     dynamics, k, jobs = trials.dynamics, model.circuit.code.k, job_count(jobs)
+    if dynamics.offset - dynamics.onset < dynamics.window:
+        raise FlycircuitError("a stimulus must last at least apl.window, over which it is read")
     room = require_network(model, min(jobs, trials.count), 16 * k * trials.count)
+    n_kc, by_window = model.circuit.kc.count, dynamics.window and not exactly_k
+    # A row that stands alone takes its noise from its values, so that its place cannot matter.
+    alone = not dynamics.carry and trials.frame_steps == dynamics.steps
 
     def read(chunk: slice) -> csr_matrix:
-        x = trials.frames(chunk)
-        outputs = runner.run_once({"stimuli": x, "keys": row_keys(seed, x)}, ("KC.i", "KC.t"))
+        x, shape = trials.frames(chunk), (chunk.stop - chunk.start, n_kc)
+        keys = row_keys(seed, x) if alone else trial_keys(seed, range(chunk.start, chunk.stop))
+        outputs = runner.run_once({"stimuli": x, "keys": keys}, ("KC.i", "KC.t"))
         spikes = take_spikes(outputs, "KC", dynamics)
-        evoked = spikes.where(spikes.step >= dynamics.onset)
-        return codes.first_to_fire(evoked, (len(x), model.circuit.kc.count), k)
+        first = dynamics.offset - dynamics.window if by_window else dynamics.onset
+        evoked = spikes.where((spikes.step >= first) & (spikes.step < dynamics.offset))
+        if by_window:
+            return codes.first_to_fire(evoked, shape, n_kc)
+        return (codes.last_to_fire if dynamics.window else codes.first_to_fire)(evoked, shape, k)
 
     with progress_bar("Encoding in spikes", trials.count, "trial", progress) as bar:
-        runner = Runner(
-            describe(model, trials), trials, bar, room, ALWAYS_TRACED
-        )  # the program of `simulate`
-        firsts = vstack(runner.map(read, trials.count, jobs), format="csr")
-    codes.warn_if_short(firsts, k)
-    return firsts
+        # With APL traced, this is the program of `simulate`.
+        runner = Runner(describe(model, trials), trials, bar, room, ALWAYS_TRACED)
+        found = vstack(runner.map(read, trials.count, jobs), format="csr")
+    (codes.warn_if_uneven if by_window else codes.warn_if_short)(found, k)
+    return found

@@ -1,13 +1,15 @@
 """Train a model in spikes."""
 
+import zlib
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Model
 from flycircuit.circuit.dynamics import warn_if_saturated
-from flycircuit.circuit.inputs import as_rows
 from flycircuit.circuit.keys import trial_keys
 from flycircuit.circuit.model import pack_model
+from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.schedule import (
     Spell,
     check_convergence,
@@ -26,7 +28,7 @@ from flycircuit.spiking.spikes import most_spikes, take_spikes
 
 
 def learn_from_spikes(
-    model: Model, stimuli: ArrayLike, spell: Spell, progress: bool
+    model: Model, stimuli: Any, spell: Spell, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
     """All that Brian2's parts learn, by names such as "PN_KC.w", and the trials that took."""
     trials = trials_of(model, stimuli, "learning")
@@ -38,7 +40,11 @@ def learn_from_spikes(
     starts, decay = starting_rates(model.circuit, network.tables), spell.decay(len(order))
     with progress_bar("Learning in spikes", len(order), "trial", progress) as bar:
         runner, done, busiest = Runner(network, trials, bar, room, {}), 0, 0
-        checkpoint = Checkpoint("spikes", pack_model(model), as_rows(stimuli), spell)
+        # A Protocol holds functions, which cannot name a checkpoint. Its frames can.
+        inputs = stimuli
+        if isinstance(stimuli, Protocol):
+            inputs = dynamics, [zlib.crc32(trials.frames(n).tobytes()) for n in order[:, None]]
+        checkpoint = Checkpoint("spikes", pack_model(model), inputs, spell)
         if saved := checkpoint.load():
             done, busiest, runner.carried = int(saved.pop("done")), int(saved.pop("busiest")), saved
             bar.update(done)
