@@ -2,11 +2,12 @@
 
 Each weight is its random start plus a `prototype`. At the KC's spikes, that moves toward the PN's
 activity less the PN's mean. The random part never fades, so no two KCs end the same. The KC's bias
-follows two means of its own drive: over its spikes, as the term -|w|²/2 of k-means does, and over
-all time, which takes out part of the mean input. At rest, with n PNs,
+follows two means of its own drive. That over all time takes out part of the mean input. That over
+its spikes does what the term -|w|²/2 does in k-means, and moves twice as fast as the prototype, so
+that a KC which gains drive cannot take over. With n PNs, the rule comes to rest at
 
     prototype = pull sqrt(n) (<x> at spikes - <x>)
-    b         = b at the start - fatigue <u> at spikes - centring <u>
+    b         = b at the start - centring <u> - fatigue (<u> at spikes - centring <u>)
 """
 
 from collections.abc import Mapping
@@ -31,7 +32,9 @@ def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> d
     change = by_spikes[fired, None] * (target - prototype[fired])
     prototype[fired] += change
     w[fired] += change
-    drift, rise = by_time * (u - usual), by_spikes * (u - at_spikes)
+    drift = by_time * (u - usual)
+    centred = u - values["KC.centring"] * usual
+    rise = (1 - (1 - 2 * values["etas"]) ** spikes) * (centred - at_spikes)
     return {
         "PN_KC.w": w,
         "PN_KC.prototype": prototype,
@@ -58,7 +61,7 @@ PROTOTYPES = Rule(
             at_spikes : 1
             """,
             reset="""
-            rise = eta * (u - at_spikes)
+            rise = 2 * eta * (u - centring * usual - at_spikes)
             at_spikes += rise
             b -= fatigue * rise
             """,
@@ -73,7 +76,7 @@ PROTOTYPES = Rule(
     parameters={
         "pull": Parameter(0.7, least=0),
         "fatigue": Parameter(0.5, least=0, most=1),
-        "centring": Parameter(0.3, least=0, most=1),
+        "centring": Parameter(0.6, least=0, most=1),
         "memory": Parameter("60 s", above=0),
     },
     twin=mean_step,
