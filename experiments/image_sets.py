@@ -9,6 +9,7 @@ from harness import Run
 from sklearn.preprocessing import normalize
 
 from flycircuit import BioHash, HammingIndex, SoftHash, SpikingSoftHash, load_dataset
+from flycircuit.circuit.inputs import float_blocks
 from flycircuit.hashing.principal import principal_components
 from flycircuit.retrieval.protocol import TRUTHS, split_queries, true_neighbours
 from flycircuit.retrieval.scores import SCORES
@@ -43,6 +44,25 @@ class Task:
             random_state=seed,
         )
         return self.run.fitted(f"{self.name}-SoftHash-{variant}-{seed}", hasher, self.database)
+
+    def untrained(self, seed: int = 0, centred: bool = False) -> SoftHash:
+        """SoftHash-2 before any learning. If `centred`, its biases take out the mean input."""
+        hasher = SoftHash(self.run.size(None, 600), epochs=0, random_state=seed)
+        hasher.fit(self.database[:100])
+        return centre(hasher, self.mean, self.database[:100]) if centred else hasher
+
+    @functools.cached_property
+    def mean(self) -> np.ndarray:
+        """Of the database's rows, each at unit norm."""
+        blocks = float_blocks(self.database, unit=True)
+        return sum(block.sum(axis=0, dtype=float) for block in blocks) / len(self.database)
+
+    def biohash_centred(self, seed: int = 0) -> tuple[BioHash, tuple[np.ndarray, ...]]:
+        """BioHash as its authors reportedly ran it, and the centred rows that it hashes."""
+        vectors = tuple(x - self.mean.astype(np.float32) for x in self.vectors("unit"))
+        size = self.run.size
+        hasher = BioHash(size(2000, 600), p=2, delta=0, epochs=size(100, 2), random_state=seed)
+        return self.run.fitted(f"{self.name}-BioHash-p2-{seed}", hasher, vectors[0]), vectors
 
     def spiking(self, seed: int = 0) -> SpikingSoftHash:
         """Weights that Brian2's synapses learn from 1,500 images of the database."""
@@ -80,6 +100,12 @@ class Task:
         """Each score under each truth, named as "AP unit" or "prefix raw"."""
         truths = self.truths.items()
         return {f"{s} {t}": score(ids, truth) for t, truth in truths for s, score in SCORES.items()}
+
+
+def centre(hasher: SoftHash, mean: np.ndarray, rows: np.ndarray) -> SoftHash:
+    """The same weights on inputs less `mean`, since W (x - mean) is W x with a bias."""
+    weights = hasher.weights_
+    return SoftHash.from_fitted(hasher.model_.with_weights(weights, -weights @ mean, rows))
 
 
 @functools.lru_cache(maxsize=1)

@@ -6,6 +6,7 @@ import pandas as pd
 from harness import Rows, Run, main
 from image_sets import task
 from matplotlib.figure import Figure
+from methods import scores
 
 from flycircuit import SoftHash, SpikingSoftHash
 
@@ -13,6 +14,14 @@ from flycircuit import SoftHash, SpikingSoftHash
 def measure(run: Run) -> Rows:
     for seed in range(run.size(3, 1)):
         yield from run.step(f"seed-{seed}", learners, run, seed)
+        yield from centred(run, seed)
+
+
+def centred(run: Run, seed: int) -> Rows:
+    for k in (32, 128):
+        for row in scores(run, "fashion-mnist", "Untrained, centred", k, seed):
+            own = {name: row[name] for name in row if name.endswith((" unit", " raw"))}
+            yield {"weights": "untrained, centred inputs", "seed": seed, "k": k} | own
 
 
 def learners(run: Run, seed: int) -> Rows:
@@ -40,7 +49,7 @@ def draw(table: pd.DataFrame) -> Figure:
     for ax, (k, rows) in zip(figure.subplots(1, 2, sharey=True), table.groupby("k"), strict=True):
         ax.plot(rows["AP unit"], rows["weights"], "o", markerfacecolor="none")
         ax.set(xlabel="AP@1000, unit-norm truth", title=f"Fashion-MNIST, k = {k}; one dot a seed")
-        ax.set_ylim(3.5, -0.5)
+        ax.set_ylim(4.5, -0.5)
     return figure
 
 

@@ -24,6 +24,8 @@ STYLES = {
     "SoftHash-1": (RED, "o:"),
     "SoftHash-2": (RED, "o-"),
 }
+# What learning must beat: SoftHash-2's own random weights, on plain and on centred inputs.
+UNTRAINED = ("Untrained", "Untrained, centred")
 LENGTHS = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
@@ -45,6 +47,11 @@ def _scores(run: Run, data: str, method: str, k: int, seed: int, inputs: str) ->
         wiring = "fixed" if method == "FlyHash" else "bernoulli"
         hasher = FlyHash(run.size(2000, 600), k, wiring=wiring, random_state=seed)
         hasher.fit(images.database)
+    elif method in UNTRAINED:
+        hasher = images.untrained(seed, centred=method.endswith("centred")).set_params(k=k)
+    elif method == "BioHash, p = 2":
+        hasher, vectors = images.biohash_centred(seed)
+        hasher.set_params(k=k)
     else:
         fitted = images.softhash if method.startswith("SoftHash") else images.biohash
         hasher = fitted(seed, int(method[-1])).set_params(k=k)

@@ -1,11 +1,13 @@
 """The paper's Table 2: nine methods, three data sets and three lengths, under both truths."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 from harness import HERE, Rows, Run, main
 from image_sets import TITLES
 from matplotlib.figure import Figure
-from methods import DENSE, STYLES, scores
+from methods import DENSE, STYLES, UNTRAINED, scores
 
 from flycircuit.plotting.style import BLUE, RED
 
@@ -26,6 +28,18 @@ def measure(run: Run) -> Rows:
             for method in ("LSH, uncentred", "SGH, uncentred"):
                 yield from scores(run, data, method, k, inputs="raw")
     yield from scores(run, "fashion-mnist", "SoftHash-0", 128)
+    yield from controls(run)
+
+
+def controls(run: Run) -> Rows:
+    """Weights that have learned nothing, and BioHash with other settings than the paper's."""
+    lengths = run.size((32, 64, 128), (32,))
+    for data in run.size(TITLES, ["fashion-mnist"]):
+        seeds = range(3 if data == "fashion-mnist" and not run.quick else 1)
+        for method, seed, k in itertools.product(UNTRAINED, seeds, lengths):
+            yield from scores(run, data, method, k, seed)
+    for k in lengths:
+        yield from scores(run, "fashion-mnist", "BioHash, p = 2", k)
 
 
 def under(table: pd.DataFrame, truth: str, score: str = "prefix") -> pd.DataFrame:
@@ -35,20 +49,21 @@ def under(table: pd.DataFrame, truth: str, score: str = "prefix") -> pd.DataFram
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    table = table[table["method"].isin(STYLES)]
-    sets, lengths, places = table["data"].unique(), table["k"].unique(), np.arange(len(STYLES))
+    methods = [*STYLES, *UNTRAINED]
+    table = table[table["method"].isin(methods)]
+    sets, lengths, places = table["data"].unique(), table["k"].unique(), np.arange(len(methods))
     figure = Figure(figsize=(11, 0.6 + 2.7 * len(sets)))
     axes = figure.subplots(len(sets), len(lengths), sharex="row", sharey=True, squeeze=False)
     paper = table.groupby(["data", "k", "method"])["paper"].first()
     for data, row in zip(sets, axes, strict=True):
         for k, ax in zip(lengths, row, strict=True):
-            ax.barh(places, paper[data, k][list(STYLES)], color="0.85", label="the paper")
+            ax.barh(places, paper[data, k][methods], color="0.85", label="the paper")
             truths = (("unit", "unit-norm truth", BLUE, "o"), ("raw", "raw-pixel truth", RED, "x"))
             for truth, label, colour, mark in truths:
-                ours = under(table, truth).loc[data, k].loc[list(STYLES)].fillna(0)
+                ours = under(table, truth).loc[data, k].loc[methods].fillna(0)
                 ax.errorbar(ours["mean"], places, xerr=ours["std"], fmt=mark, c=colour, label=label)
             ax.set(title=f"{TITLES[data]}, k = {k}", xlabel="prefix score of the top 1,000")
-            ax.set(yticks=places, yticklabels=list(STYLES), ylim=(8.6, -0.6))
+            ax.set(yticks=places, yticklabels=methods, ylim=(len(methods) - 0.4, -0.6))
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 

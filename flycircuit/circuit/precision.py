@@ -9,6 +9,24 @@ from flycircuit.errors import FlycircuitError, whole_number
 MOST_BITS = 16
 
 
+def integer_weights(weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
+    """Whole numbers from -(2^(bits - 1) - 1) to +that, and the weight that 1 stands for.
+
+    Unlike the levels of `quantise`, they include 0, which an absent synapse needs. The scale gives
+    the least squared error of 64 tried.
+    """
+    if whole_number("bits", bits, least=2) > MOST_BITS:
+        raise FlycircuitError(f"bits can be at most {MOST_BITS}, not {bits}")
+    top, present = 2 ** (bits - 1) - 1, weights[weights != 0]
+
+    def levels(w: np.ndarray, scale: float) -> np.ndarray:
+        return np.rint(w / np.float32(scale)).clip(-top, top)
+
+    scales = np.geomspace(1, 0.01, 64) * np.abs(present).max(initial=1e-20) / top
+    best = min(scales.tolist(), key=lambda s: np.square(levels(present, s) * s - present).sum())
+    return levels(weights, best).astype(np.int32), best
+
+
 def quantise(model: Model, bits: int, stimuli: ArrayLike, *, per_kc: bool = False) -> Model:
     """A copy whose weights take 2^bits evenly spaced values, calibrated anew on `stimuli`.
 

@@ -29,6 +29,7 @@ TINY = [
     fc.SoftHash(20, 3),
     # Each width and sign of scikit-learn's data is another network to compile.
     pytest.param(fc.SpikingSoftHash(20, 3), marks=pytest.mark.slow),
+    pytest.param(fc.SpikingSoftHash(20, 3, circuit="streaming"), marks=pytest.mark.slow),
     fc.FlyHash(20, 3),
     fc.BioHash(20, 3, epochs=2),
     fc.DenseFly(20),
@@ -39,7 +40,17 @@ TINY = [
     fc.SBWHD(2, n_steps=4),
 ]
 NEED_A_NORM = (fc.SoftHash, fc.SpikingSoftHash, fc.BioHash)
-CANNOT_APPLY = {"check_estimators_dtypes": "its integer data have an all-zero row, with no norm"}
+CANNOT_APPLY = dict.fromkeys(
+    [
+        "check_estimators_dtypes",
+        *(f"check_estimator_sparse_{kind}" for kind in ("array", "matrix", "tag")),
+    ],
+    "its data have an all-zero row, with no norm",
+)
+IN_ORDER = dict.fromkeys(
+    ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
+    "in a stream, a row's code depends a little on the row before",
+)
 
 
 def name(hasher):
@@ -63,6 +74,8 @@ def test_every_hasher_is_here():
 @pytest.mark.parametrize("hasher", TINY, ids=name)
 def test_scikit_learns_own_checks(hasher):
     excused = CANNOT_APPLY if isinstance(hasher, NEED_A_NORM) else {}
+    if getattr(hasher, "circuit", None) == "streaming":
+        excused = excused | IN_ORDER
     results = check_estimator(hasher, expected_failed_checks=excused, on_skip=None, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
     assert sum(r["status"] == "passed" for r in results) > 35
