@@ -88,8 +88,9 @@ def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
         "apl_kc": nir.Linear(np.full((n_kc, 1), -inhibition, np.int32)),
         "output": nir.Output(np.array([n_kc])),
     }
-    edges = [("input", "pn_kc"), ("pn_kc", "kc"), ("kc", "output")]
+    edges = [("input", "pn_kc"), ("pn_kc", "kc")]
     edges += [("kc", "kc_apl"), ("kc_apl", "apl_kc"), ("apl_kc", "kc")]
+    edges += [("kc", "output")]  # last, since NIRTorch gives back whichever node it reaches last
     about = {"dt": dt, "window": dynamics.window * dt, "weight_scale": scale}
     graph = nir.NIRGraph(nodes, edges, metadata=about)
     if path is not None:

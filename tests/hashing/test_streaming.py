@@ -1,0 +1,191 @@
+"""The circuit that runs freely. Every test shares two networks: one frozen, and one that learns."""
+
+import numpy as np
+import pytest
+from sklearn.preprocessing import normalize
+
+import flycircuit as fc
+from flycircuit.analysis import overlap, retrieval_score
+from flycircuit.circuit.dynamics import resolve
+from flycircuit.spiking.encoding import encode
+
+K, N_KC = 32, 600
+
+
+@pytest.fixture(scope="module")
+def circuit():
+    return fc.Circuit.load("streaming").replace({"kc.count": N_KC, "code.k": K})
+
+
+@pytest.fixture(scope="module")
+def model(circuit, digits):
+    return fc.train(circuit, digits[:400])
+
+
+@pytest.fixture(scope="module")
+def rows(digits):
+    return digits[400:480]
+
+
+def spikes_of(model, rows):
+    return fc.SpikingSoftHash.from_fitted(model).transform(rows)
+
+
+def top_k(model, rows):
+    return fc.SoftHash.from_fitted(model).transform(rows)
+
+
+def test_the_active_kcs_are_the_most_driven(model, rows):
+    codes = spikes_of(model, rows)
+    assert np.mean(np.abs(codes.getnnz(axis=1) - K) <= 0.15 * K) >= 0.95
+    drives = normalize(rows) @ model.weights.T + model.biases
+    best = np.argsort(-drives, axis=1)[:, :K]
+    assert np.take_along_axis(codes.toarray(), best, axis=1).mean() > 0.93
+
+
+def test_nothing_is_scripted(model, rows):
+    recording = fc.simulate(model, fc.Protocol(rows[:6]), traces={"KC.v": range(20)})
+    assert recording.imposed == []
+    assert recording.apl.min() >= 0
+    v = recording.traces["KC.v"].values
+    assert np.abs(v[1:, 0] - v[:-1, -1]).max() < 0.01 * np.abs(v).max()  # no reset
+    assert resolve(model, "learning") == resolve(model, "readout")
+
+
+def test_apl_is_the_integral_of_the_spikes_less_k_a_window(model, rows):
+    recording = fc.simulate(model, rows[:10])
+    d, counts = recording.dynamics, recording.counts().sum(axis=1)
+    assert recording.apl[1:].min() > 0
+    expected = d.apl_step * (counts[1:] - K * d.steps / d.window)
+    assert np.diff(recording.apl[:, -1]) == pytest.approx(expected, abs=0.05 * d.apl_step)
+    assert np.array_equal(
+        recording.fired("350 ms").toarray(), spikes_of(model, rows[:10]).toarray()
+    )
+
+
+@pytest.mark.filterwarnings("ignore::flycircuit.FlycircuitWarning")
+@pytest.mark.parametrize("scale", [0.8, 1, 1.25])
+def test_feedback_is_what_holds_k(model, rows, scale):
+    level = model.calibration.at(K, "median") - resolve(model, "readout").threshold
+    intact = model.replace({"input.transform": "none"})
+    cut = intact.replace({"apl.input_gain": 0, "readout.apl_rest": level})
+    cut = cut.replace({"readout.apl_start": level})
+    held, loose = (spikes_of(m, scale * normalize(rows)).getnnz(axis=1) for m in (intact, cut))
+    assert abs(held.mean() - K) < 1
+    assert np.abs(loose - K).mean() > 5 * np.abs(held - K).mean()
+
+
+def test_a_stream_that_misses_k_says_so(model, rows):
+    with pytest.warns(fc.FlycircuitWarning, match="did not hold the code near k = 32"):
+        spikes_of(model.replace({"apl.gain": 0}), rows[:2])
+
+
+def test_a_stream_goes_on_across_chunks(model, rows, monkeypatch):
+    whole = spikes_of(model, rows[:12])
+    monkeypatch.setattr("flycircuit.spiking.runner.MOST_CHUNK_STEPS", 4000)
+    assert (spikes_of(model, rows[:12]) != whole).nnz == 0
+
+
+def test_an_untrained_stream_is_silent_without_input(circuit, rows):
+    recording = fc.simulate(circuit, fc.Protocol(rows[:3], after="1 s"))
+    assert recording.counts().sum() > 500
+    assert recording.counts("0.9 s", "1.4 s").sum() == 0
+
+
+def test_the_last_k_to_fire_are_exactly_k(model, rows):
+    codes = encode(model, rows, 0, 1, False, exactly_k=True)
+    assert set(codes.getnnz(axis=1)) == {K}
+    assert overlap(codes, top_k(model, rows)).mean() > 0.9
+
+
+@pytest.mark.parametrize("firing", ["regular", "poisson"])
+def test_the_twin_predicts_the_counts(model, digits, firing):
+    own, rows = model.replace({"pn.firing": firing}), digits[400:540]  # more than one block
+    counts, expected = fc.simulate(own, rows).counts(), fc.expected_counts(own, rows)
+    assert counts.sum() == pytest.approx(expected.sum(), rel=0.03)
+    each = [np.corrcoef(pair)[0, 1] for pair in zip(counts[1:], expected[1:], strict=True)]
+    assert np.mean(each) > 0.93
+    assert min(each) > 0.85
+
+
+def test_weights_from_the_rate_engine_go_into_a_stream(digits, rows, tmp_path):
+    rate = fc.SoftHash(N_KC, 40, random_state=0).fit(digits[:400])
+    hasher = fc.SpikingSoftHash.from_fitted(rate, circuit="streaming")
+    assert np.array_equal(hasher.weights_, rate.weights_)
+    codes = hasher.transform(rows)
+    assert abs(codes.getnnz(axis=1).mean() - 40) < 2
+    assert overlap(codes, rate.transform(rows)).mean() > 0.9
+    hasher.save(tmp_path / "stream.npz")
+    assert (fc.SpikingSoftHash.load(tmp_path / "stream.npz").transform(rows) != codes).nnz == 0
+
+
+def test_learning_beats_no_learning(circuit, model, digits):
+    unseen, untrained = digits[800:], fc.Model.from_circuit(circuit, digits[:400])
+    before, after = (retrieval_score(top_k(m, unseen), unseen, 15) for m in (untrained, model))
+    assert after > before + 0.05
+
+
+def test_the_rule_rests_where_its_equations_say(circuit, digits):
+    """With one input, x is its own mean. So prototypes fade, and a drive is its own mean too."""
+    quick = circuit.replace({"plasticity.memory": "0.5 s", "online.learning_rate": 0.05})
+    start = fc.Model.from_circuit(quick, digits[:100])
+    end = fc.train(start, np.repeat(digits[:1], 120, axis=0))
+    fired = fc.simulate(start, digits[:1]).counts()[0] > 0
+    u = end.weights @ normalize(digits[:1])[0]
+    assert end.learned["KC.usual"] == pytest.approx(u, abs=0.05)
+    assert end.weights - start.weights == pytest.approx(end.learned["PN_KC.prototype"], abs=1e-4)
+    busiest = np.argsort(-u)[:10]
+    assert fired[busiest].all()
+    assert np.abs(end.learned["PN_KC.prototype"][busiest]).max() < 0.05
+    assert end.biases[busiest] == pytest.approx(-(0.6 + 0.5 * 0.4) * u[busiest], rel=0.03)
+
+
+def test_the_twin_learns_what_the_spikes_do(circuit, digits):
+    start = fc.Model.from_circuit(circuit, digits[:60])
+    spikes, rates = (fc.train(start, digits[:60], engine=e) for e in ("spiking", "rate"))
+    changes = [(own.weights - start.weights).ravel() for own in (spikes, rates)]
+    assert np.corrcoef(changes)[0, 1] > 0.9
+    assert np.linalg.norm(changes[0]) == pytest.approx(np.linalg.norm(changes[1]), rel=0.2)
+    assert np.corrcoef(spikes.biases, rates.biases)[0, 1] > 0.97
+
+
+def test_partial_fit_learns_and_transform_does_not(model, digits, rows):
+    hasher = fc.SpikingSoftHash.from_fitted(model)
+    hasher.transform(rows[:5])
+    assert np.array_equal(hasher.weights_, model.weights)
+    hasher.partial_fit(digits[500:520])
+    moved = hasher.model_.learned["PN_KC.prototype"] - model.learned["PN_KC.prototype"]
+    assert np.abs(moved).max() > 0.05
+    assert hasher.weights_ - model.weights == pytest.approx(moved, abs=1e-4)
+
+
+def test_spike_times_do_what_their_rows_do(circuit, model, rows):
+    recording = fc.simulate(model, rows[:8], pn_spikes=True)
+    trials = [recording.spikes["PN"].of_trial(trial) for trial in range(8)]
+    given = [
+        fc.PnSpikes([recording.times[own.step[own.cell == pn]] for pn in range(64)])
+        for own in trials
+    ]
+    assert overlap(spikes_of(model, given), spikes_of(model, rows[:8])).mean() > 0.99
+    start = fc.Model.from_circuit(circuit, rows[:8])
+    changes = [
+        fc.train(*both).weights - start.weights for both in ((circuit, given), (start, rows[:8]))
+    ]
+    assert np.corrcoef(*(change.ravel() for change in changes))[0, 1] > 0.98
+    hasher = fc.SpikingSoftHash(circuit=circuit).fit(dict(zip("abcdefgh", given, strict=True)))
+    assert hasher.weights_ - start.weights == pytest.approx(changes[0], abs=1e-6)
+    with pytest.raises(fc.FlycircuitError, match="rate engine takes rows"):
+        fc.train(model, given, engine="rate")
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"readout.duration": "60 ms"}, "twice as long"),
+        ({"readout.duration": "auto"}, "twice as long"),
+        ({"readout.temperature": 1}, "no effect"),
+    ],
+)
+def test_settings_that_cannot_hold_are_refused(model, rows, changes, cause):
+    with pytest.raises(fc.FlycircuitError, match=cause):
+        spikes_of(model.replace(changes), rows)
