@@ -44,7 +44,7 @@ class Job:
         """MODEL with the job's parts and settings, wired for the stimuli if it is a circuit."""
         base = self.base(name, source)
         model = wired(base.replace(self.changes), stimuli)
-        if getattr(base, "circuit", base).code.k > model.circuit.kc.count:
+        if (base.circuit if isinstance(base, Model) else base).code.k > model.circuit.kc.count:
             # So few KCs need a smaller k whatever the command, which must not refuse it as idle.
             self.changes = {n: value for n, value in self.changes.items() if n != "code.k"}
         return model

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from flycircuit.errors import warn
 from flycircuit.jit import compiled
@@ -128,6 +127,8 @@ def _noisy_hazards() -> np.ndarray:
     log odds that A > 0 with much. The axes are 1 / (1 + s) and a / (1 + s), and the values are
     finite at both ends.
     """
+    from scipy.special import log_ndtr  # slow to import, and spikes do not need it
+
     shrink = np.linspace(0, 1, _POINTS).clip(1e-4, 1 - 1e-6)[:, None]
     a, s = np.linspace(-_REACH, _REACH, _POINTS) / shrink, 1 / shrink - 1
 

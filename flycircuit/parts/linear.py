@@ -5,14 +5,18 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from scipy.special import exprel
 
 from flycircuit.parts.given import TABLES
 from flycircuit.parts.layout import Group
 from flycircuit.units import UNITS
 
 _FAULTS = ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError  # Brian2 names them
-_WORDS: dict[str, Any] = {"abs": abs, "int": int, "exprel": exprel, "keyed_uniform": lambda *_: 0.5}
+_WORDS: dict[str, Any] = {
+    "abs": abs,
+    "int": int,
+    "exprel": lambda x: np.expm1(x) / x if x else 1.0,
+    "keyed_uniform": lambda *_: 0.5,
+}
 _WORDS |= dict.fromkeys(TABLES, lambda *_: 0.0)
 
 

@@ -54,9 +54,12 @@ def assemble(
     tables: Mapping[str, np.ndarray],
     ends: Mapping[str, np.ndarray],
     network: brian2.Network | None = None,
-    synaptic_code: type | None = None,
+    undelayed: bool = False,
 ) -> brian2.Network:
-    """Add to `network` the groups that it lacks. `ends` has each one's sources and targets."""
+    """Add to `network` the groups that it lacks. `ends` has each one's sources and targets.
+
+    Unless they are `undelayed`, synapses each keep a delay, for users to set.
+    """
     network = brian2.Network(name="network") if network is None else network
     present = {own.name: own for own in network.objects}
     clock = present["KC"].clock if present else brian2.Clock(shape.dt * brian2.second, "clock")
@@ -76,7 +79,7 @@ def assemble(
         with checks.blaming(group):
             if group.ends:
                 cells = [network[end] for end in group.ends]
-                built = _projection(group, cells, ends[group.name], synaptic_code, shared)
+                built = _projection(group, cells, ends[group.name], undelayed, shared)
             else:
                 built = _population(group, shape, shared)
             # Synapses read their cells' variables before the cells' own statements clear them.
@@ -124,7 +127,7 @@ def _population(group: Group, shape: Shape, shared: dict[str, Any]) -> brian2.Ne
 
 
 def _projection(
-    group: Group, cells: list[Any], ends: np.ndarray, code: type | None, shared: dict[str, Any]
+    group: Group, cells: list[Any], ends: np.ndarray, undelayed: bool, shared: dict[str, Any]
 ) -> brian2.Synapses:
     on_pre, on_post = (
         {line.key: _text(group.section(side), line.key) for line in group.section(side)}
@@ -139,12 +142,9 @@ def _projection(
         on_pre=on_pre,
         on_post=on_post,
         on_event=on_event,
-        delay=dict.fromkeys(on_pre, 0 * brian2.ms) if code else None,  # or each synapse has one
-        codeobj_class=code,
+        delay=dict.fromkeys(on_pre, 0 * brian2.ms) if undelayed else None,
         **shared,
     )
-    for pathway in on_event:
-        getattr(synapses, pathway).codeobj_class = code
     if start:
         synapses.rest.when, synapses.rest.order = "before_start", 4
     synapses.connect(i=ends[0], j=ends[1])

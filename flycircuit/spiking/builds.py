@@ -7,7 +7,6 @@ import hashlib
 import os
 import pickle
 import platform
-import re
 import shlex
 import shutil
 import signal
@@ -18,7 +17,6 @@ import warnings
 import zlib
 from contextlib import suppress
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,17 +27,19 @@ from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.spiking.shape import Shape
 from flycircuit.storage import atomic, writing
 
-_SOURCES = ("assembly", "builds", "checks", "noise", "shape", "worker")
-# Brian2's own flags, less the one that keeps the compiler from vectorising exp. The KCs' loop reads
-# more arrays than GCC will by default check for overlap, and so vectorise.
+_SOURCES = ("assembly", "builds", "checks", "noise", "program", "shape", "worker")
+# The KCs' loop reads more arrays than GCC will by default check for overlap, and so vectorise.
 _FAST = "-O3 -ffast-math --param=vect-max-version-for-alias-checks=100"
-_MAKEFILE = """
-main: loops.o objects.o
-\t{compiler} $^ -o $@
-loops.o:
-\t{compiler} -w -std=c++11 -I. {fast} -c loops.cpp
-objects.o: # only reads and writes arrays, and is slow to optimise
-\t{compiler} -w -std=c++11 -I. -c objects.cpp
+# Brian2 does without pylab if it must, and importing that takes a quarter of a build. So
+# does collecting garbage among the objects that the imports make.
+_START_WORKER = """
+import gc, sys
+gc.disable()
+sys.modules["pylab"] = None
+from flycircuit.spiking.worker import main
+gc.freeze()
+gc.enable()
+main()
 """
 
 
@@ -74,7 +74,7 @@ def _passing_cache() -> tempfile.TemporaryDirectory:
 
 def toolchain() -> Toolchain | None:
     """None if nothing can be compiled. Our builds need POSIX, so Windows has none."""
-    if sys.platform == "win32" or not shutil.which("make"):
+    if sys.platform == "win32":
         return None
     return _describe(os.environ.get("CXX") or "g++")
 
@@ -92,7 +92,7 @@ def _describe(compiler: str) -> Toolchain | None:
 def worker_command(task: str, shape: Shape, folder: Path) -> list[str]:
     """The command that has a worker in `folder` do `task`."""
     (folder / "shape.pickle").write_bytes(pickle.dumps(shape))
-    return [sys.executable, "-m", "flycircuit.spiking.worker", task]
+    return [sys.executable, "-c", _START_WORKER, task]
 
 
 def worker_environment() -> dict[str, str]:
@@ -130,37 +130,20 @@ def _compile(shape: Shape, program: Path) -> None:
         _step(worker_command("build", shape, project), project)
         tools = toolchain()
         assert tools is not None
-        rules = _MAKEFILE.format(compiler=tools.compiler, fast=f"{_FAST} {tools.tuning}")
-        (project / "makefile").write_text(rules)
-        (project / "loops.cpp").write_text(_as_one_file(project))
-        _step(["make", "-j2"], project)
+        flags = f"-w -std=c++11 {_FAST} {tools.tuning}".split()
+        _step([*shlex.split(tools.compiler), *flags, "main.cpp", "-o", "main"], project)
 
         with writing(program):
             shutil.rmtree(program, ignore_errors=True)
-            shutil.copytree(project / "static_arrays", program / "static_arrays")
+            program.mkdir(parents=True)
             for file in ("main", "manifest.json"):
                 shutil.copy(project / file, program)
     with atomic(program / "checksum") as partial:  # last, so that it marks a whole build
         partial.write_text(_checksum(program))
 
 
-def _as_one_file(project: Path) -> str:
-    """Brian2 writes some forty files, and parsing their headers anew would take most of a build."""
-    pieces = sorted(project.glob("code_objects/*.cpp"))
-    headers = (re.findall(r"#include(?!.*code_objects).*", file.read_text()) for file in pieces)
-    lines = list(dict.fromkeys(chain(*headers)))
-    for number, file in enumerate(pieces):  # each has its own copy of Brian2's helper functions
-        function = (
-            f"_{file.stem}" if re.match("(before|after)_run_", file.stem) else f"_run_{file.stem}"
-        )
-        lines += [f"namespace piece{number} {{", f'#include "code_objects/{file.name}"', "}"]
-        lines += [f"using piece{number}::{function};"]
-    rest = (file for file in sorted(project.glob("*.cpp")) if file.name != "objects.cpp")
-    return "\n".join([*lines, *(f'#include "{file.name}"' for file in rest)])
-
-
 def _step(command: list[str], folder: Path) -> None:
-    """Run it as a process group, so that an interruption ends make's compilers too."""
+    """Run it as a process group, so that an interruption ends the compiler's own children too."""
     with subprocess.Popen(
         command,
         cwd=folder,
@@ -188,7 +171,7 @@ def _step(command: list[str], folder: Path) -> None:
 
 
 def _checksum(program: Path) -> str:
-    files = [program / "main", program / "manifest.json", *sorted(program.glob("static_arrays/*"))]
+    files = [program / "main", program / "manifest.json"]
     digests = [(file.name, zlib.crc32(file.read_bytes())) for file in files]
     return hashlib.sha256(repr(digests).encode()).hexdigest()
 

@@ -2,10 +2,9 @@
 
 import functools
 import json
-import re
-import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import warnings
@@ -31,7 +30,6 @@ Arrays = dict[str, np.ndarray]
 
 MOST_CHUNK_STEPS = 500_000  # bounds what a chunk's monitors hold
 _BYTES_A_SPIKE = 32  # at the most, in a program or while its output is read
-_COMPLAINT = re.compile(rb"^\.*((Error|Cannot|Could not) .*)", re.MULTILINE)  # as Brian2 words one
 
 
 class Runner:
@@ -161,7 +159,7 @@ class Runner:
                 )
 
     def _is_whole(self, outputs: Arrays, steps: int) -> bool:
-        """Brian2's programs say nothing when they cannot write all of a file."""
+        """A program says nothing when it cannot write all of a file."""
         sizes = {name: steps * len(cells) for name, cells in self.shape.traces.items()}
         for name in outputs:
             if name.startswith("last/"):
@@ -178,31 +176,25 @@ class Runner:
 
     def _run_compiled(self, program: Path, values: dict[str, Any], folder: Path) -> Arrays:
         manifest = json.loads((program / "manifest.json").read_text())
-        (folder / "static_arrays").mkdir()
-        for name in manifest["static"]:
-            shutil.copyfile(program / "static_arrays" / name, folder / "static_arrays" / name)
-        for name, ends in self._ends.items():
-            (folder / f"{name}.ends").write_bytes(ends.tobytes())
-
-        steps = self._trials.dynamics.steps
-        arguments = [f"run.trials={len(values['keys'])}", f"run.trial_steps={steps}"]
-        for name, value in values.items():
-            if name in self.shape.tables:
-                table = np.zeros(self.shape.tables[name])
-                table[: len(value)] = value
-                (folder / name).write_bytes(table.tobytes())
-                arguments.append(f"{name}.values={name}")
-            elif name != "keys":
-                target, dtype = manifest["inputs"][name]
-                (folder / name).write_bytes(np.asarray(value).astype(dtype).tobytes())
-                arguments.append(f"{target}={name}")
-
-        (folder / "results").mkdir()
-        self._execute([str(program / "main"), *arguments], folder)
-        return {
-            name: np.fromfile(folder / "results" / file, dtype)
-            for name, (file, dtype) in manifest["outputs"].items()
+        values = values | {
+            "trials": len(values["keys"]),
+            "trial_steps": self._trials.dynamics.steps,
         }
+        for name, (sources, targets) in self._ends.items():
+            values |= {f"{name}._synaptic_pre": sources, f"{name}._synaptic_post": targets}
+        values |= {f"log_{n}._indices": own for n, own in enumerate(self.shape.traces.values())}
+        # Both files are series of arrays, each after its length in bytes.
+        with (folder / "inputs").open("wb") as file:
+            for name, dtype in manifest["inputs"].items():
+                array = np.ascontiguousarray(values.get(name, ()), dtype)
+                file.writelines([np.int64(array.nbytes).data, array.data])
+        self._execute([str(program / "main")], folder)
+        outputs = {}
+        with (folder / "outputs").open("rb") as file:
+            for name, dtype in manifest["outputs"].items():
+                size = int.from_bytes(file.read(8), sys.byteorder)
+                outputs[name] = np.fromfile(file, dtype, size // np.dtype(dtype).itemsize)
+        return outputs
 
     def _run_interpreted(self, values: dict[str, Any], folder: Path) -> Arrays:
         np.savez(folder / "ends.npz", **self._ends)  # type: ignore[arg-type]
@@ -212,7 +204,6 @@ class Runner:
             return dict(outputs)
 
     def _execute(self, command: list[str], folder: Path) -> None:
-        """Brian2's programs exit with 0 after an error, so their words are read for one."""
         said = b""
         with subprocess.Popen(
             command,
@@ -231,12 +222,9 @@ class Runner:
                     process.wait()
             finally:
                 process.kill()
-        complaint = _COMPLAINT.search(said)  # other lines, such as the loader's, do no harm
-        if process.returncode or complaint:
+        if process.returncode:
             builds.raise_refusal(folder)
-            lines = (
-                (complaint[1] if complaint else said).decode(errors="replace").strip().splitlines()
-            )
+            lines = said.decode(errors="replace").strip().splitlines()
             cause = lines[-1] if lines else f"it ended with code {process.returncode}"
             if process.returncode < 0:
                 cause = signal.strsignal(-process.returncode) or cause
@@ -246,7 +234,7 @@ class Runner:
 @functools.cache
 def _say_no_compiler() -> None:
     warnings.warn(
-        "no C++ compiler (g++ or $CXX, and make, on Linux or macOS) was found, so Brian2 runs on "
+        "no C++ compiler (g++ or $CXX, on Linux or macOS) was found, so Brian2 runs on "
         "its much slower NumPy target",
         FlycircuitWarning,
         stacklevel=2,

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flycircuit.circuit import Model
-from flycircuit.circuit.trials import Trials
 from flycircuit.memory import memory_limit, require_memory
-from flycircuit.network import Network
 from flycircuit.parts.layout import Group
+
+if TYPE_CHECKING:  # a worker needs the Shape alone, and these are slow to import
+    from flycircuit.circuit import Model
+    from flycircuit.circuit.trials import Trials
+    from flycircuit.network import Network
 
 MOST_TRIALS = 512  # in one chunk, which is one run of a compiled program
 ALWAYS_TRACED = {"APL.level": (0,)}  # in every frozen run
@@ -37,7 +39,8 @@ class Shape:
             )
             for group in self.groups.values()
         ]
-        return repr((self.dt, code, self.cells, self.tables, self.traces))
+        traces = {name: len(cells) for name, cells in self.traces.items()}
+        return repr((self.dt, code, self.cells, self.tables, traces))
 
     @property
     def events(self) -> dict[str, tuple[str, str]]:
@@ -63,7 +66,7 @@ class Shape:
         return names
 
 
-def shape_of(network: Network, trials: Trials, traces: Mapping[str, tuple[int, ...]]) -> Shape:
+def shape_of(network: "Network", trials: "Trials", traces: Mapping[str, tuple[int, ...]]) -> Shape:
     n_pn, needed = len(trials.resting), trials.dynamics.steps // trials.frame_steps
     # Room for half a million values, so that most protocols share one program.
     frames = 1 << (max(MOST_TRIALS, 2**19 // n_pn, needed) - 1).bit_length()
@@ -74,7 +77,7 @@ def shape_of(network: Network, trials: Trials, traces: Mapping[str, tuple[int, .
     )
 
 
-def as_brian_holds(network: Network) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def as_brian_holds(network: "Network") -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Each projection's sources and targets, and the values with one entry for each synapse.
 
     Synapses are sorted by source, so that a spike reads one stretch of memory.
@@ -88,7 +91,7 @@ def as_brian_holds(network: Network) -> tuple[dict[str, np.ndarray], dict[str, A
     return ends, values
 
 
-def require_network(model: Model, jobs: int, recorded: float = 0) -> float:
+def require_network(model: "Model", jobs: int, recorded: float = 0) -> float:
     """Refuse what memory cannot hold: the model, a program for each job, and `recorded` bytes.
 
     What it gives is the bytes that are left for spikes.

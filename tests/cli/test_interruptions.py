@@ -95,7 +95,7 @@ def test_a_run_stopped_while_its_files_move_is_not_whole(run, monkeypatch):
 
 def test_ctrl_c_ends_the_compilers(start, wait_until, tmp_path):
     process = start("simulate --limit 2 --out out", FLYCIRCUIT_CACHE=str(tmp_path / "cache"))
-    wait_until(lambda: len(process.children(recursive=True)) > 2)  # make, g++ and cc1plus
+    wait_until(lambda: len(process.children(recursive=True)) > 1)  # g++ and cc1plus
     children = process.children(recursive=True)
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130
@@ -121,8 +121,7 @@ def test_results_that_were_not_all_written_are_dropped(fly, odours, monkeypatch)
 
     def lose_spikes(self, command, folder):
         execute(self, command, folder)
-        for file in folder.glob("results/*KC_events_[it]_*"):
-            file.write_bytes(b"")
+        (folder / "outputs").write_bytes((folder / "outputs").read_bytes()[:-9])
 
     monkeypatch.setattr(runner.Runner, "_execute", lose_spikes)
     with pytest.raises(FlycircuitError, match="cut short"):
@@ -133,7 +132,7 @@ def test_a_damaged_build_is_made_again_once_for_two_callers(fly, odours, tmp_pat
     expected, compiled = simulate(fly, odours[:3]).counts(), []
     good = builds.cache_folder() / "builds"
     shutil.copytree(good, tmp_path / "builds")
-    for file in tmp_path.glob("builds/*/static_arrays/*"):
+    for file in tmp_path.glob("builds/*/main"):
         file.write_bytes(b"\1" * file.stat().st_size)
 
     def restore(shape, program):

@@ -79,7 +79,7 @@ def test_a_damaged_build_is_noticed(recording, tmp_path):
 
     from flycircuit.spiking import builds
 
-    built = next(f.parent for f in builds.cache_folder().glob("builds/*/checksum"))
+    built = next(filter(builds._is_whole, builds.cache_folder().glob("builds/*/")))
     program = copytree(built, tmp_path / "program")
     assert builds._is_whole(program)
     (program / "main").write_bytes(b"")

@@ -13,5 +13,5 @@
         {{get_array_name(record_variables['t'], access_data=False)}}.push_back({{_clock_t}});
     }
     {{N}} += _count;
-    if (_count && {{N}} >= {{room}}) Network::_globally_stopped = true;
+    if (_count && {{N}} >= {{room}}) _stopped = true;
 {% endblock %}

@@ -1,2 +1,2 @@
-{# synapses.cpp reads the spikes themselves, so there is no queue to fill. #}
+{# Does nothing: synapses.cpp reads the spikes themselves, so there is no queue to fill. #}
 {% extends 'common_group.cpp' %}

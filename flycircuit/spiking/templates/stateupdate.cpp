@@ -1,0 +1,30 @@
+{# Brian2's loop, with its numbers in single precision unless it updates a lone cell. #}
+{# USES_VARIABLES { N } #}
+{# ALLOWS_SCALAR_WRITE #}
+{% extends 'common_group.cpp' %}
+
+{% block maincode %}
+    const size_t _vectorisation_idx = -1;
+    {{scalar_code|autoindent}}
+    {% if '_synaptic_pre' in owner.variables %}
+    {% set _ends = owner.variables['_synaptic_pre'], owner.variables['_synaptic_post'] %}
+    if ({{N}} == {{owner.source.N * owner.target.N}})  // with no lookups, the loop vectorises
+    {
+        for (int32_t _source = 0; _source < {{owner.source.N}}; _source++)
+            for (int32_t _target = 0; _target < {{owner.target.N}}; _target++)
+            {
+                const size_t _idx = (size_t)_source * {{owner.target.N}} + _target;
+                const _Known {{get_array_name(_ends[0])}} = {_source};
+                const _Known {{get_array_name(_ends[1])}} = {_target};
+                {{in_floats(vector_code)|autoindent}}
+            }
+        return;
+    }
+    {% endif %}
+    const int _N = {{constant_or_scalar('N', variables['N'])}};
+    for (int _idx = 0; _idx < _N; _idx++)
+    {
+        {% set _lone = '_synaptic_pre' not in owner.variables and owner.N == 1 %}
+        {{(vector_code if _lone else in_floats(vector_code))|autoindent}}
+    }
+{% endblock %}
