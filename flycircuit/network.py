@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.cells import alive, cell_count, per_cell, varying
+from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions, per_cell, varying
 from flycircuit.circuit.table import note
 from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError, warn
@@ -54,6 +54,8 @@ def describe(
         check_groups(groups)
     sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
     drawn, wiring = {"PN_KC": model.synapses, **model.projections}, {}
+    if sizes["APL"] > 1:
+        drawn["APL_KC"] = apl_sites(circuit)[:, None] == np.arange(sizes["APL"])
     for name, group in groups.items():
         if group.ends:
             everything = np.broadcast_to(True, [sizes[end] for end in reversed(group.ends)])
@@ -65,10 +67,21 @@ def describe(
     values: dict[str, Any] = {"dt": trials.dynamics.dt}
     for name, group in groups.items():
         own = {v: held[f"{name}.{v}"] for v in group.learned if f"{name}.{v}" in held}
-        own |= constants(group, sizes[name], circuit, trials, but=own)
+        if name in ("KC_APL", "APL_KC") and sizes["APL"] > 1:
+            by_kc = constants(group, sizes["KC"], circuit, trials, but=own)
+            own |= {v: _at_each_site(value, name, wiring[name]) for v, value in by_kc.items()}
+        else:
+            own |= constants(group, sizes[name], circuit, trials, but=own)
         values |= {f"{name}.{variable}": value for variable, value in own.items()}
         _check_time_step(group, values)
     return Network(groups, sizes, wiring, values)
+
+
+def _at_each_site(value: Any, name: str, wiring: np.ndarray) -> Any:
+    """A value for each KC, repeated for its synapses with every site of APL."""
+    if not np.ndim(value):
+        return value
+    return np.broadcast_to(value if name == "KC_APL" else value[:, None], wiring.shape)
 
 
 def constants(
@@ -105,6 +118,8 @@ class _Values:
         self._circuit, self._table = circuit, table
 
     def __getattr__(self, name: str) -> Any:
+        if (self._table, name) == ("kc", "position"):
+            return kc_positions(self._circuit)
         measured = self._table == "kc" and name in ("inhibition_scale", "output_scale")
         if measured or (self._table, name) in varying(self._circuit):
             return per_cell(self._circuit, self._table, name)

@@ -12,8 +12,10 @@ from flycircuit.kinds import OTHER, ByType
 def cell_count(circuit: Tables, group: str) -> int:
     """The size of a population, named in any letter case."""
     table = group.lower()
-    if table in ("apl", "mbon"):
-        return 1
+    if table == "apl":
+        return circuit.apl.sites
+    if table == "mbon":
+        return len(circuit.mbon.compartments) or 1
     return pn_count(circuit) if table == "pn" else getattr(circuit, table).count
 
 
@@ -98,9 +100,24 @@ def per_kc(circuit: Tables, name: str) -> np.ndarray:
     return per_cell(circuit, "kc", name)
 
 
+def kc_positions(circuit: Tables) -> np.ndarray:
+    """Where each KC meets APL, from 0 to 1. With "auto", they lie evenly, and type by type."""
+    if circuit.kc.position is not None:
+        return per_kc(circuit, "position")
+    types = circuit.connectome.kc_types if circuit.connectome else [""] * circuit.kc.count
+    ranks = np.argsort(np.argsort([_plain(name) for name in types], kind="stable"))
+    return (ranks + 0.5) / len(ranks)
+
+
+def apl_sites(circuit: Tables) -> np.ndarray:
+    """The stretch of APL that inhibits each KC."""
+    return (kc_positions(circuit) * circuit.apl.sites).astype(int).clip(max=circuit.apl.sites - 1)
+
+
 def varying(circuit: Tables) -> list[tuple[str, str]]:
     """The table and the name of each parameter that is given by cell or by type."""
-    tables = {"pn": circuit.pn, "kc": circuit.kc, "apl": circuit.apl, **circuit.added}
+    tables = {"pn": circuit.pn, "kc": circuit.kc, "apl": circuit.apl, "mbon": circuit.mbon}
+    tables |= circuit.added
     return [
         (table, name)
         for table, values in tables.items()
@@ -133,6 +150,11 @@ def check_cells(circuit: Tables) -> None:
         raise FlycircuitError("measured wiring and weights need a connectome, in wiring.edges")
     if (kc.silenced or kc.silenced_types) and circuit.code.k > (left := alive(circuit).sum()):
         raise FlycircuitError(f"code.k = {circuit.code.k}, but kc.silenced leaves only {left} KCs")
+    if circuit.input.transform == "receptors" and "pn" not in circuit.parts:
+        raise FlycircuitError(
+            'the built-in PN has no receptor neurons; set input.transform to "olsen", or use the '
+            "circuit adult"
+        )
     silenced_pns(circuit)
     for table, name in varying(circuit):
         if cell_count(circuit, table):  # PNs may not be counted until they meet an input
@@ -140,6 +162,8 @@ def check_cells(circuit: Tables) -> None:
 
 
 def _of_type(circuit: Tables, table: str, name: str) -> list[int]:
+    if table == "mbon":
+        return _named("compartment", name, circuit.mbon.compartments)
     if table not in ("pn", "kc"):
         raise FlycircuitError(f"the cells of {table} have no types, such as {name!r}")
     return (
@@ -150,10 +174,11 @@ def _of_type(circuit: Tables, table: str, name: str) -> list[int]:
 
 
 def _named(kind: str, name: str, names: Iterable[str]) -> list[int]:
-    def plain(text: str) -> str:
-        return text.casefold().replace("'", "p")  # FlyWire spells KCa'b' both ways
-
-    cells = [cell for cell, own in enumerate(names) if plain(own) == plain(name)]
+    cells = [cell for cell, own in enumerate(names) if _plain(own) == _plain(name)]
     if not cells:
         raise unknown(kind, name, sorted(set(names) - {""}))
     return cells
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("'", "p")  # FlyWire spells KCa'b' both ways

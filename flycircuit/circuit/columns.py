@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, warn
+
+_NO_GLOMERULUS = "or33b"  # one of Hallem & Carlson's receptors, which shares two others' neurons
 
 
 def arranged(table: Vectors, columns: Sequence[str], glomeruli: Sequence[str] = ()) -> Vectors:
@@ -45,6 +49,27 @@ def arranged(table: Vectors, columns: Sequence[str], glomeruli: Sequence[str] = 
         )
     order = [sources[at] for at in range(len(wanted))]
     return replace(table, values=table.values[:, order], columns=wanted)
+
+
+def completed(table: Vectors, columns: Sequence[str], glomeruli: Sequence[str]) -> Vectors:
+    """As `arranged`, for a recording of only some glomeruli. The rest stay at 0, with a warning."""
+    places = {_plain(n): at for names in (columns, glomeruli) for at, n in enumerate(names) if n}
+    headings = [name for name in table.columns or () if _plain(name) != _NO_GLOMERULUS]
+    if not (headings and glomeruli) or places.keys().isdisjoint(map(_plain, headings)):
+        return arranged(table, columns, glomeruli)
+    given = {places.get(_plain(name)) for name in headings}
+    resting = [name for at, name in enumerate(glomeruli) if at not in given]
+    kept = [_plain(name) != _NO_GLOMERULUS for name in table.columns or ()]
+    values = np.pad(table.values[:, kept], ((0, 0), (0, len(resting))))
+    whole = arranged(replace(table, values=values, columns=headings + resting), columns, glomeruli)
+    if resting:
+        warn(
+            f"the input lacks {len(resting)} of {len(glomeruli)} glomeruli ({_some(resting)}), "
+            "which stay at rest; odours that are given by name reach them all"
+        )
+    if not all(kept):
+        warn("Or33b has no glomerulus of its own, so its column is left out")
+    return whole
 
 
 def are_names(headings: Sequence[str] | None) -> bool:

@@ -10,14 +10,16 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from flycircuit.circuit.cells import pn_count, pn_features, silenced_pns
-from flycircuit.circuit.columns import arranged
+from flycircuit.circuit.columns import arranged, completed
 from flycircuit.circuit.description import Circuit
+from flycircuit.data import odours
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError
 from flycircuit.memory import require_memory
 from flycircuit.units import RATE, has_unit, read_amount, unit_of
 
 BLOCK = 2048  # rows converted at a time, so that no large input is ever copied whole
+IN_HERTZ = ("receptors", "pn_rates")  # the transforms that pass changes in rate on as they are
 
 # Olsen, Bhandawat & Wilson 2010. Their maximum rate, 165 Hz, is the circuit's pn.gain.
 OLSEN_EXPONENT = 1.5
@@ -38,10 +40,38 @@ def as_table(stimuli: Any) -> Vectors:
 
 
 def table_for(circuit: Circuit, stimuli: Any) -> Vectors:
-    """`as_table`, with its columns in the circuit's order."""
-    table = arranged(as_table(stimuli), circuit.input.columns, circuit.input.glomeruli)
+    """`as_table`, with its columns in the circuit's order. Odours can be given by name."""
+    if names := odour_names(stimuli):
+        stimuli = _odours_for(circuit, names)
+    match = completed if circuit.input.transform in IN_HERTZ else arranged
+    table = match(as_table(stimuli), circuit.input.columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
     return table
+
+
+def odour_names(stimuli: Any) -> list[str]:
+    """The names, if `stimuli` is one or a list of them, and otherwise none."""
+    if isinstance(stimuli, str):
+        return [stimuli]
+    is_flat = isinstance(stimuli, list | tuple) or getattr(stimuli, "ndim", None) == 1
+    return list(map(str, stimuli)) if is_flat and all(isinstance(s, str) for s in stimuli) else []
+
+
+def _odours_for(circuit: Circuit, names: list[str]) -> Vectors:
+    """From Hallem & Carlson's table if the circuit has their receptors, and else from DoOR."""
+    glomeruli = {name.casefold() for name in circuit.input.glomeruli}
+    if circuit.input.transform in ("receptors", "olsen"):
+        if set(circuit.input.columns) == set(odours.hallem().columns or ()):
+            return odours.named(names, "hallem")
+        table = odours.named(names)
+        if kept := [name for name in table.columns or () if name.casefold() in glomeruli]:
+            return replace(
+                table, values=table.values[:, np.isin(table.columns, kept)], columns=kept
+            )
+    raise FlycircuitError(
+        f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "
+        "circuit does not take; use adult or fly, or give a table of numbers"
+    )
 
 
 def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
@@ -104,16 +134,22 @@ def _checked_norm(values: np.ndarray, row: int, unit: bool) -> float:
 
 
 def activity_blocks(circuit: Circuit, stimuli: ArrayLike) -> Iterator[np.ndarray]:
-    """The activity x of each PN in each trial, in blocks. A PN fires at pn.gain * |x|."""
+    """The activity x of each PN in each trial, in blocks. A PN fires at pn.gain * |x|.
+
+    With the transform "receptors", x is that of the PN's receptor neurons.
+    """
     rows = table_for(circuit, stimuli).values
     features, silenced = pn_features(circuit), silenced_pns(circuit)
     for x in float_blocks(rows, unit=circuit.input.transform == "unit"):
         if circuit.input.transform == "olsen":
             x = olsen(x)
+        elif circuit.input.transform in IN_HERTZ:
+            x = x / np.float32(circuit.pn.gain)
         if circuit.connectome or circuit.pn.per_feature > 1 or silenced:
             x = x.take(features, axis=1) * (features >= 0)
             x[:, silenced] = 0
-        yield x + resting_activity(circuit) if circuit.pn.spontaneous else x
+        x = x + resting_activity(circuit) if circuit.pn.spontaneous else x
+        yield x.clip(0) if circuit.input.transform == "pn_rates" else x
 
 
 def activity(circuit: Circuit, stimuli: ArrayLike) -> np.ndarray:

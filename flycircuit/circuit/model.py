@@ -127,6 +127,8 @@ class Model:
 
         A silenced KC has -inf.
         """
+        if self.circuit.input.transform == "receptors":
+            raise FlycircuitError("this circuit's drives change in time; use expected_counts")
         u = activity(self.circuit, stimuli) @ self.weights.T
         return np.where(alive(self.circuit), u + offsets(self.circuit, self.biases), -np.inf)
 
@@ -224,6 +226,7 @@ def _scales(circuit: Circuit) -> tuple[object, ...]:
 def _anatomy(circuit: Circuit, learned: Mapping[str, Any]) -> dict[str, Any]:
     """What was used up in wiring the model, or has given way to what it learned."""
     fixed = {f"{table}.{name}" for table in circuit.added for name in ("count", "probability")}
+    fixed |= {"mbon.compartments"} if "KC_MBON.w" in learned else set()
     for variable in map(str.lower, learned):
         # Each began at the parameter of its name, and a projection's w at its weight.
         fixed |= {re.sub(r"\.w$", ".weight", variable), variable.replace("pn_kc.", "plasticity.")}

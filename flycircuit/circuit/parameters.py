@@ -31,10 +31,11 @@ _REGIME: dict[str, Kind] = {
     "apl_rest": Number(of="T", least=-inf, word="auto"),
     "apl_start": Number(of="T", least=-inf, word="auto"),
 }
+_VARIETY = ("claws_sd", "weight_sd", "bias_sd", "compensation")
 COMMON: Kinds = {
     "simulation": {"dt": Number(TIME, above=0)},
     "input": {
-        "transform": Choice(("unit", "olsen", "none")),
+        "transform": Choice(("unit", "olsen", "receptors", "pn_rates", "none")),
         "features": Count(word="auto"),
         "columns": Names(),
         "glomeruli": Names(),
@@ -49,18 +50,20 @@ COMMON: Kinds = {
         "count": Count(),
         "inhibition_scale": PerCell(),
         "output_scale": PerCell(),
+        "position": PerCell(most=1, word="auto"),
         "silenced": Cells(),
         "silenced_types": Names(),
     },
-    "apl": {"gain": Number(), "input_gain": Number()},
+    "apl": {"gain": Number(), "input_gain": Number(), "sites": Count(most=1000)},
     "wiring": {
         **dict.fromkeys(("edges", "kc_to_apl", "apl_to_kc", "cell_types"), Source(word="none")),
         "synapse_column": Source(word="auto"),
         "min_synapses": Count(),
         "pattern": Choice(("random", "measured", "shuffled")),
         "claws": Count(word="all"),
-        "weights": Choice(("normal", "uniform", "positive", "equal", "synapses")),
+        "weights": Choice(("normal", "uniform", "positive", "equal", "synapses", "balanced")),
         "biases": Choice(("uniform", "zero")),
+        **dict.fromkeys(_VARIETY, Number(most=10)),
         "seed": Count(least=0, most=2**63 - 1),
     },
     "plasticity": {"nonnegative": Flag()},
@@ -75,17 +78,27 @@ COMMON: Kinds = {
     "code": {"k": Count()},
     "learning": _REGIME,
     "readout": _REGIME,
-    "mbon": {name: own.kind() for name, own in (MBON.declared | DEPRESSION.declared).items()},
+    "mbon": {
+        **{name: own.kind() for name, own in (MBON.declared | DEPRESSION.declared).items()},
+        **{name: MBON.declared[name].kind(by_cell=True) for name in ("valence", "novelty")},
+        "compartments": Names(),
+        "recovery_tau": PerCell(TIME, above=0, word="never"),
+        "decisiveness": Number(),
+    },
 }
 WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc", "wiring.cell_types")
 WIRING_SOURCES = (*WIRING_FILES, "wiring.synapse_column", "wiring.min_synapses")
-# What a file may leave out: no lesion, no connectome, and all KCs alike.
+# What a file may leave out: no lesion, no connectome, all KCs alike, a global APL and one MBON.
 PLAIN: dict[str, Any] = {
     **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
     **dict.fromkeys(("kc.inhibition_scale", "kc.output_scale"), 1),
     **dict.fromkeys(WIRING_FILES, "none"),
     **{"input.columns": (), "wiring.synapse_column": "auto"},
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
+    **{f"wiring.{name}": 0 for name in _VARIETY},
+    **{"kc.position": "auto", "apl.sites": 1},
+    **{"mbon.compartments": (), "mbon.valence": 1, "mbon.novelty": 0},
+    **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1},
 }
 
 

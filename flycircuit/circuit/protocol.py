@@ -9,7 +9,7 @@ import numpy as np
 
 from flycircuit.circuit.columns import are_names
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.inputs import as_rows, as_table
+from flycircuit.circuit.inputs import as_rows, as_table, odour_names
 from flycircuit.circuit.pn_spikes import PnSpikes
 from flycircuit.circuit.stimuli import Stimulus, as_stimulus
 from flycircuit.data.vectors import Vectors
@@ -23,10 +23,11 @@ _SUSPICIOUS = 20  # a bare time as long as this was probably meant in ms
 class Protocol:
     """Named stimuli, presented in order, and then again for each of `repeats`.
 
-    `stimuli` is what `read_vectors` gives, or names with a row, a Stimulus or PnSpikes for each: a
-    dictionary, or a list of pairs if a name recurs. A trial has a `baseline`, the stimulus for
-    `duration`, and then `after`. The first two are the circuit's own unless given. With `carry`, a
-    trial goes on from the state that the last one left, and otherwise it starts from rest.
+    `stimuli` is what `read_vectors` gives, odours' names, or names with a row, an odour, a Stimulus
+    or PnSpikes for each: a dictionary, or a list of pairs if a name recurs. A trial has a
+    `baseline`, the stimulus for `duration`, and then `after`. The first two are the circuit's own
+    unless given. With `carry`, a trial goes on from the state that the last one left, and
+    otherwise it starts from rest.
 
     >>> Protocol({"a": [1, 0], "both": [1, 1]}, repeats=2, baseline="1 s").names
     ('a', 'both', 'a', 'both')
@@ -57,7 +58,7 @@ class Protocol:
         return len(self.names)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise FlycircuitError("only simulate and build_network take a Protocol")
+        raise FlycircuitError("only simulate, build_network and the rate twin take a Protocol")
 
     def _typical_rows(self, circuit: Circuit) -> Vectors:
         """What a bare circuit is sized and calibrated on."""
@@ -86,7 +87,9 @@ def _time(name: str, time: Time, **bounds: float) -> float:
 
 def _named(stimuli: Any) -> list[tuple[Any, ...]]:
     named: list[tuple[Any, ...]]
-    if isinstance(stimuli, Vectors) or hasattr(stimuli, "iterrows"):
+    if names := odour_names(stimuli):
+        named = [(name, name) for name in names]
+    elif isinstance(stimuli, Vectors) or hasattr(stimuli, "iterrows"):
         table = as_table(stimuli)
         rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)
         named = list(zip(table.names, rows, strict=True))

@@ -41,12 +41,18 @@ class Clock(NamedTuple):
 
 
 class _Part(NamedTuple):
-    frames: Vectors
+    frames: Vectors | str  # or an odour's name, until a circuit looks it up
     shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
+    factor: float = 1.0
+
+    @property
+    def values(self) -> np.ndarray:
+        assert isinstance(self.frames, Vectors)
+        return self.factor * self.frames.values
 
 
 class Stimulus:
-    """A row of input that is on for the protocol's duration.
+    """A row of input, or an odour's name, that is on for the protocol's duration.
 
     `a + b` is a mixture, and `0.5 * a` a weaker odour. Both act on the receptors' rates, ahead of
     the circuit's input transform, so a factor is no dilution in air. A time is bare seconds, text
@@ -54,20 +60,21 @@ class Stimulus:
 
     >>> odour, solvent = np.eye(24)[:2] * 100
     >>> stimulus = Stimulus.pulses(odour, "50 ms", "200 ms") + 0.1 * Stimulus.background(solvent)
+    >>> mixture = 0.8 * Stimulus("pentyl acetate") + 0.2 * Stimulus("ethyl butyrate")
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a Stimulus comes to __rmul__
 
-    def __init__(self, values: ArrayLike) -> None:
+    def __init__(self, values: ArrayLike | str) -> None:
         self._parts: tuple[_Part, ...] = (_Part(as_row(values), lambda c: c.during - 1),)
 
     @classmethod
-    def background(cls, values: ArrayLike) -> "Stimulus":
+    def background(cls, values: ArrayLike | str) -> "Stimulus":
         """On for the whole trial, its baseline too."""
         return cls._of(_Part(as_row(values), lambda clock: np.zeros_like(clock.steps)))
 
     @classmethod
-    def pulses(cls, values: ArrayLike, width: Time, period: Time) -> "Stimulus":
+    def pulses(cls, values: ArrayLike | str, width: Time, period: Time) -> "Stimulus":
         """On for `width` at the start of each `period`, from the onset."""
         on, every = seconds("width", width, above=0), seconds("period", period, above=0)
         if on > every:
@@ -85,7 +92,7 @@ class Stimulus:
         return cls._of(_Part(as_row(values), shown))
 
     @classmethod
-    def plume(cls, values: ArrayLike, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
+    def plume(cls, values: ArrayLike | str, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
         """Whiffs and blanks in turn, of geometrically distributed lengths with these means.
 
         It begins with a whiff, and is the same in every repeat.
@@ -126,14 +133,14 @@ class Stimulus:
 
     def __mul__(self, factor: float) -> "Stimulus":
         factor = Number().read("a stimulus's factor", factor)
-        parts = ((replace(own, values=factor * own.values), shown) for own, shown in self._parts)
-        return self._of(*(_Part(*part) for part in parts))
+        return self._of(*(part._replace(factor=factor * part.factor) for part in self._parts))
 
     __rmul__ = __mul__
 
     @classmethod
     def _of(cls, *parts: _Part) -> "Stimulus":
-        if len(widths := {part.frames.values.shape[1] for part in parts}) > 1:
+        tables = (part.frames for part in parts if isinstance(part.frames, Vectors))
+        if len(widths := {table.values.shape[1] for table in tables}) > 1:
             raise FlycircuitError(f"a mixture's parts must be equally wide, not {sorted(widths)}")
         stimulus = cls.__new__(cls)
         stimulus._parts = parts
@@ -141,34 +148,34 @@ class Stimulus:
 
     def _changes(self, clock: Clock) -> np.ndarray:
         """The steps, from the start of the trial, at which the input changes."""
-        return 1 + np.flatnonzero(np.diff([shown(clock) for _, shown in self._parts]).any(axis=0))
+        return 1 + np.flatnonzero(np.diff([own.shown(clock) for own in self._parts]).any(axis=0))
 
     def _rows(self, clock: Clock, every: int) -> np.ndarray:
-        parts = ((frames.values, shown(clock)[::every]) for frames, shown in self._parts)
+        parts = ((part.values, part.shown(clock)[::every]) for part in self._parts)
         return np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
 
     def _peak(self) -> np.ndarray:
         """One row that stands for the stimulus, when a bare circuit is calibrated."""
-        tables = (frames.values for frames, _ in self._parts)
+        tables = (part.values for part in self._parts)
         return np.sum([rows[np.abs(rows).sum(axis=1).argmax()] for rows in tables], axis=0)
 
     def _for(self, circuit: Circuit) -> "Stimulus":
         """With its columns in the circuit's order."""
-        return self._of(
-            *(_Part(table_for(circuit, frames), shown) for frames, shown in self._parts)
-        )
+        return self._of(*(p._replace(frames=table_for(circuit, p.frames)) for p in self._parts))
 
     @property
     def _columns(self) -> list[str] | None:
-        return self._parts[0].frames.columns
+        return getattr(self._parts[0].frames, "columns", None)
 
 
 def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
     return source if isinstance(source, Stimulus) else Stimulus(source)
 
 
-def as_row(values: Any) -> Vectors:
-    """One row, which keeps the names that a pandas Series or a one-row table has."""
+def as_row(values: Any) -> Vectors | str:
+    """An odour's name, or one row with the names that a pandas Series or a one-row table has."""
+    if isinstance(values, str):
+        return values
     if hasattr(values, "to_frame"):
         values = values.to_frame().T
     is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2

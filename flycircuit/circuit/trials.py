@@ -23,6 +23,7 @@ from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.stimuli import Clock, Stimulus
 from flycircuit.errors import FlycircuitError
 from flycircuit.kinds import nearest_step
+from flycircuit.parts.pn import PN
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,7 @@ def trials_of(model: Model, stimuli: Any, regime: str) -> Trials:
     circuit, table, signed = model.circuit, table_for(model.circuit, stimuli), False
     rows = table.values
     for x in activity_blocks(circuit, rows):
-        check_pn_rates(circuit, x)
-        warn_if_coarse(circuit, x)
-        signed |= bool(x.min() < 0)
+        signed |= _check_activity(circuit, x)
     d = resolve(model, regime)
 
     def frames(trials: slice | np.ndarray) -> np.ndarray:
@@ -93,7 +92,7 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
     d = dataclasses.replace(d, carry=protocol.carry)
     clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
     given, signed, every = isinstance(stimuli[0], PnSpikes), False, d.steps
-    if given and "pn" in circuit.parts:
+    if given and not _can_replay(circuit):
         raise FlycircuitError("given spikes take the place of the PNs, so leave out your pn part")
     for n, name in enumerate(protocol.names[: len(stimuli)]):
         try:
@@ -101,12 +100,10 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
             changes = [1] if isinstance(stimulus, PnSpikes) else stimulus._changes(clock).tolist()
             own = math.gcd(d.steps, *changes)
             x = _activity(circuit, stimulus, clock, own)
-            check_pn_rates(circuit, x)
-            if not given:
-                warn_if_coarse(circuit, x)
+            signed |= _check_activity(circuit, x, given)
         except FlycircuitError as error:
             raise FlycircuitError(f"in stimulus {name!r}, {error}") from error
-        every, signed = math.gcd(every, own), signed or bool(x.min() < 0)
+        every = math.gcd(every, own)
 
     def frames(trials: slice | np.ndarray) -> np.ndarray:
         chosen = np.arange(len(protocol))[trials] % len(stimuli)
@@ -114,6 +111,21 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
         return np.concatenate([own[n] for n in chosen])
 
     return Trials(circuit, regime, d, protocol.names, frames, every, 0, signed, given)
+
+
+def _can_replay(circuit: Circuit) -> bool:
+    formulas = getattr(circuit.parts.get("pn", PN), "constants", {}).values()
+    return any("trials.replayed" in formula for formula in formulas)
+
+
+def _check_activity(circuit: Circuit, x: np.ndarray, given: bool = False) -> bool:
+    """Refuse rates that a step cannot carry, and say whether PNs must give OFF events."""
+    if circuit.input.transform == "receptors" and not given:
+        x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
+    check_pn_rates(circuit, x)
+    if not given:
+        warn_if_coarse(circuit, x)
+    return bool(x.min() < 0)
 
 
 def _activity(

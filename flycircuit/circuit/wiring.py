@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from flycircuit.circuit.cells import cell_count, pn_count
+from flycircuit.circuit.cells import cell_count, pn_count, pn_glomeruli
 from flycircuit.circuit.connectome import shuffled_pns
 from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.parameters import WIRING_FILES, WIRING_SOURCES
 from flycircuit.circuit.table import note
+from flycircuit.data.odours import door
 from flycircuit.errors import FlycircuitError
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Projection
+
+_LEAST_USE = 0.3  # of the mean, so that a glomerulus that no odour excites has a finite weight
 
 
 def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -31,8 +34,17 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights = (synapses.sum(axis=1, keepdims=True).clip(1) ** -0.5).astype(
             np.float32
         ) * synapses
+    elif wiring.weights == "balanced":
+        weights = sizes.astype(np.float32)
     else:  # one scale for all, at which the mean squared norm of a KC with input is 1
         weights = sizes / np.float32(np.sqrt(np.square(sizes).sum() / synapses.any(axis=1).sum()))
+    if wiring.weight_sd:
+        spread = wiring.weight_sd * for_weights.standard_normal(shape, dtype=np.float32)
+        weights *= np.exp(spread - wiring.weight_sd**2 / 2)
+    if wiring.weights == "balanced":  # each KC's sum is that of six equal claws at unit norm
+        weights *= np.float32(6**0.5) / weights.sum(axis=1, keepdims=True).clip(1e-30)
+    if wiring.compensation:
+        weights *= _compensation(circuit)
     if circuit.plasticity.nonnegative:
         weights = np.abs(weights)
     weights[~synapses] = 0
@@ -40,6 +52,8 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     biases = np.zeros(circuit.kc.count, dtype=np.float32)
     if wiring.biases == "uniform":
         biases -= for_biases.random(circuit.kc.count, dtype=np.float32)
+    if wiring.bias_sd:  # cut off, or a few KCs would have no threshold left
+        biases += wiring.bias_sd * for_biases.standard_normal(len(biases), np.float32).clip(-2, 2)
     return synapses, weights, biases
 
 
@@ -60,8 +74,26 @@ def _random(circuit: Circuit, generator: np.random.Generator) -> np.ndarray:
     claws = circuit.wiring.claws or n_pn
     if claws > n_pn:
         raise FlycircuitError(f"wiring.claws is {claws}, but there are only {n_pn} PNs")
-    ordered = np.broadcast_to(np.arange(n_pn) < claws, (circuit.kc.count, n_pn))
-    return np.ascontiguousarray(generator.permuted(ordered, axis=1) if claws < n_pn else ordered)
+    counts = np.full((circuit.kc.count, 1), claws)
+    if deviation := circuit.wiring.claws_sd:
+        counts = generator.normal(counts, deviation).round().clip(min(2, claws), n_pn)
+    ordered = np.arange(n_pn) < counts
+    return ordered if ordered.all() else generator.permuted(ordered, axis=1)
+
+
+def _compensation(circuit: Circuit) -> np.ndarray:
+    """A factor for each PN's weights, which is small if DoOR's odours often excite its glomerulus.
+
+    A glomerulus that DoOR lacks counts as an average one.
+    """
+    odours = door()
+    means = odours.values.clip(0).mean(axis=0)
+    known = dict(zip(map(str.casefold, odours.columns or ()), means / means.mean(), strict=True))
+    glomeruli = [name.casefold() for name in pn_glomeruli(circuit)]
+    if known.keys().isdisjoint(glomeruli):
+        raise FlycircuitError("wiring.compensation needs DoOR's glomeruli, in input.glomeruli")
+    use = np.array([known.get(name, 1.0) for name in glomeruli], np.float32)
+    return ((use + _LEAST_USE) / (1 + _LEAST_USE)) ** -circuit.wiring.compensation
 
 
 def _measured(circuit: Circuit) -> np.ndarray:

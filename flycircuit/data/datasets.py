@@ -7,16 +7,16 @@ from collections.abc import Callable
 from gzip import BadGzipFile
 from pathlib import Path
 
-from flycircuit.data import images, words
+from flycircuit.data import images, odours, words
 from flycircuit.data.downloads import data_folder
-from flycircuit.data.files import read_vectors
 from flycircuit.data.opening import short
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.storage import StrPath
 
 DATASETS: dict[str, Callable[[Path], Vectors]] = {
-    "odours": lambda _: read_vectors(Path(__file__).with_name("odours.csv")),
+    "odours": lambda _: odours.hallem(),
+    "door": lambda _: odours.door(),
     "digits": images.digits,
     "fashion-mnist": images.fashion_mnist,
     "cifar-10": images.cifar_10,
@@ -34,12 +34,12 @@ def dataset_name(name: str) -> str:
 
 
 def load_dataset(name: str, folder: StrPath | None = None) -> Vectors:
-    """One of "odours", "digits", "fashion-mnist", "cifar-10", "cifar-100" and "glove".
+    """One of "odours", "door", "digits", "fashion-mnist", "cifar-10", "cifar-100" and "glove".
 
     Parameters
     ----------
     name
-        The data set, in any letter case. The first two need no download.
+        The data set, in any letter case. The first three need no download.
     folder
         Where the others are read from, and downloaded to if they are missing. The default is
         $FLYCIRCUIT_DATA, or else the user's data folder.
@@ -48,7 +48,8 @@ def load_dataset(name: str, folder: StrPath | None = None) -> Vectors:
     -------
     Vectors
         `values` of shape (items, features), and `names`. Images have their classes in `labels`.
-        The odours have their receptors in `columns`, and are in Hz from the spontaneous rate.
+        "odours" has 24 receptors in `columns`, and "door" 49 glomeruli, with over half of its
+        values predicted. Both are in Hz from the spontaneous rate.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Rows of numbers that keep their names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -51,10 +52,19 @@ def real_headings(header: Sequence[str], columns: Sequence[int]) -> list[str] | 
     return [header[c] or str(c + 1) for c in columns]
 
 
+def spelled_out(name: str) -> str:
+    """A chemical's name with its Greek prefix in full, so that "a -pinene" finds "alpha-pinene"."""
+    prefixes = {"a": "alpha", "b": "beta", "g": "gamma", "d": "delta"}
+    prefixes |= dict(zip("αβγδ", list(prefixes.values()), strict=True))
+    return re.sub(r"^(\w) ?-", lambda m: f"{prefixes[m[1]]}-" if m[1] in prefixes else m[0], name)
+
+
 def row_named(name: str, names: Sequence[str]) -> int:
     """The one row of this name. Letter case counts only where it tells rows apart."""
     wanted = str(name).strip()
     rows = [row for row, own in enumerate(names) if own.casefold() == wanted.casefold()]
+    if not rows and (in_full := spelled_out(wanted.casefold())) != wanted.casefold():
+        rows = [row for row, own in enumerate(names) if own.casefold() == in_full]
     rows = [row for row in rows if names[row] == wanted] or rows
     if not rows:
         raise FlycircuitError(short(unknown("name", name, names), 380))

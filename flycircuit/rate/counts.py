@@ -1,42 +1,124 @@
 """Expected spike counts, from the parts' rate twins. docs/model.md has the method."""
 
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.dynamics import warn_if_saturated
-from flycircuit.circuit.inputs import table_for
-from flycircuit.circuit.model import as_model
-from flycircuit.circuit.trials import trials_of
+from flycircuit.circuit.protocol import Protocol
+from flycircuit.circuit.trials import Trials, trials_of, wired
+from flycircuit.errors import FlycircuitError, unknown
+from flycircuit.kinds import Time, seconds, whole_steps
 from flycircuit.memory import require_counts
 from flycircuit.network import describe
 from flycircuit.progress import progress_bar
+from flycircuit.rate.course import follow
 from flycircuit.rate.twins import count_from, twins_of
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _BLOCK = 128  # trials at a time
+GROUPS = ("KC", "PN")
 
 
 def expected_counts(
-    model: Circuit | Model, stimuli: ArrayLike, *, regime: str = "readout", progress: bool = False
+    model: Circuit | Model,
+    stimuli: ArrayLike | Protocol,
+    *,
+    start: Time = 0,
+    stop: Time | None = None,
+    group: str = "KC",
+    regime: str = "readout",
+    progress: bool = False,
 ) -> np.ndarray:
     """The mean of `simulate(model, stimuli).counts()` over seeds, approximated without spikes.
 
-    The arguments are those of `simulate`, but `stimuli` cannot be a Protocol. Every part must have
-    a rate twin. The result is trials × KCs, in spikes.
+    The arguments are those of `simulate` and `Recording.counts`, where `group` is "KC" or "PN".
+    Every part must have a rate twin. The result is trials × cells, in spikes.
 
     >>> expected_counts(Circuit.load("fly"), np.full((3, 24), 50)).shape
     (3, 2000)
     """
-    model = as_model(model, stimuli)
-    twins_of(model.circuit)
-    trials = trials_of(model, table_for(model.circuit, stimuli), regime)
-    require_counts(trials.count, model.circuit.kc.count)
-    values, dynamics = describe(model, trials).values, trials.dynamics
-    counts = np.empty((trials.count, model.circuit.kc.count), np.float32)
+    trials, values = _prepare(model, stimuli, group, regime)
+    d, size = trials.dynamics, cell_count(trials.circuit, group)
+    ends = seconds("start", start, least=-np.inf), (d.offset - d.onset) * d.dt
+    if stop is not None:
+        ends = ends[0], seconds("stop", stop, least=-np.inf)
+    edges = np.ceil(np.array(ends) / d.dt - 1e-3).astype(int) + d.onset  # as a Recording's
+    if not 0 <= edges[0] <= edges[1] <= d.steps:
+        raise FlycircuitError(
+            f"start and stop must be in that order, and within the trial: {-d.onset * d.dt:g} to "
+            f"{(d.steps - d.onset) * d.dt:g} seconds from the stimulus's onset"
+        )
+    require_counts(trials.count, size)
+    counts = np.empty((trials.count, size), np.float32)
+    steady = not isinstance(stimuli, Protocol | Mapping) and edges.tolist() == [d.onset, d.steps]
     with progress_bar("Expected counts", trials.count, "trial", progress) as bar:
-        for start in range(0, trials.count, _BLOCK):
-            x = trials.frames(slice(start, start + _BLOCK))
-            counts[start : start + _BLOCK] = count_from(dynamics.onset, trials, values, x)
-            bar.update(len(x))
-    warn_if_saturated(float(counts.max()), dynamics, regime)
+        if steady and group == "KC":
+            for first in range(0, trials.count, _BLOCK):
+                x = trials.frames(slice(first, first + _BLOCK))
+                counts[first : first + _BLOCK] = count_from(d.onset, trials, values, x)
+                bar.update(len(x))
+        else:
+            for trial, own in enumerate(_course(trials, values, edges, group)):
+                counts[trial] = own[0]
+                bar.update()
+    if group == "KC":
+        warn_if_saturated(float(counts.max()), d, regime)
     return counts
+
+
+def expected_psth(
+    model: Circuit | Model,
+    stimuli: ArrayLike | Protocol,
+    width: Time = 0.05,
+    group: str = "KC",
+    cells: ArrayLike | None = None,
+) -> "pd.DataFrame":
+    """The mean of `simulate(model, stimuli).psth(width, group, cells)`, without spikes.
+
+    It has the mean rate in Hz of the "KC" or "PN" cells, with a column for each stimulus and a row
+    for each bin, by its middle in seconds from the onset.
+
+    >>> expected_psth(Circuit.load("fly"), ["ethyl acetate"], "100 ms", "PN").shape
+    (7, 1)
+    """
+    import pandas as pd  # is slow to import
+
+    trials, values = _prepare(model, stimuli, group, "readout")
+    d, size = trials.dynamics, cell_count(trials.circuit, group)
+    steps = whole_steps("width", width, d.dt, above=0)
+    edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
+    try:
+        kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
+    except IndexError as error:
+        raise FlycircuitError(f"cells must be one or more of 0 to {size - 1}") from error
+    counts = [own[:, kept].mean(axis=1) for own in _course(trials, values, edges, group)]
+    middles = pd.Index(((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt, name="time_s")
+    rates = pd.DataFrame(counts / (np.diff(edges) * d.dt), list(map(str, trials.names)), middles)
+    return rates.groupby(level=0, sort=False).mean().T
+
+
+def _prepare(
+    model: Circuit | Model, stimuli: Any, group: str, regime: str
+) -> tuple[Trials, dict[str, Any]]:
+    if group not in GROUPS:
+        raise unknown("group of the rate twin", group, GROUPS)
+    model = wired(model, stimuli)
+    twins_of(model.circuit)
+    trials = trials_of(model, stimuli, regime)
+    if trials.replayed:
+        raise FlycircuitError("given PN spikes need the spiking engine")
+    return trials, describe(model, trials).values
+
+
+def _course(
+    trials: Trials, values: dict[str, Any], edges: np.ndarray, group: str
+) -> Iterator[np.ndarray]:
+    frames = (trials.frames(slice(trial, trial + 1)) for trial in range(trials.count))
+    return follow(trials, values, twins_of(trials.circuit), frames, edges, group)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.dopamine import pulse_steps
+from flycircuit.circuit.dopamine import Dopamine, pulse_steps
 from flycircuit.circuit.dynamics import warn_if_saturated
 from flycircuit.circuit.keys import trial_keys
 from flycircuit.circuit.protocol import Protocol
@@ -16,7 +16,7 @@ from flycircuit.circuit.schedule import (
 )
 from flycircuit.circuit.trials import trials_of, wired
 from flycircuit.errors import FlycircuitError, job_count, unknown, whole_number
-from flycircuit.kinds import Time, cell_numbers
+from flycircuit.kinds import cell_numbers
 from flycircuit.network import Network, describe
 from flycircuit.progress import progress_bar
 from flycircuit.spiking.recording import Recording
@@ -35,7 +35,7 @@ def simulate(
     regime: str = "readout",
     pn_spikes: bool = False,
     traces: Mapping[str, Sequence[int]] | None = None,
-    dopamine: Sequence[Time | None] | None = None,
+    dopamine: Dopamine | None = None,
     learn: bool = False,
     jobs: int = 1,
     progress: bool = False,
@@ -45,16 +45,17 @@ def simulate(
     Parameters
     ----------
     model : a Model, or a Circuit, which is first wired from its wiring.seed.
-    stimuli : trials × features, as an array or a table, or a Protocol. The odours of `fly` are
-        changes in the receptors' rates, in Hz.
+    stimuli : odours by name, CAS number or InChIKey; trials × features, as an array or a table;
+        or a Protocol. The odours of `fly` and `adult` are changes in the receptors' rates, in Hz.
     seed : of the trials' noise alone.
     names : of the trials, if `stimuli` has none.
     regime : the circuit's table "readout", or "learning", which shows the soft winner-take-all.
     pn_spikes : record the PNs too. Every other population that spikes is always recorded.
     traces : any variables to record at each step, with their cells, as in {"KC.u": [0, 1]}. A
         projection's synapses are numbered in the order of their sources, and then their targets.
-    dopamine : adds an output neuron, "MBON", whose synapses keep what they learn from trial to
-        trial. It has for each trial the time of the first pulse from the onset, or None.
+    dopamine : adds the output neurons, "MBON", whose synapses keep what they learn from trial to
+        trial. It has for each trial None, the time of a punishment's first pulse from the onset,
+        or ("reward", time). `reinforce` gives a Model that remembers.
     learn : let the rules run at their starting rates, so that you can watch them. Otherwise the
         PN→KC weights are frozen. Either way `model` stays as it is: `train` gives a new one.
     jobs : processes to use, or -1 for every core. The spikes are the same for any number.
@@ -65,7 +66,27 @@ def simulate(
     >>> from flycircuit import load_dataset
     >>> simulate(Circuit.load("fly"), load_dataset("odours").values[:3]).counts().shape
     (3, 2000)
+    >>> simulate(Circuit.load("adult"), ["ethyl acetate", "2-heptanone"]).counts().shape
+    (2, 2000)
     """
+    options = names, regime, pn_spikes, traces, dopamine, learn, jobs, progress
+    return run_trials(model, stimuli, seed, *options)[0]
+
+
+def run_trials(
+    model: Circuit | Model,
+    stimuli: ArrayLike | Protocol,
+    seed: int,
+    names: Sequence[str] | None = None,
+    regime: str = "readout",
+    pn_spikes: bool = False,
+    traces: Mapping[str, Sequence[int]] | None = None,
+    dopamine: Dopamine | None = None,
+    learn: bool = False,
+    jobs: int = 1,
+    progress: bool = False,
+) -> tuple[Recording, dict[str, np.ndarray]]:
+    """As `simulate`, and the last value of each variable that learned, as Brian2 holds it."""
     model = wired(model, stimuli)
     seed, jobs = whole_number("seed", seed, least=0), job_count(jobs)
     trials = trials_of(model, stimuli, regime)
@@ -80,7 +101,7 @@ def simulate(
         if len(pulses) != trials.count:
             raise FlycircuitError(f"dopamine has {len(pulses)} entries for {trials.count} trials")
     asked = dict(_traced(network, name, cells) for name, cells in (traces or {}).items())
-    traced = asked | ALWAYS_TRACED
+    traced = asked | {name: tuple(range(network.sizes["APL"])) for name in ALWAYS_TRACED}
     recorded = 4 * trials.count * dynamics.steps * sum(map(len, traced.values()))
     room = require_network(model, min(jobs, trials.count), recorded)
     states = {
@@ -105,11 +126,11 @@ def simulate(
         parts = runner.map(record, trials.count, jobs)
     warn_if_saturated(max(most_spikes(part["KC"]) for part in parts), dynamics, regime)
     variables = (name.split(".") for name in traced)
-    return Recording(
+    recording = Recording(
         spikes={
             group: Spikes.join([part.pop(group) for part in parts]) for group in runner.recorded
         },
-        apl=states["APL.level"][:, :, 0],
+        apl=states["APL.level"].mean(axis=2),
         traces={name: Trace(np.array(traced[name]), states[name]) for name in asked},
         names=labels,
         circuit=model.circuit,
@@ -119,6 +140,7 @@ def simulate(
         versions=versions(),
         units={f"{g}.{name}": network.groups[g].equations[name].unit for g, name in variables},
     )
+    return recording, {name: runner.carried[name] for name in network.learning}
 
 
 def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ...]]:

@@ -1,0 +1,121 @@
+"""The bundled receptor responses, and odours by name. docs/adult.md says how gaps are filled."""
+
+import copy
+import csv
+import functools
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from flycircuit.data.files import read_vectors
+from flycircuit.data.vectors import Vectors, spelled_out
+from flycircuit.errors import FlycircuitError, warn
+
+HZ_PER_UNIT = 350.0  # of DoOR's scale: the slope against Hallem & Carlson's 2,640 responses
+WELL_MEASURED = 8  # glomeruli
+_RIDGE, _PASSES = 0.5, 3
+
+
+def hallem() -> Vectors:
+    """Hallem & Carlson's 110 odours × 24 receptors, in Hz from the spontaneous rate."""
+    return copy.deepcopy(_hallem())
+
+
+def door(filled: bool = True) -> Vectors:
+    """DoOR's well-measured odours × 49 glomeruli, in Hz from the spontaneous rate.
+
+    Unless they are `filled`, gaps are NaN.
+    """
+    rows = np.flatnonzero(_measured_glomeruli() >= WELL_MEASURED)
+    table = _door()[0]
+    values = _filled() if filled else table.values
+    return Vectors(values[rows], [table.names[row] for row in rows], columns=table.columns)
+
+
+def named(names: Sequence[str], source: str = "door") -> Vectors:
+    """A row of "door" or "hallem" for each name, CAS number or InChIKey, under that name.
+
+    >>> named(["Ethyl acetate", "110-43-0"]).values.shape
+    (2, 49)
+    """
+    table, rows = _door()[0], [_row_of(name) for name in names]
+    if source == "hallem":
+        own = _hallem()
+        if lacking := [table.names[row] for row in rows if table.names[row] not in own.names]:
+            raise FlycircuitError(
+                f"this circuit's 24 receptors were never tested with {lacking[0]!r}; the circuit "
+                "adult has it"
+            )
+        values = np.array([own.row(table.names[row]) for row in rows])
+        return Vectors(values, list(names), columns=own.columns)
+    for name, count in zip(names, _measured_glomeruli()[rows], strict=True):
+        if count < WELL_MEASURED:
+            warn(f"DoOR has {name!r} for only {count} of 49 glomeruli, so the rest is a guess")
+    return Vectors(_filled()[rows], list(names), columns=table.columns)
+
+
+def fill_gaps(responses: np.ndarray, teachers: np.ndarray) -> np.ndarray:
+    """Predict each NaN of odours × glomeruli from odours that the other glomeruli answer alike.
+
+    It is kernel ridge regression on signed square roots, which learns from the rows that are true
+    in `teachers`. Gaps begin at 0, and stay near it where no such odour is known.
+    """
+    known = ~np.isnan(responses)
+    roots = np.nan_to_num(np.sign(responses) * np.sqrt(np.abs(responses)))
+    for _ in range(_PASSES):
+        last = roots.copy()
+        for column in np.flatnonzero(known[teachers].any(axis=0)):
+            others, taught = np.delete(last, column, axis=1), known[:, column] & teachers
+            squares = np.square(others).sum(axis=1)
+            distances = squares[:, None] + squares[taught] - 2 * others @ others[taught].T
+            kernel = np.exp(-distances / (2 * others[teachers].var(axis=0).sum()))
+            gram = kernel[taught] + _RIDGE * np.eye(taught.sum())
+            gaps = ~known[:, column]
+            roots[gaps, column] = kernel[gaps] @ np.linalg.solve(gram, last[taught, column])
+    return np.where(known, responses, roots * np.abs(roots))
+
+
+@functools.cache
+def _hallem() -> Vectors:
+    return read_vectors(Path(__file__).with_name("odours.csv"))
+
+
+@functools.cache
+def _door() -> tuple[Vectors, dict[str, int]]:
+    """The whole table in Hz, and the row of each name and identifier."""
+    lines = Path(__file__).with_name("door.csv").read_text(encoding="utf-8").splitlines()
+    header, *rows = csv.reader(line for line in lines if not line.startswith("#"))
+    values = HZ_PER_UNIT * np.array([[cell or "nan" for cell in row[4:]] for row in rows], float)
+    index = {
+        _plain(key): number
+        for number, (name, aliases, cas, inchikey, *_) in enumerate(rows)
+        for key in (name, *aliases.split(";"), cas, inchikey)
+        if key
+    }
+    return Vectors(values, [row[0] for row in rows], columns=header[4:]), index
+
+
+def _measured_glomeruli() -> np.ndarray:
+    return np.count_nonzero(~np.isnan(_door()[0].values), axis=1)
+
+
+@functools.cache
+def _filled() -> np.ndarray:
+    return fill_gaps(_door()[0].values, _measured_glomeruli() >= WELL_MEASURED).astype(np.float32)
+
+
+def _row_of(name: str) -> int:
+    table, index = _door()
+    if (key := _plain(name)) in index:
+        return index[key]
+    # A near miss of a CAS number is another substance, so only names are offered.
+    spellings = {_plain(own): own for own in table.names}
+    near = " or ".join(repr(spellings[own]) for own in get_close_matches(key, spellings))
+    hint = f"did you mean {near}?" if near else 'see load_dataset("door").names'
+    raise FlycircuitError(f"unknown odour {name!r:.60}; {hint}")
+
+
+def _plain(name: str) -> str:
+    return "".join(spelled_out(name.strip().casefold()).split()).removeprefix("inchikey=")

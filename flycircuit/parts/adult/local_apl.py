@@ -1,0 +1,49 @@
+"""KC→APL synapses whose effect fades along APL's neurite, so that its inhibition is local.
+
+APL is a line of `apl.sites` stretches. A KC's spike charges each by exp(-distance / space_constant)
+and the KC feels only its own. Activity that is even along the line charges every site as it would
+a global APL, which is the limit of a long space constant.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import exprel
+
+from flycircuit.parts.parameter import Parameter
+from flycircuit.parts.part import Rule
+
+EQUATIONS = """
+span = length / space_constant : 1 (shared)
+site = (j + 0.5) / N_post      : 1
+origin                         : 1 (constant)
+"""
+ON_PRE = """
+average = site * exprel(-span * site) + (1 - site) * exprel(-span * (1 - site))
+level_post += charge * exp(-span * abs(origin - site)) / average
+"""
+
+
+def charges(values: Mapping[str, Any]) -> np.ndarray:
+    """The rate twin: what each KC's spike adds to each site, sites × KCs."""
+    charge = np.atleast_2d(values["KC_APL.charge"])
+    span = values["KC_APL.length"] / values["KC_APL.space_constant"]
+    site = (np.arange(len(charge))[:, None] + 0.5) / len(charge)
+    average = site * exprel(-span * site) + (1 - site) * exprel(-span * (1 - site))
+    return charge * np.exp(-span * np.abs(values["KC_APL.origin"] - site)) / average
+
+
+LOCAL_APL = Rule(
+    EQUATIONS,
+    on_pre=ON_PRE,
+    parameters={
+        "space_constant": Parameter("50 um", above=0),
+        # At this length a KC inhibits itself 40% more than it does the average KC, as in Amin.
+        "length": Parameter("55 um", least=0),
+    },
+    constants={"origin": "kc.position"},
+    twin=charges,
+    name="local APL",
+    citation="Amin et al. 2020, eLife 9:e56954",
+)

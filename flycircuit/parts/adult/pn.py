@@ -1,0 +1,100 @@
+"""A projection neuron (PN) with the receptor neurons that feed it.
+
+The receptors follow the odour and adapt. The PN saturates as in Olsen et al., is inhibited by the
+other glomeruli, and weakens as its synapses depress. Its intervals are a dead time and then an
+exponential wait, so that they have any coefficient of variation from 0 to 1.
+
+Unless input.transform is "receptors", x is the PN's own activity, and only the spikes are made.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from flycircuit.parts.adult.in_time import Filters, InTime
+from flycircuit.parts.adult.lateral import LN, LN_PN, PN_LN, lateral_inhibition
+from flycircuit.parts.parameter import Parameter
+from flycircuit.parts.part import Neuron
+
+EQUATIONS = """
+dreceptor/dt = (gain * (x - resting) - receptor) / receptor_tau  : Hz
+dadapted/dt = (receptor - adapted) / adaptation_tau              : Hz
+drive = receptor - adaptation * adapted                          : Hz
+up = clip(drive / half, 0, inf)                                  : 1
+down = clip(-drive / silencing, 0, inf)                          : 1
+across = clip(lateral / half, 0, inf)                            : 1
+total = 1 + up * sqrt(up) + down + across * sqrt(across)         : 1
+evoked = up * sqrt(up) / total                                   : 1
+ddepleted/dt = (evoked - depleted) / depression_tau              : 1
+modelled = evoked / (1 + depression * depleted) + swing * resting / total : 1
+# The PN fires when its rate has used up an interval, whose mean is 1.
+dwait/dt = -gain * (transforms * modelled + (1 - transforms) * x) : 1
+swing                                                            : 1
+transforms                                                       : 1 (shared, constant)
+replays                                                          : boolean (shared, constant)
+"""
+_SWING = "swing = exp(drift * randn() - drift**2 / 2)"  # log-normal, with a mean of 1
+
+
+def follow(
+    values: Mapping[str, Any], x: np.ndarray, filters: Filters
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rate twin: each PN's mean rate in Hz and the variance of its trace, steps × PNs."""
+    pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
+    activity, slow = x, 0.0
+    if pn["transforms"]:
+        changes = pn["gain"] * (x - pn["resting"])
+        receptor = filters.low_pass("PN.receptor", changes, pn["receptor_tau"])
+        adapted = filters.low_pass("PN.adapted", receptor, pn["adaptation_tau"])
+        drive = receptor - pn["adaptation"] * adapted
+        up = (drive / pn["half"]).clip(0)
+        across = (lateral_inhibition(values, changes, filters) / pn["half"]).clip(0)
+        excited = up * np.sqrt(up)
+        total = 1 + excited + (-drive / pn["silencing"]).clip(0) + across * np.sqrt(across)
+        depleted = filters.low_pass("PN.depleted", excited / total, pn["depression_tau"])
+        resting = pn["resting"] / total
+        activity = excited / total / (1 + pn["depression"] * depleted) + resting
+        slow = np.square(resting) * np.expm1(pn["drift"] ** 2)
+    rates, tau = pn["gain"] * pn["alive"] * activity, values["KC.tau"]
+
+    # The variance of a filtered renewal process, from the Laplace transform of its interval.
+    spikes = filters.low_pass("PN.spikes", rates * tau, tau).clip(1e-6)  # in one tau
+    cv = pn["irregularity"]
+    laplace = np.exp((cv - 1) / spikes) / (1 + cv / spikes)
+    variance = (spikes / 2 * (1 + laplace) / (1 - laplace) - np.square(spikes)).clip(0)
+    return rates, variance / (pn["gain"] * tau) ** 2 + slow
+
+
+DYNAMIC_PN = Neuron(
+    EQUATIONS,
+    threshold="(replays and x > 0) or (not replays and wait < 0)",
+    reset="wait += 1 - irregularity - irregularity * log(rand())",
+    events={"wander": ("rand() < dt / drift_tau", _SWING)},
+    # A trial begins at a random point of a long train of spikes.
+    start=f"""
+    {_SWING}
+    wait = rand()
+    wait += int(wait > 1 - irregularity) * (1 - irregularity - irregularity * log(rand()) - wait)
+    """,
+    parameters={
+        "receptor_tau": Parameter("50 ms", above=0),
+        "adaptation": Parameter(0.0, least=0, most=1),
+        "adaptation_tau": Parameter("500 ms", above=0),
+        "half": Parameter("12 Hz", above=0),
+        "silencing": Parameter("10 Hz", above=0),
+        "depression": Parameter(0.0, least=0),
+        "depression_tau": Parameter("500 ms", above=0),
+        "irregularity": Parameter(1.0, least=0, most=1),
+        "drift": Parameter(0.0, least=0, most=1.5),
+        "drift_tau": Parameter("1 s", above=0),
+    },
+    constants={
+        "transforms": "1.0 * (input.transform == 'receptors')",
+        "replays": "trials.replayed",
+    },
+    twin=InTime(follow, covers=(LN, PN_LN, LN_PN)),
+    name="dynamic PN",
+    citation="Olsen, Bhandawat & Wilson 2010, Neuron 66:287; Nagel, Hong & Wilson 2015, "
+    "Nat Neurosci 18:56",
+)
