@@ -26,6 +26,11 @@ _HOMES = {
     "SpectralHash": "hashing",
     "SpikingSoftHash": "hashing",
     "expected_counts": "rate",
+    "expected_psth": "rate",
+    "fit": "fitting",
+    "choice": "behaviour",
+    "forget": "behaviour",
+    "reinforce": "behaviour",
     "HammingIndex": "retrieval",
     "HashSearch": "retrieval",
     "Recording": "spiking",
@@ -43,6 +48,9 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from flycircuit.behaviour import choice as choice
+    from flycircuit.behaviour import forget as forget
+    from flycircuit.behaviour import reinforce as reinforce
     from flycircuit.circuit import Circuit as Circuit
     from flycircuit.circuit import Model as Model
     from flycircuit.circuit.pn_spikes import PnSpikes as PnSpikes
@@ -55,6 +63,7 @@ if TYPE_CHECKING:
     from flycircuit.data import read_vectors as read_vectors
     from flycircuit.errors import FlycircuitError as FlycircuitError
     from flycircuit.errors import FlycircuitWarning as FlycircuitWarning
+    from flycircuit.fitting import fit as fit
     from flycircuit.hashing import ITQ as ITQ
     from flycircuit.hashing import LSH as LSH
     from flycircuit.hashing import SBWHD as SBWHD
@@ -67,6 +76,7 @@ if TYPE_CHECKING:
     from flycircuit.hashing import SpikingSoftHash as SpikingSoftHash
     from flycircuit.plausibility import scorecard as scorecard
     from flycircuit.rate import expected_counts as expected_counts
+    from flycircuit.rate import expected_psth as expected_psth
     from flycircuit.resuming import checkpoints as checkpoints
     from flycircuit.retrieval import HammingIndex as HammingIndex
     from flycircuit.retrieval import HashSearch as HashSearch

@@ -13,12 +13,11 @@ from flycircuit.circuit.table import note
 from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError, warn
 from flycircuit.parts.contract import check_groups
+from flycircuit.parts.given import TABLES
 from flycircuit.parts.language import mentioned
 from flycircuit.parts.layout import Group, changed, lay_out
 from flycircuit.parts.linear import refractory_period, time_constant
 from flycircuit.parts.slots import has_bias
-
-TABLES = ("stimuli", "keys", "etas", "bias_etas", "dopamine")  # a row for each frame or trial
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from flycircuit.circuit.cells import check_cells
+from flycircuit.circuit.cells import cell_count, check_cells
 from flycircuit.circuit.connectome import Connectome, read_connectome
 from flycircuit.circuit.parameters import (
     COMMON,
@@ -34,7 +34,7 @@ from flycircuit.storage import FORMATS, StrPath, atomic, check_format
 Settings = dict[str, Any]  # by dotted name in lower case, each value as a TOML file has it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Circuit(Tables):
     """The parts and parameters of a PN-KC-APL circuit, with an attribute for each TOML table.
 
@@ -123,6 +123,15 @@ class Circuit(Tables):
         """Write every parameter, any connectome and a record of your parts to a TOML file."""
         with atomic(path) as partial:
             partial.write_text(tomli_w.dumps(to_tables(self), indent=0), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        added = [name for name, part in self.parts.items() if isinstance(part, Population)]
+        sizes = {name: cell_count(self, name) for name in ("PN", "KC", "APL", *added)}
+        cells = ", ".join(
+            f"{f'{size:,}' if size else 'auto'} {name}" for name, size in sizes.items()
+        )
+        parts = f"; parts for {', '.join(self.parts)}" if self.parts else ""
+        return f"<Circuit: {cells}; {self.wiring.pattern} wiring{parts}>"
 
     def __post_init__(self) -> None:
         if self.code.k > self.kc.count:

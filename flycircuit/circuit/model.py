@@ -25,7 +25,7 @@ from flycircuit.parts.records import require_parts
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A circuit made real. Either engine trains it or runs it, and neither alters it.
 
@@ -142,6 +142,13 @@ class Model:
         """Read what `save` wrote. Any parts of your own must be defined first, as they were."""
         with read_archive(path, "model") as (header, arrays):
             return unpack_model(header, arrays)
+
+    def __repr__(self) -> str:
+        kcs, pns = self.weights.shape
+        spells = [f"{spell['trials']:,} {spell['engine']} trials" for spell in self.history]
+        training = "trained on " + " and ".join(spells[:3]) + ", ..." * (len(spells) > 3)
+        state = training if spells else "untrained"
+        return f"<Model: {pns:,} PN, {kcs:,} KC, {self.synapses.sum():,} synapses; {state}>"
 
     def __post_init__(self) -> None:
         circuit = self.circuit

@@ -57,6 +57,9 @@ class Protocol:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __repr__(self) -> str:
+        return f"<Protocol: {len(self._stimuli):,} stimuli in {len(self):,} trials>"
+
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise FlycircuitError("only simulate, build_network and the rate twin take a Protocol")
 

@@ -86,7 +86,8 @@ class Stimulus:
             clock.warn_if_outlasted("a tenth of the period", every / 10)
             # Each pulse begins in the step nearest its time, so any period is kept on average.
             length = clock.span("period", every)
-            starts = np.ceil(np.floor((clock.steps + 0.5) / length) * length - 0.5)
+            every_start = np.rint(np.arange(clock.duration / length + 1) * length)
+            starts = every_start[np.searchsorted(every_start, clock.steps, "right") - 1]
             return (clock.during & (clock.steps - starts < nearest_step("width", on, clock.dt))) - 1
 
         return cls._of(_Part(as_row(values), shown))

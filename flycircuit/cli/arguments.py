@@ -1,5 +1,6 @@
 """From the commands' arguments to stimuli and models."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
@@ -12,6 +13,22 @@ from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
 from flycircuit.data.datasets import dataset_name
 from flycircuit.data.files import options_for
 from flycircuit.errors import FlycircuitError
+
+
+def with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    """A circuit with receptor neurons of its own goes with DoOR, and any other with the odours."""
+    model, source = options["model"], options["source"]
+    if options.get("odours"):
+        refuse_options({"input": source}, "and --odour both give the stimuli; leave one out")
+        return options | {"model": model or "adult", "source": "door"}
+    if source is None and model:
+        with suppress(FlycircuitError, OSError):  # which the command reports when it loads MODEL
+            file = stored_file(model)
+            circuit = Model.load(file).circuit if file else Circuit.load(model)
+            source = "door" if circuit.input.transform == "receptors" else None
+    if source and dataset_name(source) == "door":
+        model = model or "adult"
+    return options | {"model": model, "source": source or "odours"}
 
 
 def open_input(source: str, limit: int | None = None, **reading: Any) -> Vectors:

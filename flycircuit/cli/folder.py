@@ -17,6 +17,7 @@ from flycircuit.circuit import Model
 from flycircuit.circuit.description import from_tables, read_toml
 from flycircuit.cli.tables import read_table, write_table
 from flycircuit.errors import FlycircuitError
+from flycircuit.plotting.fit import fit_figure
 from flycircuit.plotting.runs import FIGURES, search_figure
 from flycircuit.plotting.scorecard import scorecard_figure
 from flycircuit.plotting.style import save_figure, styled
@@ -25,7 +26,7 @@ from flycircuit.storage import FORMATS, atomic, check_format, versions, writing
 
 # Every file that any command writes. A folder's other files are never touched.
 _TABLES = ["apl", "cells", "codes", "counts", "kcs", "neighbours", "raster", "scorecard"]
-_TABLES += ["stimuli", "sweep", "trials"]
+_TABLES += ["fit", "stimuli", "sweep", "trials"]
 _ARRAYS = ("model.npz", "recording.npz", "codes.npz", "counts.npy", "index.npz")
 _FILES = ("run.json", "circuit.toml", "figure.png", *_ARRAYS, *(f"{t}.csv" for t in _TABLES))
 
@@ -148,6 +149,8 @@ def draw(folder: Path) -> Figure:
             return search_figure(tables, bool(run.get("weighting")) and run["ranking"] == "full")
         if run["command"] == "scorecard":
             return scorecard_figure(tables["scorecard"])
+        if run["command"] == "fit":
+            return fit_figure(tables["fit"])
         if run["command"] == "sweep":
             return sweep_figure(tables["sweep"], run["grid"])
         circuit = from_tables(read_toml(folder / "circuit.toml"), folder)  # which needs no parts

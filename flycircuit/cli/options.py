@@ -11,8 +11,9 @@ import click
 from flycircuit.version import __version__
 
 _MODEL_HELP = (
-    "MODEL is a circuit (fly, flywire, softhash or a TOML file), a model file, or the folder of an "
-    "earlier run. Without one, the odours go to fly and any other input to softhash."
+    "MODEL is a circuit (such as adult, fly or softhash, or a TOML file), a model file, or the "
+    "folder of an earlier run. Without one, odours go to fly, door to adult, and any other input "
+    "to softhash."
 )
 
 
@@ -56,7 +57,7 @@ _run = _options(
 )
 _INPUT_HELP = (
     "A table, an array or word vectors, with one stimulus in each row. Or odours (the default), "
-    "digits, fashion-mnist, cifar-10, cifar-100 or glove."
+    "door (the default for adult), digits, fashion-mnist, cifar-10, cifar-100 or glove."
 )
 _reading = _options(
     click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Use the first N rows."),
@@ -78,19 +79,13 @@ _ENGINES = click.Choice(["spiking", "rate"], case_sensitive=False)
 _model_and_input = _options(
     click.argument("model", required=False),
     click.option("--engine", type=_ENGINES, default="spiking", help="Brian2, or its rate twin."),
-    click.option(
-        "--input",
-        "source",
-        default="odours",
-        show_default=False,
-        metavar="FILE|NAME",
-        help=_INPUT_HELP,
-    ),
+    click.option("--input", "source", metavar="FILE|NAME", help=_INPUT_HELP),
     _reading,
 )
 
 
 def _call(command: str, options: dict[str, Any]) -> None:
+    from flycircuit.cli.arguments import with_defaults
     from flycircuit.cli.folder import claimed
     from flycircuit.cli.job import Job
     from flycircuit.resuming import checkpoints
@@ -98,6 +93,8 @@ def _call(command: str, options: dict[str, Any]) -> None:
     run = getattr(import_module(f"flycircuit.cli.{command}"), command)
     shared = ("out", "seed", "settings", "parts", "jobs", "overwrite", "quiet")
     job = Job(command, *map(options.pop, shared))
+    if command in ("simulate", "train", "encode"):
+        options = with_defaults(options)
     with ExitStack() as held:
         if job.out:
             held.enter_context(claimed(job.out))
@@ -121,6 +118,9 @@ def demo(**options: Any) -> None:
 
 @flycircuit.command(epilog=_MODEL_HELP)
 @_options(_model_and_input, _out, _run)
+@click.option(
+    "--odour", "odours", multiple=True, metavar="NAME", help="Or its CAS number or InChIKey."
+)
 @click.option("--time-unit", metavar="UNIT", help="Of a table of PN spike times that gives none.")
 @click.option("--pn-spikes", is_flag=True, help="Record the PNs' spikes too.")
 def simulate(**options: Any) -> None:
@@ -185,6 +185,38 @@ def search(**options: Any) -> None:
 def scorecard(**options: Any) -> None:
     """Run a physiologist's experiments in spikes, and set the results beside the fly's."""
     _call("scorecard", options)
+
+
+@flycircuit.command(epilog="MODEL is a circuit, a model file, or the folder of an earlier run.")
+@click.argument("model")
+@click.option(
+    "--parameter",
+    "parameters",
+    multiple=True,
+    required=True,
+    metavar="NAME[=LOW:HIGH]",
+    help="To fit, as in kc.threshold or pn.half=10Hz:200Hz.",
+)
+@click.option("--coding-level", type=float, metavar="SHARE", help="Of KCs that fire in a trial.")
+@click.option(
+    "--responses",
+    metavar="FILE",
+    help="A row for each odour, and a column for each glomerulus's PNs or for each KC.",
+)
+@click.option("--in-hertz", is_flag=True, help="The PNs' responses are in Hz, so keep their scale.")
+@click.option(
+    "--held-out", multiple=True, metavar="ODOUR", help="To score on. By default, every second one."
+)
+@click.option(
+    "--input",
+    "source",
+    metavar="FILE|NAME",
+    help="The odours' receptor responses. By default they are looked up by name.",
+)
+@_options(_reading, _out, _run)
+def fit(**options: Any) -> None:
+    """Tune parameters on the rate twin, confirm them in spikes, and score held-out odours."""
+    _call("fit", options)
 
 
 @flycircuit.command(epilog="Options override the file. Run it again to finish or extend a sweep.")

@@ -5,6 +5,7 @@ import numpy as np
 from flycircuit.analysis.coverage import coverage
 from flycircuit.circuit import Model
 from flycircuit.circuit.dynamics import imposed, resolve
+from flycircuit.parts.part import SHIPPED
 
 
 def responses(counts: np.ndarray) -> str:
@@ -28,8 +29,8 @@ def provenance(model: Model) -> list[str]:
         if spells
         else "The model is untrained."
     ]
-    if model.circuit.parts:
-        lines.append(f"It has your parts {', '.join(model.circuit.parts)}.")
+    if own := [slot for slot, part in model.circuit.parts.items() if part not in SHIPPED.values()]:
+        lines.append(f"It has your parts {', '.join(own)}.")
     if model.circuit.connectome:
         shares = [f"{r.reached:,} of {r.total:,} {r.Index}" for r in coverage(model).itertuples()]
         lines.append(f"The input reaches {', '.join(shares)}. Other PNs fire at rest.")

@@ -5,7 +5,7 @@ from typing import Any
 from flycircuit import plausibility, reads
 from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
-from flycircuit.plausibility.card import held_out
+from flycircuit.plausibility.card import default_odours, headline
 
 
 def scorecard(
@@ -13,7 +13,10 @@ def scorecard(
 ) -> None:
     folder = job.folder(seeds=seeds, model=model, input=source, limit=limit, **reading)
     odours = arguments.open_input(source or "odours", **reading)
-    odours = (odours if source else held_out(odours)).take(slice(limit))
+    if not source:
+        base = job.base(model, "odours").replace(job.changes)
+        odours = default_odours(getattr(base, "circuit", base))
+    odours = odours.take(slice(limit))
     wired = job.model(model, "odours", odours)
     read = reads.by_trials(wired, odours, dopamine=True) - {"readout.baseline"}
     reads.refuse_idle(job.changes, read, "a scorecard")
@@ -29,8 +32,8 @@ def scorecard(
     for row in card.itertuples():
         value = f"{row.model:.4g} {row.unit}".strip()
         verdict = "match" if row.matches else "FAIL "
-        report.append(f"{verdict}  {row.quantity}: {value}; fly: {row.fly} ({row.basis})")
-    for basis, rows in card.groupby("basis"):
-        report.append(f"Of {len(rows)} {basis} values, {rows['matches'].sum()} match.")
-    report.append("The fly's values are second-hand, and were not checked against the papers.")
+        fly = f"{row.fly}, {row.origin}"
+        report.append(f"{verdict}  {row.quantity}: {value} ({row.basis}); fly: {fly}")
+    report.append(f"{headline(card)}. Imposed and fitted rows are no test, and do not count.")
+    report.append("Quoted values are second-hand, and were not checked against the papers.")
     folder.write(wired, {"scorecard": card}, {}, report + reports.impositions(wired, "readout"))

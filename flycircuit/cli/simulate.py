@@ -1,6 +1,6 @@
 """`flycircuit simulate`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,18 @@ def simulate(
     source: str,
     pn_spikes: bool,
     time_unit: str | None,
+    odours: Sequence[str],
     **reading: Any,
 ) -> None:
-    folder = job.folder(engine=engine, model=model, input=source, time_unit=time_unit, **reading)
+    given = {"odours": odours} if odours else {"input": source}
+    folder = job.folder(engine=engine, model=model, **given, time_unit=time_unit, **reading)
     if pn_spikes and engine == "rate":
         raise FlycircuitError("the rate engine has no spikes; --pn-spikes needs --engine spiking")
     stimuli: Vectors | Protocol
-    if arguments.is_file(source) and not reading["columns"] and is_spike_table(source):
+    if odours:
+        arguments.refuse_options(reading | {"time_unit": time_unit}, "does not apply to --odour")
+        stimuli = Protocol(odours)
+    elif arguments.is_file(source) and not reading["columns"] and is_spike_table(source):
         if engine == "rate":
             raise FlycircuitError("a table of PN spike times needs --engine spiking")
         stimuli, model = arguments.open_spikes(source, unit=time_unit, **reading), model or "fly"

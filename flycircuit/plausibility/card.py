@@ -7,7 +7,7 @@ from scipy.stats import t
 
 from flycircuit.analysis.coverage import coverage
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.cells import kcs_of_type
+from flycircuit.circuit.cells import kcs_of_type, per_cell
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.circuit.inputs import table_for
 from flycircuit.circuit.model import as_model
@@ -16,13 +16,14 @@ from flycircuit.data import Vectors, load_dataset
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.network import describe
 from flycircuit.parts.linear import time_constant
-from flycircuit.plausibility.conditioning import condition_all, draw_tasks, falls
-from flycircuit.plausibility.facts import FACTS, IMPOSED
+from flycircuit.plausibility.conditioning import condition_all, draw_tasks, falls, familiarise
+from flycircuit.plausibility.facts import FACTS, FITTED, FITTED_IN_ADULT, IMPOSED, PREDICTED
 from flycircuit.plausibility.odour_assays import kc_responses, pn_responses, present
 from flycircuit.progress import progress_bar
 from flycircuit.spiking import Recording
 
 MOST_ODOURS = 500
+PAIRS = 12  # of odours that are conditioned, for each seed
 
 
 def scorecard(
@@ -39,19 +40,25 @@ def scorecard(
     Parameters
     ----------
     model : a Circuit or a Model, which runs in Brian2.
-    odours : odours × receptors, in Hz. By default, the 55 that no circuit was fitted on.
+    odours : names, or odours × receptors in Hz. By default, the 55 that no KC was fitted on.
     seed, seeds : the first seed and their number. Each has its own noise and odour pairs and, for
         a Circuit, its own wiring.seed.
     jobs, progress : as for `simulate`.
+
+    Returns
+    -------
+    `basis` says whether a row is imposed, fitted or predicted, and only predictions test a model.
+    `shared` marks those that neither `fly` nor `adult` was fitted to. `origin` says whether the
+    fly's value was computed from recordings or quoted.
 
     Examples
     --------
     >>> card = scorecard(Circuit.load("fly"), jobs=2)  # doctest: +SKIP
     >>> card[["quantity", "model", "fly", "matches"]]  # doctest: +SKIP
     """
-    table = held_out(load_dataset("odours")) if odours is None else odours
-    circuit = model if isinstance(model, Circuit) else as_model(model, table).circuit
-    rows = table_for(circuit, table).values.astype(float)
+    circuit = model if isinstance(model, Circuit) else as_model(model, []).circuit
+    rows = table_for(circuit, default_odours(circuit) if odours is None else odours).values
+    rows = rows.astype(float)
     if not 3 <= len(rows) <= MOST_ODOURS:
         raise FlycircuitError(f"a scorecard takes 3 to {MOST_ODOURS} odours, not {len(rows):,}")
     first, count = whole_number("seed", seed, least=0), whole_number("seeds", seeds, least=2)
@@ -65,16 +72,24 @@ def scorecard(
             results.append(_measure(wired, rows, first + n, jobs))
             bar.update()
     readout = resolve(wired, "readout")
-    return _compare(pd.DataFrame(results), readout.release > 0 or readout.apl_start > 0)
+    scripted = readout.release > 0 or readout.apl_start > 0
+    return _compare(pd.DataFrame(results), scripted, circuit.input.transform == "receptors")
+
+
+def headline(card: pd.DataFrame) -> str:
+    predictions = card["matches"][card["basis"] == PREDICTED]
+    return f"{predictions.sum()} of {len(predictions)} predictions match"
+
+
+def default_odours(circuit: Circuit) -> Vectors:
+    """Hallem & Carlson's even-numbered odours, from DoOR for a circuit with receptor neurons."""
+    odours = load_dataset("odours").take(slice(1, None, 2))
+    return table_for(circuit, odours.names) if circuit.input.transform == "receptors" else odours
 
 
 def held_out_odours() -> np.ndarray:
-    return held_out(load_dataset("odours")).values
-
-
-def held_out(odours: Vectors) -> Vectors:
     """The even-numbered odours, which no circuit was fitted on."""
-    return odours.take(slice(1, None, 2))
+    return load_dataset("odours").values[1::2]
 
 
 def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str, float]:
@@ -96,14 +111,15 @@ def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str
     totals = coverage(model)["total"]
     return {
         "kc_responding": intact["responding"],
-        "kc_imaged": intact["responding"],
         "kc_in_a_trial": intact["responding_in_a_trial"],
+        "kc_repeats": intact["between_trials"],
         "ab_spikes": _spikes_of(recording, "KCab"),
         "apbp_spikes": _spikes_of(recording, "KCa'b'"),
         "kc_spontaneous": intact["spontaneous"],
         "pn_responding": pns["responding"],
         "pn_spontaneous": pns["spontaneous"],
         "pn_onset": pns["onset_rate"],
+        **{f"pn_{name}": pns[name] for name in ("decay", "fano", "fano_at_rest")},
         **_cells(model, odours),
         "inputs": totals["edges"] / totals["KCs"],
         "coactive": pns["inputs_of_a_responder"],
@@ -129,7 +145,7 @@ def _cells(model: Model, odours: np.ndarray) -> dict[str, float]:
         "epsp": float(np.maximum(synaptic, membrane)),  # the slower filter sets the decay
         "soma": membrane,
         "apl_graded": float("spike" not in network.groups["APL"].events),
-        "apl_local": float(network.sizes["APL"] > 1),
+        "apl_local": float(network.sizes["APL"] > 1 and "kc_apl" in model.circuit.parts),
     }
 
 
@@ -139,11 +155,17 @@ def _learning(
     def fallen(own: Model, task: str, pairing: str = "paired") -> np.ndarray:
         return falls(condition_all(own, tasks[task], seed, pairing, jobs))
 
-    tasks = draw_tasks(odours, min(6, len(odours) // 3), seed)
+    tasks = draw_tasks(odours, min(PAIRS, len(odours) // 3), seed)
     results = dict(zip(("paired", "other"), fallen(model, "pure"), strict=True))
     results["backward"] = fallen(model, "pure", "backward")[0]
-    for task in ("similar", "dissimilar"):
-        results[task] = 100 * _ratio(*(np.subtract(*fallen(m, task)) for m in (blocked, model)))
+    similar, dissimilar = (
+        _ratio(*(np.subtract(*fallen(own, task)) for own in (blocked, model)))
+        for task in ("similar", "dissimilar")
+    )
+    results["similar"], results["novelty"] = 100 * _ratio(similar, dissimilar), np.nan
+    if per_cell(model.circuit, "mbon", "novelty").any():
+        spikes = np.sum([familiarise(model, pair[0], seed, 2) for pair in tasks["pure"]], axis=0)
+        results["novelty"] = 100 * _ratio(spikes[1], spikes[0])
     return results
 
 
@@ -160,13 +182,14 @@ def _ratio(a: float, b: float) -> float:
     return a / b if b > 0 else np.nan
 
 
-def _compare(results: pd.DataFrame, scripted: bool) -> pd.DataFrame:
+def _compare(results: pd.DataFrame, scripted: bool, adult: bool) -> pd.DataFrame:
     """A value that is undefined in any seed, such as the spikes of no responder, is a failure."""
     rows = []
     for key, fact in FACTS.items():
         values = results[key].to_numpy(float)
         mean, error = values.mean(), values.std(ddof=1) / np.sqrt(len(values))
         margin = t.ppf(0.975, len(values) - 1) * error
+        basis = FITTED if adult and key in FITTED_IN_ADULT else fact.basis
         rows.append(
             {
                 "quantity": fact.quantity,
@@ -179,8 +202,10 @@ def _compare(results: pd.DataFrame, scripted: bool) -> pd.DataFrame:
                 "fly_low": fact.low,
                 "fly_high": fact.high,
                 "matches": bool(fact.low <= mean <= fact.high),
-                "basis": IMPOSED if scripted and fact.scripted else fact.basis,
+                "basis": IMPOSED if scripted and fact.scripted else basis,
+                "shared": fact.basis == PREDICTED and key not in FITTED_IN_ADULT,
                 "source": fact.source,
+                "origin": fact.origin,
                 "checked_against_paper": False,
             }
         )

@@ -4,6 +4,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from flycircuit.circuit import Model
+from flycircuit.circuit.cells import per_cell
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.errors import unknown
 from flycircuit.spiking import simulate
@@ -32,8 +33,16 @@ def condition(
     before, after = max(0.3, -first), max(1, train - 0.5)
     protocol = Protocol(trials, baseline=before, duration=ODOUR, after=after, carry=True)
     recording = simulate(model, protocol, seed, dopamine=dopamine)
-    spikes = recording.counts(0, WINDOW, "MBON")
+    taught = per_cell(model.circuit, "mbon", "valence").argmax()  # by punishment
+    spikes = recording.counts(0, WINDOW, "MBON")[:, taught]
     return np.array([spikes[: len(tests)], spikes[-len(tests) :]]).reshape(2, TESTS, 2).mean(axis=1)
+
+
+def familiarise(model: Model, odour: np.ndarray, seed: int, times: int = 10) -> np.ndarray:
+    """The spikes of the MBON that tells novelty, at each meeting with an odour."""
+    protocol = Protocol([odour], repeats=times, duration=ODOUR, after=WINDOW - ODOUR)
+    spikes = simulate(model, protocol, seed, dopamine=[None] * times).counts(0, WINDOW, "MBON")
+    return spikes[:, per_cell(model.circuit, "mbon", "novelty").argmax()]
 
 
 def falls(responses: np.ndarray) -> np.ndarray:

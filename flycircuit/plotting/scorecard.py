@@ -11,7 +11,7 @@ _EDGE = 2.5  # widths of the fly's range, from its middle
 
 
 def scorecard_figure(card: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(11, 1.2 + 0.24 * len(card)))
+    figure = Figure(figsize=(12.5, 1.2 + 0.24 * len(card)))
     plot_scorecard(card, figure.subplots())
     return figure
 
@@ -30,13 +30,17 @@ def plot_scorecard(card: pd.DataFrame, ax: Axes) -> None:
         ax.plot([low.iloc[y], top.iloc[y]], [y, y], color=colour)
         ax.plot(mean.iloc[y], y, mark, color=colour, markersize=6)
         value = "undefined" if np.isnan(row.model) else f"{row.model:,.{3 + (row.model > 999)}g}"
-        _cells(ax, y, (value, row.fly, row.basis, row.source), color=colour)
-    _cells(ax, -1.1, ("model", "fly", "basis", "source (not checked)"), weight="bold")
+        source = f"{row.source} ({getattr(row, 'origin', 'quoted')})"
+        _cells(ax, y, (value, row.fly, row.basis, source), color=colour)
+    _cells(ax, -1.1, ("model", "fly", "basis", "source"), weight="bold")
     labels = [f"{q} ({u})" if u else q for q, u in zip(card["quantity"], card["unit"], strict=True)]
     ax.set(yticks=range(len(card)), yticklabels=labels, ylim=(len(card) - 0.4, -0.6))
     ax.set(xticks=[-2, 0, 2], xticklabels=["below", "the fly's range", "above"], xlim=(-2.7, 2.7))
     ax.set_xlabel("model's mean and 95% interval; far values sit at the edge")
-    ax.set_title(f"{card['matches'].sum()} of {len(card)} match (●)")
+    predictions = card["matches"][card["basis"] == "predicted"]
+    ax.set_title(f"{predictions.sum()} of {len(predictions)} predictions (bold) match (●)")
+    for label, basis in zip(ax.get_yticklabels(), card["basis"], strict=True):
+        label.set_fontweight("bold" if basis == "predicted" else "normal")
 
 
 def _cells(ax: Axes, y: float, texts: tuple[str, ...], **look: str) -> None:
