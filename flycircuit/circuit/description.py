@@ -29,6 +29,7 @@ from flycircuit.parts.layout import lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
 from flycircuit.parts.records import entry_for, find_part, require_parts
 from flycircuit.parts.slots import BUILT_IN, SLOTS
+from flycircuit.parts.streaming import streams
 from flycircuit.storage import FORMATS, StrPath, atomic, check_format
 
 Settings = dict[str, Any]  # by dotted name in lower case, each value as a TOML file has it
@@ -141,7 +142,7 @@ class Circuit(Tables):
             )
         check_cells(self)
         for name, value in vars(self.learning).items():
-            if value is None:
+            if value is None and not streams(self.parts):
                 raise FlycircuitError(f'learning.{name} needs a value; "auto" is for the readout')
 
 

@@ -22,6 +22,7 @@ from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Part
 from flycircuit.parts.records import require_parts
+from flycircuit.parts.streaming import streams
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
 
@@ -64,6 +65,8 @@ class Model:
             found["input.columns"] = table.columns
         circuit = circuit.replace(found)
         n_kc, n_pn = circuit.kc.count, pn_count(circuit)
+        if streams(circuit.parts) and (circuit.wiring.claws or 0) > n_pn:  # it takes any data
+            circuit = circuit.replace({"wiring.claws": n_pn})
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
         synapses, weights, biases = draw_wiring(circuit)

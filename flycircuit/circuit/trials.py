@@ -89,7 +89,7 @@ def _as_protocol(stimuli: Protocol | Mapping) -> Protocol:
 def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
     circuit, stimuli = model.circuit, list(protocol._stimuli)
     d = resolve(model, regime, protocol.baseline, protocol.duration, protocol.after)
-    d = dataclasses.replace(d, carry=protocol.carry)
+    d = dataclasses.replace(d, carry=protocol.carry or d.carry)
     clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
     given, signed, every = isinstance(stimuli[0], PnSpikes), False, d.steps
     if given and not _can_replay(circuit):

@@ -61,9 +61,10 @@ def expected_counts(
     with progress_bar("Expected counts", trials.count, "trial", progress) as bar:
         if steady and group == "KC":
             for first in range(0, trials.count, _BLOCK):
-                x = trials.frames(slice(first, first + _BLOCK))
-                counts[first : first + _BLOCK] = count_from(d.onset, trials, values, x)
-                bar.update(len(x))
+                before = int(d.carry and first > 0)  # in a stream, the last row lingers
+                x = trials.frames(slice(first - before, first + _BLOCK))
+                counts[first : first + _BLOCK] = count_from(d.onset, trials, values, x)[before:]
+                bar.update(len(x) - before)
         else:
             for trial, own in enumerate(_course(trials, values, edges, group)):
                 counts[trial] = own[0]

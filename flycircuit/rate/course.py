@@ -29,7 +29,7 @@ def follow(
 ) -> Iterator[np.ndarray]:
     """For each trial's frames, the expected spikes between `edges`, which are steps: bins × cells."""
     if group == "KC" and twins["kc"] is not kc.expected_spikes:
-        raise FlycircuitError("your kc part's twin cannot follow time; use the spiking engine")
+        raise FlycircuitError("the kc part's twin follows only whole rows; use the spiking engine")
     d, filters, cells = trials.dynamics, None, None
     for own in frames:
         if filters is None or not d.carry:
