@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from flycircuit.circuit.cells import check_cells
+from flycircuit.circuit.cells import cell_count, check_cells
 from flycircuit.circuit.connectome import Connectome, read_connectome
 from flycircuit.circuit.parameters import (
     COMMON,
@@ -29,12 +29,13 @@ from flycircuit.parts.layout import lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
 from flycircuit.parts.records import entry_for, find_part, require_parts
 from flycircuit.parts.slots import BUILT_IN, SLOTS
+from flycircuit.parts.streaming import streams
 from flycircuit.storage import FORMATS, StrPath, atomic, check_format
 
 Settings = dict[str, Any]  # by dotted name in lower case, each value as a TOML file has it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Circuit(Tables):
     """The parts and parameters of a PN-KC-APL circuit, with an attribute for each TOML table.
 
@@ -124,6 +125,15 @@ class Circuit(Tables):
         with atomic(path) as partial:
             partial.write_text(tomli_w.dumps(to_tables(self), indent=0), encoding="utf-8")
 
+    def __repr__(self) -> str:
+        added = [name for name, part in self.parts.items() if isinstance(part, Population)]
+        sizes = {name: cell_count(self, name) for name in ("PN", "KC", "APL", *added)}
+        cells = ", ".join(
+            f"{f'{size:,}' if size else 'auto'} {name}" for name, size in sizes.items()
+        )
+        parts = f"; parts for {', '.join(self.parts)}" if self.parts else ""
+        return f"<Circuit: {cells}; {self.wiring.pattern} wiring{parts}>"
+
     def __post_init__(self) -> None:
         if self.code.k > self.kc.count:
             raise FlycircuitError(
@@ -132,7 +142,7 @@ class Circuit(Tables):
             )
         check_cells(self)
         for name, value in vars(self.learning).items():
-            if value is None:
+            if value is None and not streams(self.parts):
                 raise FlycircuitError(f'learning.{name} needs a value; "auto" is for the readout')
 
 

@@ -22,10 +22,11 @@ from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Part
 from flycircuit.parts.records import require_parts
+from flycircuit.parts.streaming import streams
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A circuit made real. Either engine trains it or runs it, and neither alters it.
 
@@ -64,6 +65,8 @@ class Model:
             found["input.columns"] = table.columns
         circuit = circuit.replace(found)
         n_kc, n_pn = circuit.kc.count, pn_count(circuit)
+        if streams(circuit.parts) and (circuit.wiring.claws or 0) > n_pn:  # it takes any data
+            circuit = circuit.replace({"wiring.claws": n_pn})
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
         synapses, weights, biases = draw_wiring(circuit)
@@ -127,6 +130,8 @@ class Model:
 
         A silenced KC has -inf.
         """
+        if self.circuit.input.transform == "receptors":
+            raise FlycircuitError("this circuit's drives change in time; use expected_counts")
         u = activity(self.circuit, stimuli) @ self.weights.T
         return np.where(alive(self.circuit), u + offsets(self.circuit, self.biases), -np.inf)
 
@@ -140,6 +145,13 @@ class Model:
         """Read what `save` wrote. Any parts of your own must be defined first, as they were."""
         with read_archive(path, "model") as (header, arrays):
             return unpack_model(header, arrays)
+
+    def __repr__(self) -> str:
+        kcs, pns = self.weights.shape
+        spells = [f"{spell['trials']:,} {spell['engine']} trials" for spell in self.history]
+        training = "trained on " + " and ".join(spells[:3]) + ", ..." * (len(spells) > 3)
+        state = training if spells else "untrained"
+        return f"<Model: {pns:,} PN, {kcs:,} KC, {self.synapses.sum():,} synapses; {state}>"
 
     def __post_init__(self) -> None:
         circuit = self.circuit
@@ -224,6 +236,7 @@ def _scales(circuit: Circuit) -> tuple[object, ...]:
 def _anatomy(circuit: Circuit, learned: Mapping[str, Any]) -> dict[str, Any]:
     """What was used up in wiring the model, or has given way to what it learned."""
     fixed = {f"{table}.{name}" for table in circuit.added for name in ("count", "probability")}
+    fixed |= {"mbon.compartments"} if "KC_MBON.w" in learned else set()
     for variable in map(str.lower, learned):
         # Each began at the parameter of its name, and a projection's w at its weight.
         fixed |= {re.sub(r"\.w$", ".weight", variable), variable.replace("pn_kc.", "plasticity.")}
