@@ -4,7 +4,9 @@ import pandas as pd
 from harness import Rows, Run, main
 from image_sets import TITLES
 from matplotlib.figure import Figure
-from methods import LENGTHS, STYLES, scores
+from methods import LENGTHS, STYLES, UNTRAINED, scores
+
+CONTROLS = dict(zip(UNTRAINED, [("black", ".:"), ("black", ".--")], strict=True))
 
 
 def measure(run: Run) -> Rows:
@@ -12,12 +14,15 @@ def measure(run: Run) -> Rows:
         for method in STYLES:
             for k in run.size(LENGTHS, (2, 16)):
                 yield from scores(run, data, method, k)
+        for method in UNTRAINED:
+            for k in run.size((32, 64, 128), (16,)):
+                yield from scores(run, data, method, k)
 
 
 def draw(table: pd.DataFrame) -> Figure:
     figure, sets = Figure(figsize=(11, 4)), table.groupby("data", sort=False)
     for ax, (data, rows) in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets, strict=True):
-        for method, (colour, line) in STYLES.items():
+        for method, (colour, line) in (STYLES | CONTROLS).items():
             own = rows[rows["method"] == method]
             ax.plot(own["k"], own["prefix unit"], line, color=colour, linewidth=1, label=method)
         ax.set_xscale("log", base=2)

@@ -21,18 +21,22 @@ LESSON = 1000  # inputs that a circuit learns from, unless an experiment says ot
 _USED, _HELD_OUT = 14_000, 2000
 
 
+def shuffled_digits() -> tuple[np.ndarray, np.ndarray]:
+    digits = load_dataset("digits")
+    order = np.random.default_rng(0).permutation(len(digits.labels))
+    return digits.values[order], digits.labels[order]
+
+
 class Stream:
     """Rows at unit norm in a random order: `unseen` ones to score, and a `lesson` to learn from."""
 
     def __init__(self, run: Run, name: str) -> None:
-        self.run, self.name, generator = run, name, np.random.default_rng(0)
+        self.run, self.name = run, name
         labels, held_out = np.zeros(_USED, int), _HELD_OUT
         if name == "digits" or run.quick:
-            digits = load_dataset("digits")
-            order = generator.permutation(len(digits.labels))
-            rows, labels, held_out = digits.values[order], digits.labels[order], run.size(1000, 80)
+            (rows, labels), held_out = shuffled_digits(), run.size(1000, 80)
         elif name == "glove":
-            rows = generator.permutation(Words(run).vocabulary)
+            rows = np.random.default_rng(0).permutation(Words(run).vocabulary)
         else:
             images = Task(run, name)
             rows, labels = images.database, images.labels

@@ -5,25 +5,19 @@ import pandas as pd
 from harness import Rows, Run, main
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from stream_sets import stream
+from stream_sets import shuffled_digits, stream
 from streaming_feedback import K, without_feedback
 
 from flycircuit import simulate
 from flycircuit.plotting.style import BLUE, GREY, RED
 
-SHOWN, PICTURE = 8, 14  # inputs, and the pixels along each side of their pictures
+SHOWN = 8  # inputs
 
 
 def measure(run: Run) -> Rows:
-    """The first unseen images, as they come. One more runs ahead of them, and is left out."""
-    images = stream(run, "fashion-mnist")
+    """The first unseen digits, as they come. One more runs ahead of them, and is left out."""
+    images = stream(run, "digits")
     rows, intact = images.unseen[: SHOWN + 1], images.learned()
-    side = round(rows.shape[1] ** 0.5)
-    pooled = side // min(side, PICTURE)
-    pictures = rows[1:].reshape(SHOWN, side // pooled, pooled, -1, pooled).mean(axis=(2, 4))
-    for trial, picture in enumerate(pictures):
-        for pixel in np.rint(9 * picture / picture.max()).ravel():
-            yield {"what": "pixel", "trial": trial, "value": pixel}
     cut = without_feedback(intact, images.unseen[:500])
     for feedback, model in {"intact": intact, "cut": cut}.items():
         recording = simulate(model, rows)
@@ -54,11 +48,13 @@ def diagram(ax: Axes) -> None:
     ax.text(5, 9.7, f"2,000 Kenyon cells (KCs)\nthe {K} active are the code", ha="center", va="top")
     ax.text(5, 3, "APL", ha="center", va="center", bbox={"boxstyle": "circle,pad=0.7", "fc": "w"})
     down = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.3", "color": "black"}
-    ax.annotate("", (3.6, 3), (0.7, 9.8), arrowprops=down)
-    ax.annotate("", (9.3, 9.6), (6.4, 3), arrowprops=down | {"arrowstyle": "-[,lengthB=0"})
-    ax.text(1.9, 5.6, "counts\nspikes", va="center")
-    ax.text(8.2, 5.6, "inhibits\nall KCs", ha="right", va="center")
-    ax.set(xlim=(0, 10), ylim=(0.5, 19))
+    ax.annotate("", (3.6, 3), (0.4, 9.8), arrowprops=down)
+    ax.annotate(
+        "", (9.6, 9.7), (6.4, 3), arrowprops=down | {"arrowstyle": "-[,widthB=0.5,lengthB=0"}
+    )
+    ax.text(1.3, 6.2, "counts\nspikes", va="center")
+    ax.text(8.7, 6.2, "inhibits\nall KCs", ha="right", va="center")
+    ax.set(xlim=(-0.7, 10.7), ylim=(0.5, 19))
     ax.set_title("A  The circuit", loc="left", fontweight="bold")
     ax.axis("off")
 
@@ -69,12 +65,12 @@ def draw(table: pd.DataFrame) -> Figure:
     diagram(left.subplots())
     axes = right.subplots(4, 2, sharex=True, sharey="row", height_ratios=(0.75, 2.6, 1.1, 1.5))
     each = table["s"].max() / SHOWN
+    pictures = shuffled_digits()[0][1 : SHOWN + 1].reshape(SHOWN, 8, 8)
     titles = {"intact": "B  With APL's feedback", "cut": "C  Feedback cut, inhibition constant"}
     for column, (feedback, title), colour in zip(axes.T, titles.items(), (BLUE, RED), strict=True):
         shown, raster, apl, count = column
         own = dict(list(table[table["feedback"] == feedback].groupby("what")))
-        for trial, pixels in table[table["what"] == "pixel"].groupby("trial"):
-            picture = pixels["value"].to_numpy().reshape(round(len(pixels) ** 0.5), -1)
+        for trial, picture in enumerate(pictures):
             place = ((trial + 0.05) * each, (trial + 0.95) * each, 0, 1)
             shown.imshow(picture, cmap="gray_r", extent=place, aspect="auto")
             for ax in column[1:] if trial % 2 else ():

@@ -22,13 +22,20 @@ def measure(run: Run) -> Rows:
         yield from run.step("-".join(map(str, setting)), one, run, *setting)
     for setting in itertools.product(("intact", "cut"), [1], run.size((64, 128), ())):
         yield from run.step("-".join(map(str, setting)), one, run, *setting)
+    yield from run.step("least-squares", one, run, "cut, least squares", 1, K)
 
 
-def without_feedback(model: Model, rows: np.ndarray) -> Model:
-    """KC→APL is cut. APL stays at the level that misses k by the least squares on these rows."""
+def without_feedback(model: Model, rows: np.ndarray, squares: bool = False) -> Model:
+    """KC→APL is cut, and APL stays at the level that best holds k on these very rows.
+
+    That level misses k by the least factor, on average. With `squares`, it has the least squared
+    miss, which it gets by keeping most codes short.
+    """
     drives, k = model.drives(rows), model.circuit.code.k
     candidates = np.quantile(np.partition(drives, -k, axis=1)[:, -k], np.linspace(0, 1, 51))
-    best = min(candidates, key=lambda bar: np.square((drives > bar).sum(axis=1) - k).mean())
+    active = np.array([(drives > bar).sum(axis=1) for bar in candidates])
+    misses = np.square(active - k) if squares else np.abs(np.log(active.clip(1) / k))
+    best = candidates[misses.mean(axis=1).argmin()]
     level = float(best - resolve(model, "readout").threshold)
     return model.replace(
         {"apl.input_gain": 0, "readout.apl_rest": level, "readout.apl_start": level}
@@ -38,7 +45,9 @@ def without_feedback(model: Model, rows: np.ndarray) -> Model:
 def one(run: Run, feedback: str, scale: float, k: int) -> Rows:
     images = stream(run, "fashion-mnist")
     rows, model = images.unseen[:500], images.learned().replace({"code.k": k})
-    running = model if feedback == "intact" else without_feedback(model, rows)
+    running = model
+    if feedback != "intact":
+        running = without_feedback(model, rows, squares=feedback.endswith("squares"))
     with warnings.catch_warnings():  # that the calibration is kept, which is the point
         warnings.simplefilter("ignore", FlycircuitWarning)
         running = running.replace({"input.transform": "none"})

@@ -19,7 +19,7 @@ REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
 LONGEST_AUTO_TAU = 1.0  # s
 _MOST_VARIANCE_LOST = 0.25
-_TAUS_TO_SETTLE = 7  # two filters in a row then hold under 1% of the last input
+_NOISE_IN_BANDS = 0.6  # the SD that Poisson PNs may leave in a stream's k-th drive
 
 
 @dataclass(frozen=True)
@@ -160,10 +160,12 @@ def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
     circuit, statistics, k = model.circuit, model.calibration, model.circuit.code.k
     values |= {name: v for name, v in vars(circuit.readout).items() if values[name] is None}
     window, duration = circuit.apl.window, circuit.readout.duration
-    if not isinstance(window, float) or duration is None or duration < 2 * window:
+    if not isinstance(window, float) or (duration or math.inf) < 2 * window:
         raise FlycircuitError(
             "a stream needs one apl.window, and a readout.duration at least twice as long"
         )
+    if circuit.apl.sites > 1:
+        raise FlycircuitError("a stream's APL counts the spikes of all KCs, so apl.sites must be 1")
     lowest, highest, synaptic = (statistics.at(k, s) for s in ("lowest", "highest", "synaptic"))
     band = max(statistics.at(k, "band"), 1e-4 * max(abs(lowest), abs(highest), 1e-6))
 
@@ -172,8 +174,11 @@ def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
     biases = np.sort(offsets(circuit, model.biases)).astype(float)
     room = lowest - biases[-1]
     threshold = biases[-1] + room / 16 if room > synaptic / 2 else lowest - synaptic - band
+    steps = nearest_step("apl.window", window, circuit.simulation.dt)
+    tau, duration = _stream_timing(model, steps * circuit.simulation.dt, band)
     fitted = {
-        "tau": (duration - window) / _TAUS_TO_SETTLE,
+        "tau": tau,
+        "duration": duration,
         # A larger step follows a new input sooner, and a smaller one sorts near ties better.
         "apl_step": max(highest - lowest, 5 * band) / k,
         "apl_rest": 0.0,
@@ -184,8 +189,31 @@ def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
         **{"temperature": band / 50, "adaptation": 0.0, "apl_tau": window},  # for other parts
     }
     values |= {name: value for name, value in fitted.items() if values[name] is None}
-    steps = nearest_step("apl.window", window, circuit.simulation.dt)
     return {"carry": True, "threshold": float(threshold), "window": steps}
+
+
+def _stream_timing(model: Model, window: float, band: float) -> tuple[float, float]:
+    """The filters' tau, and the time for each input, in which they settle before the last window."""
+    circuit = model.circuit
+    tau, duration = circuit.readout.tau, circuit.readout.duration
+    noisy = vars(circuit.pn).get("firing") == "poisson"
+    # The two filters then hold 1% of the last input, or 4% where noise is the greater error.
+    taus = 5 if noisy else 7
+    if duration:
+        return tau or (duration - window) / taus, duration
+    if tau is None and noisy:
+        # The drive's variance is sum(w² |x|) / (4 gain tau), and |x| is near n^-1/2 at unit norm.
+        squares = 12 * model.calibration.at(circuit.code.k, "ripple") ** 2
+        variance = squares / math.sqrt(model.weights.shape[1]) / (4 * circuit.pn.gain)
+        needed = variance / (_NOISE_IN_BANDS * band) ** 2
+        if needed > LONGEST_AUTO_TAU:
+            warn(
+                f"Poisson PNs would need readout.tau = {needed:.3g} s here; it is held to "
+                f"{LONGEST_AUTO_TAU:g} s, so codes will be noisier; raise pn.gain"
+            )
+        tau = min(max(needed, window), LONGEST_AUTO_TAU)
+    tau = tau or window
+    return tau, window * (1 + math.ceil(taus * tau / window - 1e-6))
 
 
 def _fill_readout(model: Model, values: dict) -> None:

@@ -44,11 +44,12 @@ def test_the_active_kcs_are_the_most_driven(model, rows):
 
 
 def test_nothing_is_scripted(model, rows):
-    recording = fc.simulate(model, fc.Protocol(rows[:6]), traces={"KC.v": range(20)})
+    recording = fc.simulate(model, fc.Protocol(rows[:6]))
     assert recording.imposed == []
     assert recording.apl.min() >= 0
-    v = recording.traces["KC.v"].values
-    assert np.abs(v[1:, 0] - v[:-1, -1]).max() < 0.01 * np.abs(v).max()  # no reset
+    # No reset and no hold: APL goes on as it was, and so do the last row's KCs.
+    assert recording.apl[1:, 0] == pytest.approx(recording.apl[:-1, -1], rel=0.1)
+    assert overlap(recording.fired(0, "50 ms")[1:], recording.fired("350 ms")[:-1]).mean() > 0.7
     assert resolve(model, "learning") == resolve(model, "readout")
 
 
@@ -106,6 +107,16 @@ def test_the_twin_predicts_the_counts(model, digits, firing):
     each = [np.corrcoef(pair)[0, 1] for pair in zip(counts[1:], expected[1:], strict=True)]
     assert np.mean(each) > 0.93
     assert min(each) > 0.85
+
+
+def test_poisson_pns_get_the_time_that_their_noise_needs(model, rows):
+    slow, fast = (
+        model.replace({"pn.firing": "poisson", "pn.gain": gain}) for gain in ("250 Hz", "500 Hz")
+    )
+    assert resolve(slow, "readout").tau == pytest.approx(2 * resolve(fast, "readout").tau)
+    shares = [overlap(spikes_of(m, rows), top_k(model, rows)).mean() for m in (slow, fast)]
+    assert min(shares) > 0.78
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
 
 
 def test_weights_from_the_rate_engine_go_into_a_stream(digits, rows, tmp_path):
@@ -182,7 +193,8 @@ def test_spike_times_do_what_their_rows_do(circuit, model, rows):
     ("changes", "cause"),
     [
         ({"readout.duration": "60 ms"}, "twice as long"),
-        ({"readout.duration": "auto"}, "twice as long"),
+        ({"readout.tau": "0.5 ms"}, "too short"),
+        ({"learning.apl_tau": "1 s"}, "no effect"),
         ({"readout.temperature": 1}, "no effect"),
     ],
 )
