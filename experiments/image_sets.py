@@ -61,7 +61,9 @@ class Task:
         """BioHash as its authors reportedly ran it, and the centred rows that it hashes."""
         vectors = tuple(x - self.mean.astype(np.float32) for x in self.vectors("unit"))
         size = self.run.size
-        hasher = BioHash(size(2000, 600), p=2, delta=0, epochs=size(100, 2), random_state=seed)
+        # A quarter of the epochs at four times the rate step as far as the paper's schedule.
+        schedule = {"epochs": size(25, 2), "learning_rate": 4 * self.learning_rate}
+        hasher = BioHash(size(2000, 600), p=2, delta=0, random_state=seed, **schedule)
         return self.run.fitted(f"{self.name}-BioHash-p2-{seed}", hasher, vectors[0]), vectors
 
     def spiking(self, seed: int = 0) -> SpikingSoftHash:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from harness import Run
-from image_sets import TITLES, Task
+from image_sets import Task
 from scipy.sparse import csr_matrix
 from sklearn.preprocessing import normalize
 from word_sets import Words
@@ -14,8 +14,6 @@ from word_sets import Words
 from flycircuit import Circuit, FlycircuitWarning, Model, SoftHash, SpikingSoftHash, load_dataset
 from flycircuit.analysis import overlap, retrieval_score
 
-SETS = {name: TITLES[name] for name in ("fashion-mnist", "cifar-10")}
-SETS |= {"digits": "digits", "glove": "GloVe"}
 LESSON = 1000  # inputs that a circuit learns from, unless an experiment says otherwise
 # The circuit's values were tuned on the last 20,500 images of each database. These are the first.
 _USED, _HELD_OUT = 14_000, 2000

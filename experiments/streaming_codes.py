@@ -2,12 +2,13 @@
 
 import itertools
 import warnings
+from typing import Any
 
 import pandas as pd
 from harness import Rows, Run, main
 from image_sets import task
 from matplotlib.figure import Figure
-from stream_sets import SETS, judge, letter, spike_codes, stream
+from stream_sets import judge, letter, spike_codes, stream
 
 from flycircuit import FlycircuitWarning, SpikingSoftHash
 from flycircuit.circuit.dynamics import resolve
@@ -15,23 +16,24 @@ from flycircuit.plotting.style import BLUE, RED
 
 
 def measure(run: Run) -> Rows:
-    firings, fashion = ("regular", "poisson"), ["fashion-mnist"]
+    def grid(*options: Any) -> Rows:
+        for setting in itertools.product(*options):
+            yield from run.step("-".join(map(str, setting)), one, run, *setting)
+
+    fashion, both, default = ["fashion-mnist"], ["regular", "poisson"], [None]
     lengths = run.size((32, 64, 128), (32,))
-    settings = [
-        *itertools.product(fashion, ["own", "SoftHash-2"], firings, lengths, [None]),
-        *itertools.product(run.size(list(SETS)[1:], []), ["own"], firings, lengths, [None]),
-        *itertools.product(
-            fashion, ["own"], firings, [32], run.size((48, 100, 200, 400, 800), (100,))
-        ),
-    ]
-    for setting in settings:
-        if setting[:3] == ("cifar-10", "own", "poisson") and setting[3] != 64:
-            continue  # these inputs last 5 s each
-        yield from run.step("-".join(map(str, setting)), one, run, *setting)
+    yield from grid(fashion, ["own"], both, lengths, default)
+    yield from grid(fashion, ["SoftHash-2"], ["regular"], lengths, default)
+    yield from grid(fashion, ["own"], both, [32], run.size((48, 100, 200, 400, 800), (100,)))
+    if not run.quick:
+        yield from grid(fashion, ["SoftHash-2"], ["poisson"], lengths, [500])
+        yield from grid(["cifar-10"], ["own"], ["regular"], lengths, default)
+        yield from grid(["digits", "glove"], ["own"], both, lengths, default)
+        yield from grid(["cifar-10"], ["own"], ["poisson"], [64], default)  # seconds an input
 
 
 def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) -> Rows:
-    rows = stream(run, data).unseen[:1000]
+    rows = stream(run, data).unseen[: 1000 if data == "fashion-mnist" and not ms else 500]
     if weights == "own":
         model = stream(run, data).learned()
     else:

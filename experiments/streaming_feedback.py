@@ -44,7 +44,7 @@ def without_feedback(model: Model, rows: np.ndarray, squares: bool = False) -> M
 
 def one(run: Run, feedback: str, scale: float, k: int) -> Rows:
     images = stream(run, "fashion-mnist")
-    rows, model = images.unseen[:500], images.learned().replace({"code.k": k})
+    rows, model = images.unseen[:300], images.learned().replace({"code.k": k})
     running = model
     if feedback != "intact":
         running = without_feedback(model, rows, squares=feedback.endswith("squares"))

@@ -20,9 +20,12 @@ CENTRED, PARTLY = "Gaussian, centred", "Gaussian, 60% centred"
 def measure(run: Run) -> Rows:
     sets = run.size(("fashion-mnist", "cifar-10"), ("fashion-mnist",))
     for seed, data in itertools.product(range(run.size(3, 1)), sets):
-        for weights in (CENTRED, PARTLY, OFF, SHORT, LONG):
+        for weights in (CENTRED, PARTLY, OFF, SHORT):
             yield from run.step(f"{data}-{weights}-{seed}", one, run, data, weights, seed)
-        yield from run.step(f"{data}-switch-{seed}", switch, run, data, seed)
+    for data in sets:
+        yield from run.step(f"{data}-switch", switch, run, data, 0)
+    for seed, data in itertools.product(range(run.size(1, 1)), sets):
+        yield from run.step(f"{data}-{LONG}-{seed}", one, run, data, LONG, seed)
 
 
 def top_k_score(model: Model, rows: np.ndarray, k: int) -> float:
@@ -31,7 +34,7 @@ def top_k_score(model: Model, rows: np.ndarray, k: int) -> float:
 
 def one(run: Run, data: str, weights: str, seed: int) -> Rows:
     images = stream(run, data)
-    rows, lesson = images.unseen, images.lesson[:LESSON]
+    rows, lesson = images.unseen[:1500], images.lesson[:LESSON]
     if weights in (CENTRED, PARTLY):
         dense = SoftHash(run.size(2000, 600), epochs=0, random_state=seed).fit(lesson)
         share = 1 if weights == CENTRED else 0.6

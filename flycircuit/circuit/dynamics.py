@@ -19,7 +19,7 @@ REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
 LONGEST_AUTO_TAU = 1.0  # s
 _MOST_VARIANCE_LOST = 0.25
-_NOISE_IN_BANDS = 0.6  # the SD that Poisson PNs may leave in a stream's k-th drive
+_NOISE_IN_BANDS = 0.4  # the SD that Poisson PNs may leave in a stream's k-th drive
 
 
 @dataclass(frozen=True)
