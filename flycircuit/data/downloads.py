@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import pooch
 from platformdirs import user_data_path
 
 from flycircuit.errors import FlycircuitError
@@ -22,6 +21,8 @@ def fetch(url: str, checksum: str, folder: Path) -> Path:
     file = folder / url.rsplit("/", 1)[1]
     if file.is_file():
         return file
+    import pooch  # here, since importing it warns in a notebook that lacks ipywidgets
+
     pooch.get_logger().setLevel("WARNING")
     try:
         pooch.retrieve(url, checksum, file.name, folder, progressbar=True)
