@@ -39,10 +39,16 @@ _HOMES = {
     "scorecard": "plausibility",
     "train": "training",
     "checkpoints": "resuming",
+    "methods_section": "methods",
 }
+_SUBPACKAGES = ("analysis", "parts", "plotting", "retrieval")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from flycircuit import analysis as analysis
+    from flycircuit import parts as parts
+    from flycircuit import plotting as plotting
+    from flycircuit import retrieval as retrieval
     from flycircuit.circuit import Circuit as Circuit
     from flycircuit.circuit import Model as Model
     from flycircuit.circuit.pn_spikes import PnSpikes as PnSpikes
@@ -65,6 +71,7 @@ if TYPE_CHECKING:
     from flycircuit.hashing import SoftHash as SoftHash
     from flycircuit.hashing import SpectralHash as SpectralHash
     from flycircuit.hashing import SpikingSoftHash as SpikingSoftHash
+    from flycircuit.methods import methods_section as methods_section
     from flycircuit.plausibility import scorecard as scorecard
     from flycircuit.rate import expected_counts as expected_counts
     from flycircuit.resuming import checkpoints as checkpoints
@@ -78,10 +85,12 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"flycircuit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'flycircuit' has no attribute {name!r}")
     return getattr(import_module(f"flycircuit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_SUBPACKAGES]

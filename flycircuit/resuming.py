@@ -25,6 +25,17 @@ def checkpoints(folder: StrPath) -> Iterator[None]:
 
     Run the same code again after an interruption, and it goes on from there to the same result.
     The checkpoints are deleted when the block ends well.
+
+    Parameters
+    ----------
+    folder : is made when it is first needed.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from flycircuit import Circuit, load_dataset, train
+    >>> with TemporaryDirectory() as folder, checkpoints(f"{folder}/progress"):
+    ...     model = train(Circuit.load("fly"), load_dataset("odours").values[50:54], engine="rate")
     """
     path = Path(folder).absolute()
     token = _FOLDER.set(path)

@@ -1,6 +1,7 @@
 """Analyses: functions from arrays to numbers and tables. None runs a simulation.
 
-Codes are trials × KCs, dense or sparse, and binary or graded. docs/spike-codes.md has the formulas.
+Codes are trials × KCs: dense, sparse or labelled, and binary or graded. A Recording stands for its
+KCs' spike counts during the stimulus.
 """
 
 from flycircuit.analysis.agreement import overlap, reliability

@@ -6,13 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix
 
-from flycircuit.analysis.matrices import check_alike, sparse, sums
+from flycircuit.analysis.matrices import Codes, check_alike, sparse, sums, values_of
 from flycircuit.errors import FlycircuitError
 
 
-def overlap(codes: ArrayLike, reference: ArrayLike) -> np.ndarray:
-    """For each row, the share of the reference's active KCs that `codes` has too. NaN with none.
+def overlap(codes: Codes, reference: Codes) -> np.ndarray:
+    """The share of the reference's active KCs that are active in `codes` too.
 
+    Parameters
+    ----------
+    codes, reference : trials × KCs, or Recordings, of the same shape.
+
+    Returns
+    -------
+    One number from 0 to 1 for each trial. It is NaN where the reference is silent.
+
+    Examples
+    --------
     >>> overlap([[1, 1, 0, 0]], [[0, 1, 1, 0]]).tolist()
     [0.5]
     """
@@ -22,11 +32,20 @@ def overlap(codes: ArrayLike, reference: ArrayLike) -> np.ndarray:
         return a.multiply(b).getnnz(axis=1) / b.getnnz(axis=1)
 
 
-def reliability(*repeats: ArrayLike) -> np.ndarray:
-    """For each row, Pearson's r over KCs between two repeats, as a mean over the pairs of repeats.
+def reliability(*repeats: Codes) -> np.ndarray:
+    """How alike the responses to the same stimuli are: Pearson's r over KCs between two repeats.
 
-    It is NaN where a repeat has every KC alike, as when none fires.
+    Parameters
+    ----------
+    repeats : two or more arrays of trials × KCs, or Recordings, with their trials in one order.
 
+    Returns
+    -------
+    One r for each trial, as a mean over the pairs of repeats. It is NaN where a repeat has every KC
+    alike, as when none fires.
+
+    Examples
+    --------
     >>> reliability([[1, 1, 0, 0], [1, 1, 0, 0]], [[1, 1, 0, 0], [0, 1, 1, 0]]).tolist()
     [1.0, 0.0]
     """
@@ -45,12 +64,13 @@ def _row_correlations(a: csr_matrix, b: csr_matrix) -> np.ndarray:
     return covariance(a, b) / np.sqrt(np.where(varied, covariance(a, a) * covariance(b, b), np.nan))
 
 
-def correlation(counts: ArrayLike, reference: ArrayLike) -> float:
+def correlation(counts: Codes, reference: Codes) -> float:
     """Pearson's r over every pair of a stimulus and a KC. NaN if either never varies.
 
     >>> round(correlation([[0, 1], [2, 3]], [[0, 2], [4, 6]]), 6)
     1.0
     """
+    counts, reference = values_of(counts), values_of(reference)
     check_alike(np.shape(counts), np.shape(reference))
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(np.corrcoef(np.ravel(counts), np.ravel(reference))[0, 1])

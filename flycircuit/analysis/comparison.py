@@ -8,24 +8,35 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
 from flycircuit.analysis import agreement, geometry, sparseness
-from flycircuit.analysis.matrices import sparse
+from flycircuit.analysis.matrices import Codes, sparse
 from flycircuit.errors import unknown
 
 
 def compare_codes(
-    codes: Mapping[str, ArrayLike],
+    codes: Mapping[str, Codes],
     inputs: ArrayLike,
     n_neighbours: int = 10,
     *,
-    reference: ArrayLike | None = None,
-    repeats: Mapping[str, ArrayLike] | None = None,
+    reference: Codes | None = None,
+    repeats: Mapping[str, Codes] | None = None,
 ) -> pd.DataFrame:
-    """One row for each named set of codes of `inputs`, and one column for each analysis.
+    """Every analysis of several sets of codes, side by side.
 
-    `reference` adds the overlap with those codes. `repeats` adds the reliability, and has a second
-    trial of the same inputs under any of the names. Means leave out what is undefined, such as the
-    sparseness of a silent trial, so `silent_trials` counts those.
+    Parameters
+    ----------
+    codes : by name, each trials × KCs or a Recording.
+    inputs : trials × features: the stimulus of each trial.
+    n_neighbours : for `retrieval_score`.
+    reference : codes to add the `overlap` with.
+    repeats : a second trial of the same inputs under any of the names, to add the `reliability`.
 
+    Returns
+    -------
+    A row for each name, and a column for each analysis. Means leave out what is undefined, such as
+    the sparseness of a silent trial, so `silent_trials` counts those.
+
+    Examples
+    --------
     >>> inputs = [[1, 0], [1, 0.1], [0, 1], [0.1, 1]]
     >>> table = compare_codes({"pairs": [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 0]]}, inputs, 1)
     >>> table.loc["pairs", ["retrieval_score", "dimensionality", "unused_kcs"]].tolist()
@@ -34,8 +45,9 @@ def compare_codes(
     for name in set(repeats or ()) - set(codes):
         raise unknown("set of codes in repeats", name, codes)
     rows = {}
-    for name, own in codes.items():
-        active = sparse(own).getnnz(axis=1)
+    for name, given in codes.items():
+        own = sparse(given)
+        active = own.getnnz(axis=1)
         correlations = squareform(geometry.stimulus_correlations(own), checks=False)
         rows[name] = {
             "retrieval_score": geometry.retrieval_score(own, inputs, n_neighbours),

@@ -5,14 +5,24 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 from sklearn.metrics.pairwise import cosine_similarity
 
-from flycircuit.analysis.matrices import pairable, sparse, sums
+from flycircuit.analysis.matrices import Codes, pairable, sparse, sums
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.retrieval.scores import average_precision, spearman
 
 
-def stimulus_correlations(codes: ArrayLike) -> np.ndarray:
-    """Pearson's r over KCs for each pair of rows. It is NaN for a row with every KC alike.
+def stimulus_correlations(codes: Codes) -> np.ndarray:
+    """How alike the codes of any two trials are: Pearson's r over KCs.
 
+    Parameters
+    ----------
+    codes : trials × KCs, or a Recording.
+
+    Returns
+    -------
+    Trials × trials. A trial with every KC alike, such as a silent one, has NaN.
+
+    Examples
+    --------
     >>> stimulus_correlations([[1, 0], [0, 1]]).round(6).tolist()
     [[1.0, -1.0], [-1.0, 1.0]]
     """
@@ -21,11 +31,22 @@ def stimulus_correlations(codes: ArrayLike) -> np.ndarray:
     return np.corrcoef(rows)
 
 
-def dimensionality(codes: ArrayLike) -> float:
-    """The participation ratio: (sum of l)² / sum of l², over the eigenvalues l of KCs' covariance.
+def dimensionality(codes: Codes) -> float:
+    """How many independent directions the codes use.
 
-    It is below the number of rows, so compare only samples of one size. NaN if no KC varies.
+    This is the participation ratio, (sum of l)² / sum of l², over the eigenvalues l of the KCs'
+    covariance. It stays below the number of trials, so compare only samples of one size.
 
+    Parameters
+    ----------
+    codes : trials × KCs, or a Recording.
+
+    Returns
+    -------
+    A number of at least 1, or NaN if no KC varies.
+
+    Examples
+    --------
     >>> dimensionality([[0, 0], [0, 1], [1, 0], [1, 1]])
     2.0
     """
@@ -37,11 +58,23 @@ def dimensionality(codes: ArrayLike) -> float:
     return float(np.trace(covariance) ** 2 / np.sum(covariance**2))
 
 
-def similarity_preservation(codes: ArrayLike, inputs: ArrayLike) -> float:
-    """Spearman's correlation, over pairs of rows, of the codes' cosine with the inputs' cosine.
+def similarity_preservation(codes: Codes, inputs: ArrayLike) -> float:
+    """Whether similar inputs get similar codes.
 
-    A silent code has a cosine of 0 with any other. NaN if every pair is alike.
+    This is Spearman's correlation, over pairs of trials, of the codes' cosine with the inputs'
+    cosine. A silent code has a cosine of 0 with any other.
 
+    Parameters
+    ----------
+    codes : trials × KCs, or a Recording.
+    inputs : trials × features: the stimulus of each trial.
+
+    Returns
+    -------
+    A number from -1 to 1, or NaN if every pair is alike.
+
+    Examples
+    --------
     >>> codes, inputs = [[1, 1, 0], [0, 1, 0], [0, 0, 1]], [[1, 0, 0], [1, 1, 0], [0, 0, 1]]
     >>> round(similarity_preservation(codes, inputs), 6)
     1.0
@@ -49,12 +82,25 @@ def similarity_preservation(codes: ArrayLike, inputs: ArrayLike) -> float:
     return spearman(*(squareform(pairs, checks=False) for pairs in _cosines(codes, inputs)))
 
 
-def retrieval_score(codes: ArrayLike, inputs: ArrayLike, n_neighbours: int, seed: int = 0) -> float:
-    """AP when each row searches the others by the codes' cosine, and the inputs' cosine is true.
+def retrieval_score(codes: Codes, inputs: ArrayLike, n_neighbours: int, seed: int = 0) -> float:
+    """How well each code finds its input's nearest neighbours among the other trials.
 
-    For k-of-m codes, that is the ranking by Hamming distance. Ties go in an order drawn from
-    `seed`, so a silent code scores by chance.
+    Trials are ranked by the codes' cosine, and the inputs' cosine gives the true ranking. For codes
+    with k active KCs each, that is the ranking by Hamming distance.
 
+    Parameters
+    ----------
+    codes : trials × KCs, or a Recording.
+    inputs : trials × features: the stimulus of each trial.
+    n_neighbours : how many to find for each trial.
+    seed : of the order of ties, so that a silent code scores by chance.
+
+    Returns
+    -------
+    The average precision (AP), from 0 to 1.
+
+    Examples
+    --------
     >>> inputs = [[1, 0], [1, 0.1], [0, 1], [0.1, 1]]
     >>> retrieval_score([[1, 0], [1, 0], [0, 1], [0, 1]], inputs, 1)
     1.0
@@ -68,7 +114,7 @@ def retrieval_score(codes: ArrayLike, inputs: ArrayLike, n_neighbours: int, seed
     return average_precision(found, truth)
 
 
-def _cosines(codes: ArrayLike, inputs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _cosines(codes: Codes, inputs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Rounded, so that pairs which tie in mathematics tie here too."""
     a, b = pairable(codes), pairable(inputs)
     if len(a) != len(b):

@@ -3,15 +3,32 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, issparse
 
 from flycircuit.circuit.inputs import as_rows
 from flycircuit.errors import FlycircuitError
+from flycircuit.spiking import Recording
 
 MOST_PAIRED = 10_000  # rows, in an analysis that holds a number for each pair of them
 
 
+Codes = ArrayLike | csr_matrix | Recording
+
+
+def values_of(codes: Any) -> Any:
+    """A Recording's KC counts, a labelled array with its cells last, or else `codes` itself."""
+    if isinstance(codes, Recording):
+        return codes.counts()
+    if hasattr(codes, "data_vars"):
+        raise FlycircuitError(f"choose one variable of the Dataset: {', '.join(codes.data_vars)}")
+    if "cell" in getattr(codes, "dims", ()):
+        return codes.transpose(..., "cell").to_numpy()
+    return codes
+
+
 def sparse(codes: Any) -> csr_matrix:
+    codes = values_of(codes)
     matrix = csr_matrix(codes if issparse(codes) else as_rows(codes), dtype=np.float64, copy=True)
     if not np.isfinite(matrix.data).all():
         raise FlycircuitError(

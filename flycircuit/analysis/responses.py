@@ -1,6 +1,7 @@
 """Which cells respond to a stimulus, by the criterion of Turner, Bazhenov & Laurent (2008)."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,26 @@ def baseline_counts(recording: Recording, group: str = "KC") -> np.ndarray:
 
 
 def responded(recording: Recording, group: str = "KC") -> np.ndarray:
-    """Trials × cells: whether the count is over 3.5 SD above the cell's mean in the baselines.
+    """Whether a cell's count is over 3.5 SD above its mean in equally long windows of baseline.
 
-    For a cell that is silent in every baseline, one spike is enough.
+    This is the criterion of Turner, Bazhenov & Laurent (2008). For a cell that is silent in every
+    baseline, one spike is enough.
+
+    Parameters
+    ----------
+    recording : of two or more trials, whose baseline is at least 0.2 s longer than the stimulus.
+    group : a key of its `spikes`.
+
+    Returns
+    -------
+    True or False, trials × cells.
+
+    Examples
+    --------
+    >>> from flycircuit import Circuit, Protocol, load_dataset, simulate
+    >>> odours = Protocol(load_dataset("odours").take(slice(3)), repeats=2, baseline="0.7 s")
+    >>> responded(simulate(Circuit.load("fly"), odours)).shape  # doctest: +SKIP
+    (6, 2000)
     """
     baseline = baseline_counts(recording, group)
     bar = baseline.mean(axis=0) + DEVIATIONS * baseline.std(axis=0, ddof=1)
@@ -37,10 +55,28 @@ def responded(recording: Recording, group: str = "KC") -> np.ndarray:
 
 
 def responders(recording: Recording, group: str = "KC") -> pd.DataFrame:
-    """Stimuli × cells: whether the cell `responded` in at least half of the stimulus's trials."""
+    """Whether each cell `responded` in at least half of a stimulus's trials.
+
+    Parameters
+    ----------
+    recording : of two or more trials, whose baseline is at least 0.2 s longer than the stimulus.
+    group : a key of its `spikes`.
+
+    Returns
+    -------
+    A table of True or False, stimuli × cells.
+
+    Examples
+    --------
+    >>> from flycircuit import Circuit, Protocol, load_dataset, simulate
+    >>> odours = Protocol(load_dataset("odours").take(slice(3)), repeats=2, baseline="0.7 s")
+    >>> responders(simulate(Circuit.load("fly"), odours)).shape  # doctest: +SKIP
+    (3, 2000)
+    """
     return by_stimulus(responded(recording, group), recording) >= 0.5
 
 
-def by_stimulus(values: np.ndarray, recording: Recording) -> pd.DataFrame:
-    """The mean of trials × cells over each stimulus's trials."""
-    return pd.DataFrame(values, list(recording.names)).groupby(level=0, sort=False).mean()
+def by_stimulus(values: np.ndarray, trials: Recording | Iterable[object]) -> pd.DataFrame:
+    """The mean of trials × cells over each stimulus's trials, given their recording or names."""
+    names = trials.names if isinstance(trials, Recording) else trials
+    return pd.DataFrame(values, list(names)).groupby(level=0, sort=False).mean()

@@ -21,9 +21,10 @@ def spike_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
 
 
 def apl_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
-    """APL's level at each step of `trials`."""
+    """APL's level at each step of `trials`, as a mean over any compartments."""
     times = 1e3 * recording.times
-    columns = {"time_ms": np.tile(times, len(trials)), "apl": recording.apl[list(trials)].ravel()}
+    levels = np.atleast_3d(recording.apl)[list(trials)].mean(axis=2)
+    columns = {"time_ms": np.tile(times, len(trials)), "apl": levels.ravel()}
     return _named(np.repeat(trials, len(times)), recording.names, columns)
 
 

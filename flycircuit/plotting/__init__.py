@@ -1,1 +1,29 @@
-"""Plots: functions from tables to Matplotlib figures. None runs a simulation."""
+"""Plots of recordings, codes and circuits. None runs a simulation.
+
+Each draws on the Matplotlib axes `ax`, or on a new figure without one, and returns the axes. Their
+examples use these:
+
+>>> from flycircuit import Circuit, Model, Protocol, expected_counts, load_dataset, simulate, train
+>>> odours = load_dataset("odours")
+>>> model = Model.from_circuit(Circuit.load("fly"), odours)
+>>> recording = simulate(model, Protocol(odours, repeats=2), pn_spikes=True)  # doctest: +SKIP
+"""
+
+from flycircuit.plotting.activity import plot_apl, plot_psth, plot_raster
+from flycircuit.plotting.codes import plot_correlations, plot_spikes_against_rates, plot_tuning
+from flycircuit.plotting.diagram import plot_circuit
+from flycircuit.plotting.style import letter_panels, styled
+from flycircuit.plotting.weights import plot_weights
+
+__all__ = [
+    "letter_panels",
+    "plot_apl",
+    "plot_circuit",
+    "plot_correlations",
+    "plot_psth",
+    "plot_raster",
+    "plot_spikes_against_rates",
+    "plot_tuning",
+    "plot_weights",
+    "styled",
+]

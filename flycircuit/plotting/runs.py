@@ -8,12 +8,12 @@ from matplotlib.figure import Figure, SubFigure
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
-from flycircuit.plotting import activity
-from flycircuit.plotting.style import BLUE, GREY, literal
+from flycircuit.plotting import activity, codes
+from flycircuit.plotting.style import BLUE, GREEN, GREY, label_rows, literal
 
 Tables = Mapping[str, pd.DataFrame]
 
-_STIMULI, _KCS = 22, 120  # in a map of counts
+_STIMULI = 22  # in a map of counts
 
 
 def demo_figure(tables: Tables, circuit: Circuit) -> Figure:
@@ -24,16 +24,15 @@ def demo_figure(tables: Tables, circuit: Circuit) -> Figure:
     counts, stimuli = tables["counts"], tables["stimuli"]
     shown = stimuli.iloc[:: -(-len(stimuli) // _STIMULI)]
     spiking, rate = (_grid(counts, column, shown, circuit) for column in ("spikes", "expected"))
-    kcs = activity.most_active(spiking, _KCS)
+    kcs = codes.most_active(spiking)
     left, middle, right = below.subplots(1, 3, width_ratios=(1, 1, 0.85))
     top = max(spiking.max(axis=None), rate.max(axis=None), 1)
-    activity.count_map(spiking[kcs], top, left)
-    below.colorbar(activity.count_map(rate[kcs], top, middle), label="spikes in a trial")
+    codes.draw_map(spiking[kcs], top, left)
+    below.colorbar(codes.draw_map(rate[kcs], top, middle), label="spikes in a trial")
     left.set_title("Spike codes (mean of trials)")
     middle.set(title="Rate codes (expected counts)", yticklabels=[])
-    right.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
-    right.scatter(counts["expected"], counts["spikes"], 3, BLUE, alpha=0.3, lw=0, rasterized=True)
-    right.set(xlabel="rate engine (spikes)", ylabel="Brian2 (spikes)", title="Each odour and KC")
+    codes.draw_agreement(counts["spikes"], counts["expected"], right)
+    right.set_title("Each odour and KC")
     return figure
 
 
@@ -45,8 +44,8 @@ def simulate_figure(tables: Tables, circuit: Circuit) -> Figure:
         _trials(tables, circuit, panels[0])
     counts = _grid(tables["counts"], "spikes", tables["trials"].head(_STIMULI), circuit)
     left, right = panels[-1].subplots(1, 2, width_ratios=(2, 1))
-    kcs, unit = activity.most_active(counts, _KCS), "spikes" if spiking else "expected spikes"
-    image = activity.count_map(counts[kcs], max(counts.max(axis=None), 1), left)
+    kcs, unit = codes.most_active(counts), "spikes" if spiking else "expected spikes"
+    image = codes.draw_map(counts[kcs], max(counts.max(axis=None), 1), left)
     panels[-1].colorbar(image, label=unit)
     left.set_title(f"The first {len(counts)} trials, {'in Brian2' if spiking else 'in rates'}")
     right.hist(tables["trials"]["spikes"], _bins(tables["trials"]["spikes"]))
@@ -70,14 +69,14 @@ def train_figure(tables: Tables, circuit: Circuit) -> Figure:
 
 
 def encode_figure(tables: Tables, circuit: Circuit) -> Figure:
-    figure, codes, shown = Figure(figsize=(11, 4)), tables["codes"], tables["trials"].head(_STIMULI)
+    figure, bits, shown = Figure(figsize=(11, 4)), tables["codes"], tables["trials"].head(_STIMULI)
     left, right = figure.subplots(1, 2, width_ratios=(2, 1))
-    first = codes[codes["trial"] < len(shown)]
+    first = bits[bits["trial"] < len(shown)]
     left.scatter(first["kc"], first["trial"], 40, "black", marker="|", linewidths=0.6)
     left.set(xlim=(-0.5, circuit.kc.count - 0.5), ylim=(len(shown) - 0.5, -0.5))
     left.set(xlabel="active KCs (index)", title=f"The first {len(shown)} codes")
-    activity.label_stimuli(list(shown["stimulus"]), left)
-    uses = np.bincount(codes["kc"].to_numpy(int), minlength=circuit.kc.count)
+    label_rows(list(shown["stimulus"]), left)
+    uses = np.bincount(bits["kc"].to_numpy(int), minlength=circuit.kc.count)
     right.plot(np.sort(uses)[::-1] / len(tables["trials"]) * 100)
     right.set(xlabel="KCs, most used first", ylabel="codes that hold the KC (%)", ylim=(0, None))
     return figure
@@ -90,7 +89,7 @@ def search_figure(tables: Tables, weighted: bool) -> Figure:
     axes = figure.subplots(1, max(len(found), 1), squeeze=False)[0]
     for ax, (_, rows) in zip(axes, found, strict=False):
         ax.barh(np.arange(len(rows)), rows["distance"])
-        activity.label_stimuli(list(rows["neighbour"]), ax)
+        label_rows(list(rows["neighbour"]), ax)
         ax.set(xlabel=label, title=literal(rows["stimulus"].iloc[0]))
         ax.invert_yaxis()
     return figure
@@ -116,8 +115,9 @@ def _trials(tables: Tables, circuit: Circuit, figure: SubFigure) -> None:
     )
     for column, (trial, apl) in zip(axes.T, trials, strict=True):
         for ax, (group, size) in zip(column, sizes.items(), strict=False):
-            activity.raster(spikes[spikes["trial"] == trial], group, size, ax)
-        activity.apl_trace(apl, column[-1])
+            activity.draw_spikes(spikes[spikes["trial"] == trial], group, size, ax)
+        column[-1].plot(apl["time_ms"], apl["apl"], color=GREEN, linewidth=1)
+        column[-1].set(xlabel=activity.TIME_LABEL, ylabel=activity.APL_LABEL, xmargin=0)
         column[0].set_title(literal(apl["stimulus"].iloc[0]))
         for ax in column:
             ax.axvline(0, color=GREY, linewidth=0.6)

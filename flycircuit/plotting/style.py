@@ -1,26 +1,37 @@
 """The look that every figure shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from string import ascii_lowercase
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
-from flycircuit.errors import unknown
+from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.storage import StrPath, atomic
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 SKY, PINK, YELLOW, GREY = "#56B4E9", "#CC79A7", "#F0E442", "#7F7F7F"
 COLOURS = (BLUE, RED, GREEN, ORANGE, SKY, PINK, "black", GREY)
+DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="0.82")  # grey where there is no value
 KINDS = (".png", ".pdf", ".svg")
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Draw and save within this. The caller's Matplotlib settings return afterwards."""
+    """Draw and save within this, for editable text and colours that suit the colour-blind.
+
+    Your own Matplotlib settings return afterwards.
+
+    >>> with styled():
+    ...     mpl.rcParams["svg.fonttype"]
+    'none'
+    """
     with mpl.rc_context(
         {
             "axes.prop_cycle": cycler(color=COLOURS),
@@ -29,6 +40,7 @@ def styled() -> Iterator[None]:
             "axes.titlesize": 10,
             "figure.constrained_layout.use": True,
             "font.size": 9,
+            "image.cmap": "cividis",
             "legend.frameon": False,
             "lines.markersize": 4,
             "pdf.fonttype": 42,  # text stays editable
@@ -38,6 +50,70 @@ def styled() -> Iterator[None]:
         }
     ):
         yield
+
+
+def letter_panels(figure: Figure) -> None:
+    """Put a, b, c, ... at the top left of a figure's panels, in reading order.
+
+    Colour bars and twin axes get none. A figure with one panel, or with letters, stays as it is.
+
+    >>> figure = Figure()
+    >>> left, right = figure.subplots(1, 2)
+    >>> letter_panels(figure)
+    >>> right.texts[0].get_text()
+    'b'
+    """
+    panels: dict[tuple[float, float], Axes] = {}
+    for ax in figure.axes:
+        if any(text.get_gid() == "panel letter" for text in ax.texts):
+            return
+        if (slot := ax.get_subplotspec()) and ax.get_label() != "<colorbar>" and _is_used(ax):
+            corner = ax.figure.transSubfigure.transform(slot.get_position(figure).corners()[1])
+            panels.setdefault((-round(corner[1]), round(corner[0])), ax)
+    if len(panels) < 2:
+        return
+    for n, place in enumerate(sorted(panels)):
+        letter = ascii_lowercase[n % 26] * (1 + n // 26)
+        label = panels[place].annotate(
+            letter, (0, 1), (-9, 7), xycoords="axes fraction", textcoords="offset points"
+        )
+        label.set(ha="right", weight="bold", size=11, gid="panel letter")
+
+
+def _is_used(ax: Axes) -> bool:
+    return ax.get_visible() and (ax.has_data() or ax.axison or bool(ax.texts))
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if isinstance(ax, Axes):
+        return ax
+    if ax is not None:
+        raise FlycircuitError(f"ax must be one of Matplotlib's Axes, not a {type(ax).__name__}")
+    from matplotlib import pyplot  # here, since it picks a display, which commands never need
+
+    with styled():
+        return pyplot.subplots(figsize=(6, 4))[1]
+
+
+def legend_beside(ax: Axes) -> None:
+    """Name every line, clear of the data. Matplotlib alone would drop names that begin with _."""
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    legend = ax.legend(
+        lines, [""] * len(lines), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
+    )
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set_text(line.get_label())
+
+
+def colour_bar(image: AxesImage, label: str) -> None:
+    """As an inset, so that it keeps to its own panel's side and height in any layout."""
+    image.axes.figure.colorbar(image, image.axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
+
+
+def label_rows(names: Sequence[object], ax: Axes, most: int = 28) -> None:
+    """Name the rows of a map, or evenly spaced ones if there are more than `most`."""
+    rows = range(0, len(names), -(-len(names) // most) or 1)
+    ax.set_yticks(rows, [literal(names[row], 24) for row in rows], fontsize=7)
 
 
 def literal(name: object, width: int = 32) -> str:
@@ -50,4 +126,5 @@ def save_figure(figure: Figure, path: StrPath) -> None:
     if Path(path).suffix.lower() not in KINDS:
         raise unknown("kind of figure", Path(path).suffix, KINDS)
     with atomic(path) as partial:
-        figure.savefig(partial)
+        # In a vector file, only dense clouds of dots are pixels, and print needs finer ones.
+        figure.savefig(partial, dpi=None if partial.suffix.lower() == ".png" else 400)

@@ -42,8 +42,15 @@ class HammingIndex:
     def __len__(self) -> int:
         return sum(len(block.sizes) for block in self._blocks)
 
+    def __repr__(self) -> str:
+        return f"<HammingIndex: {len(self):,} codes of {self._width or 0:,} bits>"
+
     def add(self, codes: Any) -> Self:
-        """Append codes, whose ids go on from the last. If any is faulty, none is added."""
+        """Append codes, items × bits, whose ids go on from the last. If any is faulty, none is.
+
+        >>> HammingIndex([[1, 0]]).add([[0, 1], [1, 1]])
+        <HammingIndex: 3 codes of 2 bits>
+        """
         codes, blocks, done = self._matrix(codes), list(self._blocks), 0
         while done < codes.shape[0]:
             unfilled = [blocks.pop().codes()] if blocks and len(blocks[-1].sizes) < BLOCK else []
@@ -63,14 +70,27 @@ class HammingIndex:
         ranking: str = "full",
         jobs: int = 1,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The ids and distances of each query's nearest items, nearest first.
+        """Find each query's nearest items. Ties go by id, so shuffle sorted data before scoring.
 
-        Ties go by id, so shuffle sorted data before scoring a search. With fewer items than
-        `n_neighbours`, each row has all of them. `jobs` threads share the queries.
+        Parameters
+        ----------
+        queries : codes, queries × bits.
+        n_neighbours : how many to find. With fewer items than that, each query gets all of them.
+        weights : for each bit, or queries × bits. The weighted distance is their sum over the bits
+            that differ.
+        ranking : with weights, "full" sorts by the weighted distance and returns it. "ties" sorts
+            by Hamming distance and returns that, and the weights only order its ties.
+        jobs : threads that share the queries, or -1 for every core.
 
-        `weights`, for each bit or for each query and bit, give a weighted distance: their sum over
-        the bits that differ. The "full" `ranking` sorts by that, and returns it. The "ties" ranking
-        sorts by Hamming distance and returns that, and the weights only order its ties.
+        Returns
+        -------
+        The ids and the distances, each queries × neighbours, nearest first.
+
+        Examples
+        --------
+        >>> ids, _ = HammingIndex([[1, 0], [0, 1]]).search([[1, 1]], 2, weights=[1, 3])
+        >>> ids.tolist()
+        [[1, 0]]
         """
         queries, jobs = self._matrix(queries), job_count(jobs)
         count = min(whole_number("the number of neighbours", n_neighbours), len(self))
@@ -138,10 +158,12 @@ class HammingIndex:
         return np.append(0, np.cumsum(arrays["sizes"], dtype=np.int64)), arrays["bits"]
 
     def save(self, path: StrPath) -> None:
+        """Write the codes to one .npz file, which `load` reads."""
         write_archive(path, "index", *self._pack())
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read what `save` wrote, or the codes alone of a saved HashSearch."""
         with read_archive(path, "index") as (header, arrays):
             return cls._unpack(header, arrays)
 

@@ -15,6 +15,18 @@ from flycircuit.errors import FlycircuitError
 def average_precision(found: ArrayLike, truth: ArrayLike) -> float:
     """AP: the sum of the precisions at the hits, over R.
 
+    A hit is a found item that is among the true R. The precision there is the share of hits so far.
+
+    Parameters
+    ----------
+    found, truth : ids, queries × R, nearest first. `found` may be wider.
+
+    Returns
+    -------
+    The mean over queries, from 0 to 1.
+
+    Examples
+    --------
     >>> average_precision([[7, 1]], [[1, 2]])
     0.25
     """
@@ -23,8 +35,18 @@ def average_precision(found: ArrayLike, truth: ArrayLike) -> float:
 
 
 def average_precision_of_hits(found: ArrayLike, truth: ArrayLike) -> float:
-    """AP-hits: the same sum over the number of hits, and 0 with none. It rewards finding fewer.
+    """AP-hits: the sum of the precisions at the hits, over their number. It rewards finding fewer.
 
+    Parameters
+    ----------
+    found, truth : ids, queries × R, nearest first. `found` may be wider.
+
+    Returns
+    -------
+    The mean over queries, from 0 to 1. A query with no hit scores 0.
+
+    Examples
+    --------
     >>> average_precision_of_hits([[7, 1]], [[1, 2]])
     0.5
     """
@@ -35,6 +57,16 @@ def average_precision_of_hits(found: ArrayLike, truth: ArrayLike) -> float:
 def prefix_score(found: ArrayLike, truth: ArrayLike) -> float:
     """The mean over i of the share of the true first i that are among the first i found.
 
+    Parameters
+    ----------
+    found, truth : ids, queries × R, nearest first. `found` may be wider.
+
+    Returns
+    -------
+    The mean over queries, from 0 to 1.
+
+    Examples
+    --------
     >>> prefix_score([[2, 1]], [[1, 2]])
     0.5
     """
@@ -49,8 +81,18 @@ SCORES = {"AP": average_precision, "AP-hits": average_precision_of_hits, "prefix
 
 
 def recall_curve(found: ArrayLike, truth: ArrayLike) -> np.ndarray:
-    """The mean share of the true R among the first 1, 2, ... found, which may be more than R.
+    """The share of the true R that are among the first 1, 2, ... found.
 
+    Parameters
+    ----------
+    found, truth : ids, queries × R, nearest first. `found` may be wider.
+
+    Returns
+    -------
+    The mean over queries, with one number for each column of `found`.
+
+    Examples
+    --------
     >>> recall_curve([[7, 1, 2]], [[1, 2]]).tolist()
     [0.0, 0.5, 1.0]
     """
@@ -59,8 +101,18 @@ def recall_curve(found: ArrayLike, truth: ArrayLike) -> np.ndarray:
 
 
 def rel_score(found: Sequence[Hashable], truth: Sequence[Hashable]) -> float:
-    """Eqs. 12 and 13, for one query: NDCG, with relevance 1, 1 - 1/R, ... down the true list.
+    """SoftHash's eqs. 12 and 13: NDCG, with relevance 1, 1 - 1/R, ... down the true list.
 
+    Parameters
+    ----------
+    found, truth : the ids or names for one query, nearest first.
+
+    Returns
+    -------
+    A number from 0 to 1, which is 1 if the true R come first and in order.
+
+    Examples
+    --------
     >>> rel_score(["pear", "fig"], ["pear", "fig"])
     1.0
     """
@@ -77,8 +129,18 @@ def rel_score(found: Sequence[Hashable], truth: Sequence[Hashable]) -> float:
 
 
 def spearman(similarities: ArrayLike, ratings: ArrayLike) -> float:
-    """Spearman's correlation, with tied values at their mean rank. NaN if either never varies.
+    """Spearman's rank correlation, with tied values at their mean rank.
 
+    Parameters
+    ----------
+    similarities, ratings : one number each for every pair of items.
+
+    Returns
+    -------
+    A number from -1 to 1, or NaN if either never varies.
+
+    Examples
+    --------
     >>> round(spearman([1, 5, 9], [0.3, 0.2, 0.1]), 6)
     -1.0
     """

@@ -13,11 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from flycircuit.circuit.inputs import as_rows, as_table, float_blocks
 from flycircuit.circuit.stimuli import as_row
-from flycircuit.data.vectors import row_named
+from flycircuit.data.vectors import Vectors, row_named
 from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.hashing import HASHERS, Hasher
 from flycircuit.retrieval.index import RANKINGS, HammingIndex
 from flycircuit.retrieval.postings import BLOCK
+from flycircuit.retrieval.protocol import true_neighbours
+from flycircuit.retrieval.scores import average_precision
 from flycircuit.retrieval.weightings import Decoder, Learned, Weighting, weighting_for
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
@@ -27,14 +29,23 @@ _CHUNK = 8 * BLOCK  # rows whose codes are held at a time
 class HashSearch(BaseEstimator):
     """Nearest neighbours by the Hamming distance between a hasher's codes.
 
-    `fit` keeps a fitted hasher as it is, and fits a copy of any other. Only the codes are stored,
-    never the vectors. It leaves `hasher_`, `index_` and `names_`, which is None without names.
+    Only the codes are stored, never the vectors.
 
-    `weighting` gives each query's bits their own weights: "whrank" or "qrank" for dense bits,
-    "sbwhd" for an SBWHD, and "decoder" for KC codes. The "full" `ranking` goes by the weighted
-    distance, and "ties" only orders the items of one Hamming distance. The ranking can change
-    after a fit, and the weighting can change to None.
+    Parameters
+    ----------
+    hasher : such as `SoftHash()`. `fit` keeps a fitted one as it is, and fits a copy of any other.
+    weighting : gives each query's bits their own weights: "whrank" or "qrank" for dense bits,
+        "sbwhd" for an SBWHD, and "decoder" for KC codes. After a fit it can change to None.
+    ranking : "full" goes by the weighted distance, and "ties" only orders the items of one Hamming
+        distance. It can change after a fit.
 
+    Attributes
+    ----------
+    hasher_, index_ : the fitted hasher, and the HammingIndex of the items' codes.
+    names_ : of the items, or None if they have none.
+
+    Examples
+    --------
     >>> from flycircuit import LSH
     >>> search = HashSearch(LSH(256, random_state=0)).fit([[1, 0], [0, 1], [1, 0.1]], names="abc")
     >>> [name for name, distance in search.neighbours("a", 2)]
@@ -47,6 +58,24 @@ class HashSearch(BaseEstimator):
         self.ranking = ranking
 
     def fit(self, X: ArrayLike, y: object = None, *, names: Sequence[str] | None = None) -> Self:
+        """Fit the hasher unless it is fitted, and index the codes of X in place of any others.
+
+        Parameters
+        ----------
+        X : items × features, as an array or a table. An item's id is its row.
+        y : ignored, as scikit-learn has it.
+        names : of the items, if X has none.
+
+        Returns
+        -------
+        This search.
+
+        Examples
+        --------
+        >>> from flycircuit import LSH
+        >>> HashSearch(LSH(8)).fit([[1, 0], [0, 1]]).index_
+        <HammingIndex: 2 codes of 8 bits>
+        """
         if isinstance(self.hasher, type) or not hasattr(self.hasher, "transform"):
             raise FlycircuitError(
                 f"HashSearch needs a hasher, not a {type(self.hasher).__name__}; pass SoftHash(), "
@@ -56,32 +85,122 @@ class HashSearch(BaseEstimator):
         if self.ranking not in RANKINGS:
             raise unknown("ranking", self.ranking, RANKINGS)
         table = as_table(X)
-        if names is None and not isinstance(table.names, range):
-            names = table.names
-        labels, n_rows = None if names is None else list(map(str, names)), len(table)
-        if labels is not None and len(labels) != n_rows:
-            raise FlycircuitError(f"there are {len(labels)} names for {n_rows} rows")
+        labels = _names_of(table, names)
         try:
             check_is_fitted(self.hasher)
             hasher = copy.deepcopy(self.hasher)  # or a later fit of it would not match the codes
         except NotFittedError:
             hasher = clone(self.hasher).fit(table if isinstance(self.hasher, Hasher) else X)
         rows = _ordered(hasher, X)
-        index = HammingIndex()
-        for start in range(0, n_rows, _CHUNK):
-            try:
-                index.add(hasher.transform(_slice(rows, start)))
-            except FlycircuitError as error:
-                where = f", in the rows from {start} on" if start else ""
-                raise FlycircuitError(f"{error}{where}") from error
+        index = _extended(HammingIndex(), hasher, rows)
         self._weights = kind.fit(hasher, as_rows(rows), index) if kind else None
         self.hasher_, self.index_, self.names_ = hasher, index, labels
         return self
 
+    def add(self, X: ArrayLike, *, names: Sequence[str] | None = None) -> Self:
+        """Index more items, whose ids go on from the last. If any is faulty, none is added.
+
+        The hasher and any weights stay as they were fitted.
+
+        Parameters
+        ----------
+        X : items × features, as an array or a table.
+        names : of the items, if X has none. Among named items, one with no name goes by its id.
+
+        Examples
+        --------
+        >>> from flycircuit import LSH
+        >>> search = HashSearch(LSH(256, random_state=0)).fit([[1, 0], [0, 1]], names="ab")
+        >>> search.add([[1, 0.1]], names=["new"]).neighbours("a", 1)[0][0]
+        'new'
+        """
+        check_is_fitted(self)
+        table, known = as_table(X), len(self.index_)
+        labels = _names_of(table, names)
+        if names is None and labels == _numbers(0, len(table)):
+            labels = None  # a file's rows with no names are numbered from 0, as the first were
+        index = _extended(self.index_, self.hasher_, _ordered(self.hasher_, X))
+        if labels or self.names_:
+            self.names_ = self._names() + (labels or _numbers(known, len(index)))
+        self.index_ = index
+        return self
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        n_neighbours: int = 10,
+        n_queries: int = 1000,
+        truth: str = "unit",
+        seed: int = 0,
+    ) -> float:
+        """How well this search finds the true nearest neighbours among the vectors X.
+
+        Rows of X are drawn as queries, and each searches all the other rows, with the hasher and
+        the weighting as they were fitted. The items in the index play no part, since their vectors
+        are not kept. X can be those vectors, or others that the hasher has never seen.
+
+        Parameters
+        ----------
+        X : items × features, as an array or a table.
+        y : ignored, as scikit-learn has it.
+        n_neighbours : how many each query must find.
+        n_queries : the most rows to use as queries.
+        truth : true neighbours are the nearest by Euclidean distance, between rows scaled to
+            length 1 ("unit"), or as they are ("raw").
+        seed : of the choice of queries, and of the order in which ties go.
+
+        Returns
+        -------
+        The average precision (AP), which is 1 if every query finds just its true neighbours.
+
+        Examples
+        --------
+        >>> from flycircuit import LSH
+        >>> X = [[1, 0], [1, 0.1], [0, 1], [0.1, 1]]
+        >>> HashSearch(LSH(256, random_state=0)).fit(X).score(X, n_neighbours=1)
+        1.0
+        """
+        check_is_fitted(self)
+        rows, count = _ordered(self.hasher_, X), whole_number("n_neighbours", n_neighbours)
+        if count >= len(rows):
+            raise FlycircuitError(f"n_neighbours must be below the number of rows, {len(rows)}")
+        for _ in float_blocks(as_rows(rows), unit=truth == "unit"):
+            pass  # which names a faulty row by its place, before the shuffle moves it
+        order = np.random.default_rng(whole_number("seed", seed, least=0)).permutation(len(rows))
+        rows = _take(rows, order)  # ties go by id, which would favour sorted data
+        queries = _take(rows, slice(whole_number("n_queries", n_queries)))
+        true_ids = true_neighbours(as_rows(rows), as_rows(queries), count + 1, truth)
+        trial = copy.copy(self)
+        trial.index_ = _extended(HammingIndex(), self.hasher_, rows)
+        found = trial.search(queries, count + 1)[0]
+        return average_precision(_others(found), _others(true_ids))
+
     def search(
         self, queries: ArrayLike, n_neighbours: int, *, jobs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As HammingIndex.search, for the codes of `queries`. An id is a row of the fitted X."""
+        """Hash the queries, and find their nearest items. Ties go by id.
+
+        Parameters
+        ----------
+        queries : queries × features, as an array or a table.
+        n_neighbours : how many to find. With fewer items than that, each query gets all of them.
+        jobs : threads that share the queries, or -1 for every core.
+
+        Returns
+        -------
+        The ids and the distances, each queries × neighbours, nearest first. A distance counts the
+        bits that differ, or sums their weights under the "full" ranking.
+
+        Examples
+        --------
+        >>> from flycircuit import LSH
+        >>> search = HashSearch(LSH(256, random_state=0)).fit([[1, 0], [0, 1]])
+        >>> ids, distances = search.search([[0.1, 1]], 1)
+        >>> ids.tolist()
+        [[1]]
+        """
         check_is_fitted(self)
         count = min(whole_number("the number of neighbours", n_neighbours), len(self.index_))
         if hasattr(queries, "__len__") and np.shape(queries)[:1] == (0,):
@@ -102,14 +221,23 @@ class HashSearch(BaseEstimator):
     def neighbours(
         self, name: str, n_neighbours: int, *, vector: ArrayLike | None = None
     ) -> list[tuple[str, float]]:
-        """The names and distances of the items nearest to the one of this name, less itself.
+        """Find the items nearest to an item of the index. The class's example shows it.
 
-        Weights come from the item's own `vector`, which the index does not keep.
+        Parameters
+        ----------
+        name : of the item, in any letter case.
+        n_neighbours : how many to find, besides the item itself.
+        vector : the item's own, which only a weighting needs.
+
+        Returns
+        -------
+        A name and a distance for each, nearest first.
         """
         check_is_fitted(self)
         if self.names_ is None:
             raise FlycircuitError("the items have no names; pass names= to fit")
-        row, count = row_named(name, self.names_), whole_number("n_neighbours", n_neighbours)
+        names = self._names()
+        row, count = row_named(name, names), whole_number("n_neighbours", n_neighbours)
         if self.weighting is None:
             ids, distances = self.index_.search(self.index_._code(row), count + 1)
         elif vector is None:
@@ -120,7 +248,12 @@ class HashSearch(BaseEstimator):
         else:
             ids, distances = self.search(as_row(vector), count + 1)
         found = zip(ids[0].tolist(), distances[0].tolist(), strict=True)
-        return [(self.names_[item], distance) for item, distance in found if item != row][:count]
+        return [(names[item], distance) for item, distance in found if item != row][:count]
+
+    def _names(self) -> list[str]:
+        """One for every item, also for codes that were added to `index_` itself."""
+        named = self.names_ or []
+        return named + _numbers(len(named), len(self.index_))
 
     def _weighting(self) -> Weighting | None:
         kind = weighting_for(self.hasher_, self.weighting)
@@ -148,6 +281,7 @@ class HashSearch(BaseEstimator):
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read what `save` wrote, ready to search or to add to."""
         with read_archive(path, "index") as (header, arrays):
             if "hasher" not in header:
                 raise FlycircuitError(f"{path} holds codes alone; open it with HammingIndex.load")
@@ -171,5 +305,36 @@ def _ordered(hasher: Any, X: Any) -> Any:
     return X if hasattr(X, "iloc") else as_rows(X)
 
 
-def _slice(rows: Any, start: int) -> Any:
-    return getattr(rows, "iloc", rows)[start : start + _CHUNK]
+def _names_of(table: Vectors, names: Sequence[str] | None) -> list[str] | None:
+    if names is None and isinstance(table.names, range):
+        return None
+    labels = list(map(str, table.names if names is None else names))
+    if len(labels) != len(table):
+        raise FlycircuitError(f"there are {len(labels)} names for {len(table)} rows")
+    return labels
+
+
+def _numbers(first: int, end: int) -> list[str]:
+    return list(map(str, range(first, end)))
+
+
+def _extended(index: HammingIndex, hasher: Any, rows: Any) -> HammingIndex:
+    """A copy of the index with the codes of `rows` too."""
+    index = copy.copy(index)  # enough, since `add` never alters a block
+    for start in range(0, len(rows), _CHUNK):
+        try:
+            index.add(hasher.transform(_take(rows, slice(start, start + _CHUNK))))
+        except FlycircuitError as error:
+            where = f", in the rows from {start} on" if start else ""
+            raise FlycircuitError(f"{error}{where}") from error
+    return index
+
+
+def _take(rows: Any, which: slice | np.ndarray) -> Any:
+    return getattr(rows, "iloc", rows)[which]
+
+
+def _others(ids: np.ndarray) -> np.ndarray:
+    """Row n without the id n, or without its last if ties have crowded n out."""
+    is_own = ids == np.arange(len(ids))[:, None]
+    return np.take_along_axis(ids, np.argsort(is_own, axis=1, kind="stable")[:, :-1], axis=1)

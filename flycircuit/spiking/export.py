@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.cells import pn_glomeruli
 from flycircuit.errors import FlycircuitError
+from flycircuit.spiking.labels import known_labels
 
 
 def to_neo(recording: Any) -> Any:
@@ -31,7 +31,7 @@ def to_neo(recording: Any) -> Any:
                 trains.append(neo.SpikeTrain(times[steps], units=s, **span, **notes))
         segment.spiketrains = trains
 
-        signals = {"APL.level": recording.apl[trial, :, None]}
+        signals = {"APL.level": np.atleast_3d(recording.apl)[trial]}
         signals |= {variable: trace.values[trial] for variable, trace in recording.traces.items()}
         for variable, values in signals.items():
             unit = recording.units.get(variable, "1")
@@ -46,7 +46,5 @@ def to_neo(recording: Any) -> Any:
 
 
 def _labels(circuit: Circuit | None, group: str) -> dict[str, Any]:
-    measured = circuit and circuit.connectome
-    if circuit and group in ("PN", "PN_off"):
-        return {"id": measured and measured.pn_ids, "glomerulus": pn_glomeruli(circuit)}
-    return {"id": measured.kc_ids, "type": measured.kc_types} if measured and group == "KC" else {}
+    ids, types = known_labels(circuit, group)
+    return {"id": ids, "type" if group == "KC" else "glomerulus": types}

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, issparse
 
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.description import Circuit, from_tables, to_tables
@@ -17,12 +17,17 @@ from flycircuit.kinds import Time, cell_numbers, in_seconds, whole_steps
 from flycircuit.memory import require_counts
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
+from flycircuit.spiking.labels import cell_labels, labelled, time_labels, trial_labels
 from flycircuit.spiking.monitors import read_monitors
+from flycircuit.spiking.nwb import write_nwb
 from flycircuit.spiking.spikes import Spikes, Trace
 from flycircuit.storage import StrPath, read_archive, write_archive
 
+if TYPE_CHECKING:
+    from xarray import DataArray, Dataset
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Recording:
     """Brian2's spikes and traces from a run of trials.
 
@@ -42,22 +47,26 @@ class Recording:
 
     Examples
     --------
-    >>> recording = simulate(Circuit.load("fly"), load_dataset("odours"))
+    The examples of the methods below use this recording.
+
+    >>> from flycircuit import Circuit, Protocol, load_dataset, simulate
+    >>> odours = Protocol(load_dataset("odours").take(slice(3)), repeats=2)
+    >>> recording = simulate(Circuit.load("fly"), odours, traces={"KC.u": [0, 7]})
     >>> recording.counts(0, "100 ms").shape
-    (110, 2000)
+    (6, 2000)
     """
 
-    spikes: dict[str, Spikes] = field(repr=False)
-    apl: np.ndarray = field(repr=False)
-    traces: dict[str, Trace] = field(repr=False)
-    names: tuple[str, ...] = field(repr=False)
-    circuit: Circuit = field(repr=False)
+    spikes: dict[str, Spikes]
+    apl: np.ndarray
+    traces: dict[str, Trace]
+    names: tuple[str, ...]
+    circuit: Circuit
     regime: str
     dynamics: Dynamics
     seed: int
-    versions: dict[str, str] = field(repr=False)
-    units: dict[str, str] = field(default_factory=dict, repr=False)
-    sizes: dict[str, int] = field(default_factory=dict, repr=False)  # that the circuit cannot tell
+    versions: dict[str, str]
+    units: dict[str, str] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)  # that the circuit cannot tell
 
     @classmethod
     def from_monitors(
@@ -82,9 +91,34 @@ class Recording:
 
         Examples
         --------
-        >>> recording = Recording.from_monitors({"KC": spike_monitor}, trial_duration="700 ms")
+        >>> Recording.from_monitors({"KC": monitor}, trial_duration="700 ms")  # doctest: +SKIP
         """
         return cls(**read_monitors(monitors, built, trial_duration, onset, names))
+
+    def __repr__(self) -> str:
+        first, end = 1e3 * self.times[0], 1e3 * (self.times[-1] + self.dynamics.dt)
+        held = [f"{len(own.cell):,} {group} spikes" for group, own in self.spikes.items()]
+        held += [f"traces of {name}" for name in self.traces]
+        return (
+            f"<Recording: {len(self.names):,} trials of {len(set(self.names)):,} stimuli, "
+            f"{first:g} to {end:g} ms; {', '.join(held)}; seed {self.seed}>"
+        )
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial, with its `stimulus` and its `repeat` of that, counted from 0."""
+        return trial_labels(self.names)
+
+    def cells(self, group: str = "KC") -> pd.DataFrame:
+        """A row for each cell of a group, with its `id` and its `type`.
+
+        Ids and KC types come from the circuit's connectome, and a PN's type is its glomerulus.
+        Without those, a cell's id is its number and its type is its group.
+
+        >>> recording.cells().shape
+        (2000, 2)
+        """
+        return self._cells(group, range(self._size(group)))
 
     @property
     def times(self) -> np.ndarray:
@@ -99,7 +133,22 @@ class Recording:
     def counts(
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
     ) -> np.ndarray:
-        """The spikes of each cell of a group, trials × cells."""
+        """How many spikes each cell fired in each trial.
+
+        Parameters
+        ----------
+        start, stop : the window, in seconds from the onset or as text such as "100 ms".
+        group : a key of `spikes`.
+
+        Returns
+        -------
+        Integers, trials × cells. `to_xarray` gives them with their labels.
+
+        Examples
+        --------
+        >>> recording.counts("-200 ms", 0).shape  # in the baseline
+        (6, 2000)
+        """
         spikes = self.between(start, stop, group)
         require_counts(len(self.names), self._size(group))
         counts = np.zeros((len(self.names), self._size(group)), np.int32)
@@ -111,45 +160,194 @@ class Recording:
     ) -> pd.DataFrame:
         """The mean rate in Hz over a group's cells, or some of them, and a stimulus's trials.
 
-        There is a column for each stimulus, and a row for each bin, by its middle in seconds. An
-        edge lies at the onset, and the bins at the trial's ends may be narrower.
+        This is the peristimulus time histogram (PSTH).
+
+        Parameters
+        ----------
+        width : of a bin, in seconds or as text. An edge lies at the onset, so the bins at the
+            trial's ends may be narrower.
+        group : a key of `spikes`.
+        cells : their numbers, or True for each that counts. By default all do.
+
+        Returns
+        -------
+        A column for each stimulus, and a row for each bin, by its middle in seconds.
+
+        Examples
+        --------
+        >>> recording.psth("100 ms").shape
+        (7, 3)
         """
         d, size = self.dynamics, self._size(group)
-        steps = whole_steps("width", width, d.dt, above=0)
-        edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
-        if steps > d.steps:
-            warn(f"a bin of {steps * d.dt:g} s outlasts the trial; a bare width is in seconds")
+        edges, middles = self._bins(width)
         if cells is not None and np.asarray(cells).dtype != bool:
             cell_numbers("cells", np.abs(np.ravel(cells)).tolist())
         try:
             kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
         except IndexError as error:
             raise FlycircuitError(f"cells must be one or more of 0 to {size - 1}") from error
-        spikes = self.between(self.times[0], self.times[-1] + d.dt, group)
-        spikes = spikes.where(np.isin(spikes.cell, kept))
+        spikes = self.spikes[group].where(np.isin(self.spikes[group].cell, kept))
         trials = np.arange(len(self.names) + 1)
         counts = np.histogram2d(spikes.trial, spikes.step, (trials, edges))[0]
-        middles = pd.Index(((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt, name="time_s")
         rates = pd.DataFrame(counts / (np.diff(edges) * d.dt * len(kept)), self.names, middles)
-        return rates.groupby(level=0, sort=False).mean().T
+        return rates.groupby(level=0, sort=False).mean().T.rename_axis("time_s")
+
+    def rates(self, width: Time = 0.05, group: str = "KC") -> "DataArray":
+        """Each cell's rate in Hz through each trial, in the bins of `psth`.
+
+        Returns
+        -------
+        A labelled array, trial × time × cell. Its times are the bins' middles, in seconds.
+
+        Examples
+        --------
+        >>> recording.rates("100 ms").groupby("stimulus").mean().shape
+        (3, 7, 2000)
+        """
+        cells, (edges, middles) = self.cells(group), self._bins(width)
+        require_counts(2 * len(self.names) * len(middles), len(cells))  # 2, for floats of 8 bytes
+        spikes, rates = self.spikes[group], np.zeros((len(self.names), len(middles), len(cells)))
+        bins = np.searchsorted(edges, spikes.step, side="right") - 1
+        np.add.at(rates, (spikes.trial, bins, spikes.cell), 1)
+        rates /= np.diff(edges)[:, None] * self.dynamics.dt
+        return labelled(rates, [self.trials, time_labels(middles), cells], "rate", "Hz")
+
+    def trace(self, variable: str = "APL.level") -> "DataArray":
+        """APL's level, or a variable that `simulate` was asked to trace, after each step.
+
+        Returns
+        -------
+        A labelled array in SI units, trial × time × cell. A projection's cells are its synapses.
+
+        Examples
+        --------
+        >>> recording.trace("KC.u").sel(cell=7, time=0.1).shape
+        (6,)
+        """
+        if variable in self.traces:
+            numbers, values = self.traces[variable]
+        elif variable == "APL.level":
+            values = np.atleast_3d(self.apl)
+            numbers = np.arange(values.shape[2])
+        else:
+            raise unknown("trace", variable, dict.fromkeys(["APL.level", *self.traces]))
+        cells = self._cells(variable.split(".")[0], numbers.tolist())
+        unit = self.units.get(variable, "1")
+        unit = "" if unit in ("1", "integer", "boolean") else unit
+        return labelled(values, [self.trials, time_labels(self.times), cells], variable, unit)
+
+    def label(self, values: Any, group: str = "KC") -> "DataArray":
+        """Put the labels of these trials and cells on any array, such as a code.
+
+        Parameters
+        ----------
+        values : trials × cells, dense or sparse.
+        group : whose cells the columns are.
+
+        Examples
+        --------
+        >>> recording.label(recording.fired()).groupby("stimulus").mean().shape
+        (3, 2000)
+        """
+        shape = len(self.names), self._size(group)
+        if np.shape(values) != shape:
+            raise FlycircuitError(
+                f"the values have shape {np.shape(values)}, but there are {shape[0]:,} trials of "
+                f"{shape[1]:,} {group} cells"
+            )
+        if issparse(values):
+            require_counts(*shape)
+            values = values.toarray()
+        return labelled(np.asarray(values), [self.trials, self.cells(group)], group)
+
+    def to_xarray(
+        self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
+    ) -> "Dataset":
+        """Each cell's response in a window, with labels. The arguments are those of `counts`.
+
+        Returns
+        -------
+        An xarray Dataset of `counts`, `rate` in Hz, and the `latency` of the first spike in seconds
+        from the onset, which is NaN without one. Each is trial × cell. Trials have a `stimulus` and
+        a `repeat`, and cells an `id` and a `type`.
+
+        Examples
+        --------
+        >>> recording.to_xarray().rate.groupby("stimulus").mean().shape
+        (3, 2000)
+        """
+        counts, axes = self.counts(start, stop, group), [self.trials, self.cells(group)]
+        first, end = self._steps(start, stop)
+        seconds = np.where(end > first, end - first, np.nan) * self.dynamics.dt
+        responses = labelled(counts, axes, "counts").to_dataset()
+        return responses.assign(
+            rate=labelled(counts / seconds[:, None], axes, "rate", "Hz"),
+            latency=labelled(self.latencies(start, stop, group), axes, "latency", "s"),
+        )
+
+    def to_pandas(self, group: str = "KC") -> pd.DataFrame:
+        """A row for each spike of a group, from the whole of every trial.
+
+        `time_s` counts from the onset. A silent cell or trial has no row.
+
+        >>> list(recording.to_pandas())
+        ['trial', 'cell', 'time_s', 'stimulus', 'repeat', 'id', 'type']
+        """
+        cells, spikes = self.cells(group), self.spikes[group]
+        columns = {"trial": spikes.trial, "cell": spikes.cell, "time_s": self.times[spikes.step]}
+        return pd.DataFrame(columns).join(self.trials, on="trial").join(cells, on="cell")
+
+    def to_nwb(self, path: StrPath, **about: Any) -> None:
+        """Write a Neurodata Without Borders file. It needs the `nwb` extra.
+
+        The trials are laid end to end. Every cell is a unit, even a silent one. APL and any traces
+        are time series, and the file's `protocol` holds the circuit as TOML.
+
+        Parameters
+        ----------
+        path : ends in .nwb.
+        about : any arguments of `pynwb.NWBFile`. Archives ask for `experimenter` and `institution`,
+            which only you can give.
+
+        Examples
+        --------
+        >>> recording.to_nwb("odours.nwb", session_id="first try")
+        """
+        write_nwb(self, path, about)
 
     def to_neo(self) -> Any:
         """A neo.Block with a Segment for each trial, timed from the onset. It needs Neo.
 
         Every cell has a spike train, even a silent one, annotated with its group and its number.
         APL and any traces are analog signals.
+
+        >>> len(recording.to_neo().segments)
+        6
         """
         return to_neo(self)
 
-    def latencies(self, start: ArrayLike = 0, stop: ArrayLike | None = None) -> np.ndarray:
-        """Seconds from the stimulus's onset to each KC's first spike, and NaN without one."""
-        first, _ = codes.first_spikes(self.between(start, stop), self._shape)
-        latencies = np.full(self._shape, np.nan)
+    def latencies(
+        self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
+    ) -> np.ndarray:
+        """Seconds from the stimulus's onset to each cell's first spike in the window.
+
+        The result is trials × cells, and NaN where a cell is silent.
+
+        >>> recording.latencies().shape
+        (6, 2000)
+        """
+        shape = len(self.names), self._size(group)
+        first, _ = codes.first_spikes(self.between(start, stop, group), shape)
+        latencies = np.full(shape, np.nan)
         latencies[first.trial, first.cell] = self.times[first.step]
         return latencies
 
     def fired(self, start: ArrayLike = 0, stop: ArrayLike | None = None) -> csr_matrix:
-        """Ones at every KC that fired."""
+        """Ones at every KC that fired in the window, as a sparse matrix of trials × KCs.
+
+        >>> recording.fired(stop="200 ms").shape
+        (6, 2000)
+        """
         return codes.first_to_fire(self.between(start, stop), self._shape, self._shape[1])
 
     def first_to_fire(
@@ -158,6 +356,9 @@ class Recording:
         """Ones at the first k KCs to fire. Ties within a step go by index.
 
         A trial in which fewer fire has only those, and a FlycircuitWarning counts such trials.
+
+        >>> recording.first_to_fire(5).getnnz(axis=1).tolist()
+        [5, 5, 5, 5, 5, 5]
         """
         code = codes.first_to_fire(self.between(start, stop), self._shape, self._length(k))
         codes.warn_if_short(code, k)
@@ -169,6 +370,9 @@ class Recording:
         """Ones at the k KCs with most spikes. Ties go to the first to fire, and then by index.
 
         A trial in which fewer fire has only those, and a FlycircuitWarning counts such trials.
+
+        >>> recording.top_by_count(5).shape
+        (6, 2000)
         """
         code = codes.top_by_count(self.between(start, stop), self._shape, self._length(k))
         codes.warn_if_short(code, k)
@@ -177,7 +381,12 @@ class Recording:
     def between(
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
     ) -> Spikes:
-        """A group's spikes in a window."""
+        """A group's spikes in a window, as the arrays `trial`, `step` and `cell`.
+
+        >>> spikes = recording.between(0, "100 ms")
+        >>> bool((recording.times[spikes.step] < 0.1).all())
+        True
+        """
         self._size(group)  # refuses a group that was not recorded
         spikes, (first, end) = self.spikes[group], self._steps(start, stop)
         return spikes.where(
@@ -185,7 +394,12 @@ class Recording:
         )
 
     def save(self, path: StrPath) -> None:
-        """Write one .npz file of plain arrays."""
+        """Write one .npz file of plain arrays.
+
+        >>> recording.save("odours.npz")
+        >>> Recording.load("odours.npz").names == recording.names
+        True
+        """
         header = {name: getattr(self, name) for name in ("names", "regime", "seed", "versions")}
         header |= {"units": self.units, "sizes": self.sizes}
         header |= {
@@ -233,6 +447,22 @@ class Recording:
                 raise FlycircuitError("the PNs were not recorded; simulate with pn_spikes=True")
             raise unknown("group", group, self.spikes)
         return self.sizes.get(group) or cell_count(self.circuit, group.removesuffix("_off"))
+
+    def _cells(self, group: str, numbers: Sequence[int]) -> pd.DataFrame:
+        circuit: Circuit | None = self.circuit
+        if circuit and group in ("PN", "KC") and group in self.sizes:
+            # A user's monitor of some of the cells numbers them in its own way.
+            circuit = circuit if self.sizes[group] == cell_count(circuit, group) else None
+        return cell_labels(circuit, group, numbers)
+
+    def _bins(self, width: Time) -> tuple[np.ndarray, np.ndarray]:
+        """The edges in steps of the trial, and the middles in seconds from the onset."""
+        d = self.dynamics
+        steps = whole_steps("width", width, d.dt, above=0)
+        if steps > d.steps:
+            warn(f"a bin of {steps * d.dt:g} s outlasts the trial; a bare width is in seconds")
+        edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
+        return edges, ((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt
 
     def _length(self, k: int) -> int:
         if whole_number("k", k) > self._size("KC"):

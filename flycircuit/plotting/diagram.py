@@ -1,0 +1,101 @@
+"""A circuit's populations and projections, drawn from its parts."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+
+from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.cells import cell_count
+from flycircuit.errors import FlycircuitError
+from flycircuit.parts.layout import changed, lay_out
+from flycircuit.parts.records import require_parts
+from flycircuit.plotting.style import RED, axes_or_new, literal
+
+
+def plot_circuit(
+    circuit: Circuit | Model, *, dopamine: bool = False, ax: Axes | None = None
+) -> Axes:
+    """A box for each population with its size, and an arrow for each projection.
+
+    A red arrow's weights can learn. The path from APL to the KCs ends in a bar, since it inhibits.
+    The diagram shows the wiring, and no lesion of it.
+
+    Parameters
+    ----------
+    circuit : a Circuit or a Model, with any parts of your own.
+    dopamine : include the output neuron that `simulate(..., dopamine=...)` adds.
+    ax : the axes to draw on.
+
+    Examples
+    --------
+    >>> ax = plot_circuit(Circuit.load("fly"), dopamine=True)  # doctest: +SKIP
+    """
+    circuit = circuit.circuit if isinstance(circuit, Model) else circuit
+    if not isinstance(circuit, Circuit):
+        raise FlycircuitError(f"expected a Circuit or a Model, not a {type(circuit).__name__}")
+    require_parts(circuit.parts)
+    groups = lay_out(circuit.parts, learning=True, dopamine=dopamine)
+    ends = {name: group.ends for name, group in groups.items() if group.ends}
+    places = _places([name for name in groups if name not in ends], ends)
+    learns = changed(groups) - ({"PN_KC.w"} if _is_frozen(circuit) else set())
+
+    ax, boxes = axes_or_new(ax), {}
+    for name, place in places.items():
+        size = cell_count(circuit, name)
+        label = literal(name, 16) + (f"\n{size:,}" if size else "")
+        frame = {"boxstyle": "round,pad=0.5", "facecolor": "0.95", "edgecolor": "0.3"}
+        boxes[name] = ax.text(*place, label, ha="center", va="center", bbox=frame)
+    for name, (source, target) in ends.items():
+        onward = places[target][0] - places[source][0]
+        is_direct = onward == 1 and (target, source) not in ends.values()
+        look = {
+            "color": RED if f"{name}.w" in learns else "0.2",
+            "arrowstyle": "-[,widthB=0.5,lengthB=0" if name == "APL_KC" else "-|>",
+            "connectionstyle": f"arc3,rad={0 if is_direct else 0.3 if abs(onward) < 2 else 0.6}",
+        }
+        _arrow(boxes[source], boxes[target], look, ax)
+    if any(f"{name}.w" in learns for name in ends):
+        ax.plot([], [], color=RED, label="can learn")
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False)
+    xs, ys = zip(*places.values(), strict=True)
+    ax.set(xlim=(-0.5, max(xs) + 0.5), ylim=(min(ys) - 0.5, max(ys) + 0.5))
+    ax.set_axis_off()
+    return ax
+
+
+def _is_frozen(circuit: Circuit) -> bool:
+    return getattr(circuit.plasticity, "weights", True) is False
+
+
+def _places(names: list[str], ends: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[int, float]]:
+    """Each population stands in the column after its first source, and APL above the KCs."""
+    columns = {"PN": 0, "KC": 1, "APL": 1}
+    for _ in names:
+        for source, target in ends.values():
+            if source in columns:
+                columns.setdefault(target, max(columns[source] + 1, 2))
+    stacks = defaultdict(list)
+    for name in names:
+        if name not in ("PN", "KC", "APL"):
+            stacks[columns.get(name, 2)].append(name)
+    places: dict[str, tuple[int, float]] = {"PN": (0, 0), "KC": (1, 0)}
+    for x, stack in stacks.items():
+        places |= {name: (x, (len(stack) - 1) / 2 - row) for row, name in enumerate(stack)}
+    return places | {"APL": (1, max(1, *(y for _, y in places.values())))}
+
+
+def _arrow(source: Text, target: Text, look: dict, ax: Axes) -> None:
+    if source is target:  # a loop, from the box's right side round to its top
+        loop = look | {
+            "connectionstyle": "arc3,rad=1.6",
+            "shrinkA": 0,
+            "shrinkB": 0,
+            "patchA": None,
+        }
+        ends = {"xy": (0.6, 1.25), "xytext": (1.25, 0.6), "xycoords": source, "textcoords": source}
+        ax.annotate("", **ends, arrowprops=loop)  # type: ignore[arg-type]
+        return
+    look = look | {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch()}
+    ax.annotate("", target.get_position(), source.get_position(), arrowprops=look | {"shrinkB": 4})

@@ -1,0 +1,144 @@
+"""A Recording as a Neurodata Without Borders (NWB) file."""
+
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from flycircuit.circuit.description import to_tables
+from flycircuit.errors import FlycircuitError, one_line
+from flycircuit.storage import StrPath, atomic
+
+_COLUMNS = {
+    "stimulus": "The name of the trial's stimulus.",
+    "repeat": "How many earlier trials had the same stimulus.",
+    "stimulus_onset_time": "When the stimulus began, in seconds.",
+    "stimulus_offset_time": "When the stimulus ended, in seconds.",
+    "population": "The simulated population that the cell belongs to.",
+    "cell": "The cell's number within its population.",
+    "cell_id": "The cell's id in the connectome, or else its number.",
+    "cell_type": "The cell's type or glomerulus, or else its population.",
+}
+
+
+def write_nwb(recording: Any, path: StrPath, about: dict[str, Any]) -> None:
+    try:
+        import pynwb
+    except ImportError as error:
+        raise FlycircuitError('to_nwb needs PyNWB: pip install "flycircuit[nwb]"') from error
+    if not str(path).endswith(".nwb"):
+        raise FlycircuitError(f"the name of an NWB file ends in .nwb, which {path} does not")
+    try:
+        file = pynwb.NWBFile(**_session(recording) | about)
+    except (TypeError, ValueError) as error:
+        raise FlycircuitError(f"NWB cannot take this description: {one_line(error)}") from error
+    file.trials, file.units = _trials(recording), _units(recording)
+    for series in _series(recording):
+        file.add_acquisition(series)
+    with atomic(path) as partial, pynwb.NWBHDF5IO(partial, "w") as io:
+        io.write(file)
+
+
+def _session(recording: Any) -> dict[str, Any]:
+    from pynwb.file import Subject
+
+    circuit = recording.circuit
+    start = "goes on from the last" if recording.dynamics.carry else "starts from rest"
+    return {
+        "identifier": str(uuid.uuid4()),
+        "session_start_time": datetime.now(UTC),
+        "session_description": (
+            f"A simulation in Brian2, with seed {recording.seed}. Its trials are laid end to end, "
+            f"and each {start}. The session's date is that of the export."
+        ),
+        "experiment_description": "A model of the fruit fly's PN-KC-APL circuit, by flycircuit.",
+        "keywords": ["simulation", "mushroom body", "Kenyon cell"],
+        "protocol": tomli_w.dumps(to_tables(circuit)) if circuit else None,
+        "notes": "; ".join(f"Imposed: {text}" for text in recording.imposed) or None,
+        "was_generated_by": [list(pair) for pair in recording.versions.items()] or None,
+        "subject": Subject(
+            subject_id=f"wiring-seed-{circuit.wiring.seed}" if circuit else "model",
+            description="No animal: a model, whose circuit is in the file's protocol if known.",
+            species="Drosophila melanogaster",
+            sex="U",
+            age="P0D/",  # NWB requires an age, and this range is any age at all
+        ),
+    }
+
+
+def _trials(recording: Any) -> Any:
+    from pynwb.epoch import TimeIntervals
+
+    d, trials = recording.dynamics, recording.trials
+    first_steps = np.arange(len(trials)) * d.steps
+    table = TimeIntervals(name="trials", description="One row for each presentation.")
+    for first in first_steps:
+        table.add_row(start_time=first * d.dt, stop_time=(first + d.steps) * d.dt)
+    _add_columns(
+        table,
+        trials.assign(
+            stimulus_onset_time=(first_steps + d.onset) * d.dt,
+            stimulus_offset_time=(first_steps + d.offset) * d.dt,
+        ),
+    )
+    return table
+
+
+def _units(recording: Any) -> Any:
+    """A row for every cell of every group that was recorded, silent or not."""
+    from hdmf.common import VectorData, VectorIndex
+    from pynwb.misc import Units
+
+    if not recording.spikes:
+        return None
+    d, times, counts, cells = recording.dynamics, [], [], []
+    for group, spikes in recording.spikes.items():
+        order = np.argsort(spikes.cell, kind="stable")
+        times.append((spikes.trial[order].astype(np.int64) * d.steps + spikes.step[order]) * d.dt)
+        cells.append(recording.cells(group).reset_index().assign(population=group))
+        counts.append(np.bincount(spikes.cell, minlength=len(cells[-1])))
+    column = VectorData(
+        name="spike_times",
+        description="The time in seconds at which each spike's step begins.",
+        data=np.concatenate(times),
+    )
+    ends = VectorIndex(
+        name="spike_times_index", data=np.concatenate(counts).cumsum(), target=column
+    )
+    table = Units(
+        name="units",
+        description="Simulated cells. PN_off has the PNs' events for negative input.",
+        columns=[column, ends],
+        resolution=d.dt,
+    )
+    _add_columns(table, pd.concat(cells).rename(columns={"id": "cell_id", "type": "cell_type"}))
+    return table
+
+
+def _add_columns(table: Any, columns: pd.DataFrame) -> None:
+    for name, values in columns.items():
+        table.add_column(name=name, description=_COLUMNS[str(name)], data=values.tolist())
+
+
+def _series(recording: Any) -> Iterator[Any]:
+    from pynwb import H5DataIO, TimeSeries
+
+    for variable in dict.fromkeys(["APL.level", *recording.traces]):
+        trace = recording.trace(variable)
+        if trace.isnull().all():  # a user's monitors may have left APL out
+            continue
+        yield TimeSeries(
+            name=variable,
+            description=(
+                f"{variable} after the step that begins at each time, with a column for each of "
+                f"the cells {trace.cell.values.tolist()}."
+            ),
+            data=H5DataIO(trace.values.reshape(-1, trace.sizes["cell"]), compression="gzip"),
+            unit=trace.attrs.get("units", "dimensionless"),
+            starting_time=0.0,
+            rate=1 / recording.dynamics.dt,
+        )

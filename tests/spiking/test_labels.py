@@ -1,0 +1,150 @@
+"""Labels and exports of spikes that are written out here, so that every answer is known."""
+
+import dataclasses
+import doctest
+import subprocess
+import sys
+import tomllib
+
+import numpy as np
+import pynwb
+import pytest
+from nwbinspector import inspect_nwbfile
+
+from flycircuit import Circuit, FlycircuitError, Recording, analysis
+from flycircuit.circuit.description import from_tables
+from flycircuit.circuit.dynamics import resolve
+from flycircuit.spiking import recording as module
+from flycircuit.spiking.spikes import Spikes, Trace
+
+# trial, step, cell. Steps are 1 ms, and the stimulus runs from step 2 up to step 8 of 10.
+KC = [(0, 1, 5), (0, 2, 4), (0, 3, 4), (0, 7, 2596), (2, 4, 4), (2, 9, 3)]
+PN = [(0, 5, 7), (1, 2, 0)]
+
+
+@pytest.fixture
+def recording(fly):
+    dynamics = dataclasses.replace(resolve(fly, "readout"), onset=2, steps=10, after=2)
+    spikes = {"KC": Spikes(*np.array(KC).T), "PN": Spikes(*np.array(PN).T)}
+    apl = np.arange(30, dtype=np.float32).reshape(3, 10)
+    traces = {"KC.v": Trace(np.array([9, 4]), np.stack([-apl, 2 * apl], axis=2))}
+    circuit, names = Circuit.load("flywire"), ("pear", "fig", "pear")
+    return Recording(
+        spikes, apl, traces, names, circuit, "readout", dynamics, 0, {"a": "1"}, {"KC.v": "volt"}
+    )
+
+
+def test_responses_carry_their_trials_and_cells(recording):
+    measured, responses = recording.circuit.connectome, recording.to_xarray()
+    assert responses.stimulus.values.tolist() == ["pear", "fig", "pear"]
+    assert responses["repeat"].values.tolist() == [0, 0, 1]
+    assert tuple(responses.id.values) == measured.kc_ids
+    assert tuple(responses.type.values) == measured.kc_types
+    cell = responses.sel(cell=4)
+    assert cell.counts.values.tolist() == [2, 0, 1]
+    np.testing.assert_allclose(cell.rate, [2 / 0.006, 0, 1 / 0.006])
+    np.testing.assert_allclose(cell.latency, [0, np.nan, 0.002])
+    assert cell.counts.groupby("stimulus").mean().sel(stimulus="pear") == 1.5
+
+
+def test_a_rate_is_over_its_own_trials_window(recording):
+    rate = recording.to_xarray(0, [0.002, 0, 0.004]).rate.sel(cell=4)
+    np.testing.assert_allclose(rate, [1000, np.nan, 250])
+    assert recording.to_xarray(group="PN").latency.sel(trial=0, cell=7) == pytest.approx(0.003)
+
+
+def test_rates_in_time_allow_for_narrow_end_bins(recording):
+    rates = recording.rates("5 ms")
+    assert rates.time.values.tolist() == [-0.001, 0.0025, 0.0065]
+    np.testing.assert_allclose(rates.sel(trial=0, cell=[5, 4]).T, [[500, 0, 0], [0, 400, 0]])
+    np.testing.assert_allclose(rates.sel(trial=2, cell=3), [0, 0, 1 / 0.003])
+    means = rates.mean("cell").groupby("stimulus").mean().sel(stimulus="pear")
+    np.testing.assert_allclose(means, recording.psth("5 ms")["pear"])
+
+
+def test_a_trace_goes_by_its_cells_numbers(recording):
+    trace = recording.trace("KC.v").sel(trial=1, cell=4, time=0.003)
+    assert (trace, trace.units) == (30, "volt")
+    assert trace.id == recording.circuit.connectome.kc_ids[4]
+    compartments = dataclasses.replace(recording, apl=np.ones((3, 10, 4)))
+    assert (recording.trace().shape, compartments.trace().shape) == ((3, 10, 1), (3, 10, 4))
+    with pytest.raises(FlycircuitError, match="unknown trace"):
+        recording.trace("KC.u")
+
+
+def test_a_table_has_a_row_for_each_spike(recording):
+    glomeruli = recording.circuit.connectome.glomeruli
+    rows = recording.to_pandas("PN")[["stimulus", "cell", "time_s", "type"]].to_numpy().tolist()
+    assert rows == [["pear", 7, 0.003, glomeruli[7]], ["fig", 0, 0, glomeruli[0]]]
+
+
+def test_any_code_can_be_labelled(recording):
+    assert recording.label(recording.fired()).sel(cell=4).values.tolist() == [1, 0, 1]
+    with pytest.raises(FlycircuitError, match="3 trials of 2,597 KC"):
+        recording.label(np.ones((3, 114)))
+
+
+def test_analyses_take_a_recording_or_an_array_alike(recording):
+    counts, labelled = recording.counts(), recording.to_xarray().counts
+    for same in (recording, labelled, labelled.T):
+        for analyse in (analysis.population_sparseness, analysis.stimulus_correlations):
+            np.testing.assert_array_equal(analyse(same), analyse(counts))
+        np.testing.assert_array_equal(analysis.overlap(same, counts), [1, np.nan, 1])
+    with pytest.raises(FlycircuitError, match="choose one variable"):
+        analysis.dimensionality(recording.to_xarray())
+
+
+def test_the_repr_says_what_was_recorded(recording):
+    assert repr(recording) == (
+        "<Recording: 3 trials of 2 stimuli, -2 to 8 ms; 6 KC spikes, 2 PN spikes, traces of KC.v; "
+        "seed 0>"
+    )
+
+
+def test_an_nwb_file_holds_the_recording_and_passes_the_inspector(recording, tmp_path):
+    recording.to_nwb(tmp_path / "a.nwb")
+    advice = {m.check_function_name for m in inspect_nwbfile(nwbfile_path=tmp_path / "a.nwb")}
+    advice.discard("check_column_binary_capability")  # which takes repeats 0 and 1 for a flag
+    assert advice == {"check_experimenter_exists", "check_institution"}  # the user's to give
+    with pynwb.NWBHDF5IO(tmp_path / "a.nwb") as io:
+        file = io.read()
+        assert len(file.units) == 2597 + 114
+        np.testing.assert_allclose(file.units["spike_times"][4], [0.002, 0.003, 0.024])
+        np.testing.assert_allclose(file.units["spike_times"][2597], [0.012])
+        assert len(file.units["spike_times"][0]) == 0
+        assert file.units["cell_id"][4] == recording.circuit.connectome.kc_ids[4]
+        last = file.trials.to_dataframe().iloc[2]
+        assert (last["stimulus"], last["repeat"]) == ("pear", 1)
+        np.testing.assert_allclose(last.filter(like="time").tolist(), [0.02, 0.03, 0.022, 0.028])
+        assert file.acquisition["APL.level"].data[:, 0].tolist() == list(range(30))
+        trace = file.acquisition["KC.v"]
+        assert (trace.data[15].tolist(), trace.unit, trace.rate) == ([-15, 30], "volt", 1000)
+        assert from_tables(tomllib.loads(file.protocol), "it") == recording.circuit
+
+
+def test_nwb_refuses_what_it_cannot_write(recording, tmp_path):
+    with pytest.raises(FlycircuitError, match="colour"):
+        recording.to_nwb(tmp_path / "a.nwb", colour="red")
+    with pytest.raises(FlycircuitError, match=r"ends in \.nwb"):
+        recording.to_nwb(tmp_path / "a.h5")
+    assert not list(tmp_path.iterdir())
+
+
+def test_subpackages_load_on_first_use():
+    code = (
+        "import sys, flycircuit; assert 'numpy' not in sys.modules; "
+        "flycircuit.analysis.overlap, flycircuit.plotting.plot_raster; "
+        "assert not {'brian2', 'xarray', 'matplotlib.pyplot'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.manual
+def test_the_docstrings_examples_run_on_the_first_ones_recording(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope, runner = {"Recording": Recording}, doctest.DocTestRunner()
+    for example in doctest.DocTestFinder().find(module):
+        example.globs = scope
+        runner.run(example, clear_globs=False)
+    assert runner.tries > 15
+    assert runner.failures == 0
