@@ -16,11 +16,12 @@ from matplotlib.figure import Figure
 
 from flycircuit import FlycircuitError
 from flycircuit.cli.tables import require_whole
-from flycircuit.plotting.style import save_figure, styled
+from flycircuit.plotting.style import letter_panels, save_figure, styled
 from flycircuit.storage import atomic
 
 HERE = Path(__file__).parent
 FIGURES = HERE.parent / "figures"
+FORMATS = ("png", "pdf", "svg")
 
 SHARED_STEPS = ("methods", "readouts", "truths")  # that several experiments measure once
 
@@ -81,7 +82,7 @@ def main(
     parser.add_argument("--redraw", action="store_true", help="draw from the CSV alone")
     parser.add_argument("--fresh", action="store_true", help="measure again, from the same fits")
     parser.add_argument("--out", type=Path, help="the folder; figures/ unless --quick")
-    parser.add_argument("--format", choices=("png", "pdf", "svg"), default="png")
+    parser.add_argument("--format", choices=FORMATS, default="png")
     options = parser.parse_args()
     if own_options and not options.out:
         defaults = vars(own_options.parse_args([]))
@@ -102,10 +103,16 @@ def main(
                 with atomic(table) as partial:
                     rows.to_csv(partial, index=False, float_format="%.5g")
             source = table if table.exists() else FIGURES / table.name
-            require_whole(source)
-            with styled():
-                figure = draw(pd.read_csv(source, keep_default_na=False, na_values=[""]))
-                save_figure(figure, table.with_suffix(f".{options.format}"))
+            redraw(draw, source, table.with_suffix(f".{options.format}"))
         except (FlycircuitError, OSError) as error:
             parser.exit(1, f"error: {error}\n")
-    print(f"Wrote {table.with_suffix(f'.{options.format}')}")
+
+
+def redraw(draw: Callable[[pd.DataFrame], Figure], table: Path, file: Path) -> None:
+    """Draw a CSV in the project's style, with a letter on each panel."""
+    require_whole(table)
+    with styled():
+        figure = draw(pd.read_csv(table, keep_default_na=False, na_values=[""]))
+        letter_panels(figure)
+        save_figure(figure, file)
+    print(f"Wrote {file}")

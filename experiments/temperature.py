@@ -49,19 +49,31 @@ def learn(run: Run, data: str, biases: str, temperature: float) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, sets = Figure(figsize=(10, 3.8)), table.groupby("data", sort=False)
-    for ax, (data, rows) in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets, strict=True):
+    sets = table.groupby("data", sort=False)
+    figure = Figure(figsize=(3.3 * (len(sets) + 1), 3.9))
+    *scores, sharing = figure.subplots(1, len(sets) + 1, sharex=True)
+    top = 1.1 * table["AP unit"].max()
+    marks = {"learned": {"marker": "o"}, "frozen": {"marker": "s", "mfc": "white", "ls": "--"}}
+    for ax, (data, rows) in zip(scores, sets, strict=True):
         for (k, biases), own in rows.groupby(["k", "biases"]):
             colour = BLUE if k == 128 else RED
             if biases == "untrained":
                 ax.axhline(own["AP unit"].item(), c=colour, ls=":", label=f"k = {k}, untrained")
                 continue
-            line, label = "o-" if biases == "learned" else "x--", f"k = {k}, biases {biases}"
-            ax.semilogx(own["temperature"], own["AP unit"], line, color=colour, label=label)
-        ax.axvline(10, color=GREY, linewidth=0.8, label="the paper's T")
-        ax.set(xlabel="temperature (hard to soft)", ylabel="AP@1000, unit-norm truth")
-        ax.set(ylim=(0, None), title=TITLES[data])
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
+            label = f"k = {k}, biases {biases}"
+            ax.plot(own["temperature"], own["AP unit"], c=colour, label=label, **marks[biases])
+        ax.set(ylabel="AP@1000, unit-norm truth", ylim=(-0.02, top), title=TITLES[data])
+
+    data, rows = next(iter(sets))
+    for biases, own in rows.query("k == 128 and biases != 'untrained'").groupby("biases"):
+        sharing.plot(own["temperature"], own["kcs_sharing_a_trial"], c="black", **marks[biases])
+    sharing.set(yscale="log", ylabel="KCs that share a trial (median)", title=TITLES[data])
+    for ax in figure.axes:
+        ax.axvline(10, color=GREY, linewidth=0.8, zorder=0, label="the paper's T")
+        ax.set(xscale="log", xlabel="temperature T (hard to soft)")
+    entries = scores[0].get_legend_handles_labels()
+    title = "Each point is one fit, from one seed"
+    figure.legend(*entries, loc="outside lower center", ncols=3, title=title)
     return figure
 
 

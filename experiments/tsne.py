@@ -35,17 +35,19 @@ def measure(run: Run) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, methods = Figure(figsize=(12, 3.9)), table.groupby("method", sort=False)
-    for ax, (method, rows) in zip(figure.subplots(1, 4), methods, strict=True):
+    figure, methods = Figure(figsize=(8.6, 7.6)), table.groupby("method", sort=False)
+    for ax, (method, rows) in zip(figure.subplots(2, 2).flat, methods, strict=True):
         for label, own in rows.groupby("label"):
-            colour, mark = COLOURS[label % 7], "o" if label < 7 else "x"
-            ax.plot(own["x"], own["y"], mark, color=colour, ms=1.8, mew=0.5, label=CLASSES[label])
+            # Ten classes are more than the colour-blind can tell by colour, so shapes help.
+            look = {"color": COLOURS[label % 7], "ms": 2.6, "mew": 0, "label": CLASSES[label]}
+            look |= {"mfc": "none", "mew": 0.5, "ms": 3.2} if label >= 7 else {}
+            ax.plot(own["x"], own["y"], "o" if label < 7 else "^", **look)
         silhouette, purity = rows[["silhouette", "purity"]].iloc[0]
-        ax.set_title(f"{method}\nsilhouette {silhouette:.2f}; {purity:.0%} of 10 nearest in class")
-        ax.title.set_size(9)
+        scores = f"{purity:.0%} of 10 nearest in class; silhouette {silhouette:.2f}"
+        ax.set_title(f"{method}\n{scores}", size=9)
         ax.set(xticks=[], yticks=[], xlabel="t-SNE 1 (no unit)", ylabel="t-SNE 2 (no unit)")
-    handles = ax.get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower center", ncols=10, markerscale=3)
+        ax.set_aspect("equal", "datalim")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", markerscale=2.5)
     return figure
 
 

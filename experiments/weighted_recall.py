@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from flycircuit import ITQ, LSH, SBWHD, FlycircuitError, HammingIndex, load_dataset, read_vectors
 from flycircuit.data.downloads import data_folder
 from flycircuit.hashing.principal import principal_components
-from flycircuit.plotting.style import GREEN, GREY, RED
+from flycircuit.plotting.style import BLUE, GREY, RED
 from flycircuit.retrieval.protocol import true_neighbours
 from flycircuit.retrieval.scores import recall_curve
 from flycircuit.retrieval.weightings import WEIGHTINGS
@@ -55,8 +55,13 @@ def features(run: Run, name: str) -> np.ndarray:
     if run.options.features:
         return read_vectors(run.options.features, key=run.options.key).values.astype(np.float32)
     if name == "SIFT10K":
-        file = data_folder(None) / "sift10k.npz"
-        return np.vstack([read_vectors(file, key=k).values for k in ("base", "query")], dtype="f")
+        file = data_folder(None) / "sift10K_byte.h5"
+        if not file.is_file():
+            raise FlycircuitError(
+                f"there is no {file}; docs/weighted-search.md says where to get it"
+            )
+        parts = [read_vectors(file, key=key).values for key in ("dataset", "query")]
+        return np.vstack(parts, dtype=np.float32)
     x = load_dataset(name).values.astype(np.float32)
     return principal_components(x, 512)[2] if name == "CIFAR-100" else x
 
@@ -112,23 +117,31 @@ def curves(run: Run, task: Task, method: str, bits: int) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    colours = {"LSH": GREY, "ITQ": GREEN, "SBWHD": RED}
-    lines = {"none": "-", "whrank": "--", "qrank": ":", "sbwhd": "-."}
+    """The true top 100, under the plain and the full ranking. The CSV has the rest."""
+    colours = {"LSH": GREY, "ITQ": BLUE, "SBWHD": RED}
+    lines = {"none": "-", "whrank": "--", "qrank": ":", "sbwhd": "--"}
     names = {"none": "", "whrank": " with WhRank", "qrank": " with QRank", "sbwhd": ", weighted"}
-    columns = table.filter(like="at ").columns
-    shown, lengths = table[table["ranking"] != "ties"], table["bits"].unique()
-    panels = shown.groupby(["true", "data"], sort=False)
-    figure = Figure(figsize=(max(3.3 * len(lengths), 7), 0.8 + 2.3 * len(panels)))
-    axes = figure.subplots(len(panels), len(lengths), sharey=True, squeeze=False)
-    for row, ((true, data), rows) in zip(axes, sorted(panels, key=lambda p: p[0][0]), strict=True):
-        for ax, (bits, own) in zip(row, rows.groupby("bits"), strict=True):
-            means = own.groupby(["method", "weighting"])[columns].mean()
-            for (method, weighting), recall in means.iterrows():
-                look = {"c": colours[method], "lw": 1.2, "label": method + names[weighting]}
-                ax.semilogx([int(c[3:]) for c in columns], recall, lines[weighting], **look)
+    columns = [f"at {n}" for n in RETRIEVED if f"at {n}" in table]
+    retrieved = RETRIEVED[: len(columns)]
+    sets = table.query("ranking != 'ties' and true == 100").groupby("data", sort=False)
+    lengths = table["bits"].nunique()
+    figure = Figure(figsize=(max(3 * lengths, 7), 1.2 + 2.4 * len(sets)))
+    axes = figure.subplots(len(sets), lengths, sharex=True, sharey=True, squeeze=False)
+    for row, (data, rows) in zip(axes, sets, strict=True):
+        for ax, (bits, own) in zip(row, rows.groupby("bits"), strict=False):
+            for (method, weighting), seeds in own.groupby(["method", "weighting"]):
+                recall, colour = seeds[columns], colours[method]
+                look = {"c": colour, "lw": 1.1, "label": method + names[weighting]}
+                ax.semilogx(retrieved, recall.mean(), lines[weighting], **look)
+                ax.fill_between(
+                    retrieved, recall.min(), recall.max(), color=colour, alpha=0.3, lw=0
+                )
             ax.set(title=f"{data}, {bits} bits", xlabel="items retrieved", ylim=(0, 1))
-        row[0].set_ylabel(f"recall of the true {true:,}")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+            ax.set_ylabel("recall of the true 100")
+            ax.label_outer()
+    title = f"Lines are the mean of {table['seed'].nunique()} seeds, and bands their range"
+    entries = axes[0, 0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=3, title=title)
     return figure
 
 

@@ -1,0 +1,25 @@
+"""Draw every figure again from its CSV, and bring the manual's gallery up to date."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from gallery import PAGE, gallery
+from harness import FIGURES, FORMATS, HERE, redraw
+
+from flycircuit import FlycircuitError
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--out", type=Path, help="the folder; by default figures/, with the gallery")
+parser.add_argument("--format", choices=FORMATS, default="png")
+options = parser.parse_args()
+
+try:
+    for table in sorted(FIGURES.glob("*.csv")):
+        if (HERE / f"{table.stem}.py").exists():
+            file = (options.out or FIGURES) / f"{table.stem}.{options.format}"
+            redraw(import_module(table.stem).draw, table, file)
+    if not options.out:
+        PAGE.write_text(gallery(), encoding="utf-8")
+except (FlycircuitError, OSError) as error:
+    parser.exit(1, f"error: {error}\n")
