@@ -21,10 +21,9 @@ def spike_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
 
 
 def apl_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
-    """APL's level at each step of `trials`, as a mean over any compartments."""
+    """APL's level at each step of `trials`."""
     times = 1e3 * recording.times
-    levels = np.atleast_3d(recording.apl)[list(trials)].mean(axis=2)
-    columns = {"time_ms": np.tile(times, len(trials)), "apl": levels.ravel()}
+    columns = {"time_ms": np.tile(times, len(trials)), "apl": recording.apl[list(trials)].ravel()}
     return _named(np.repeat(trials, len(times)), recording.names, columns)
 
 

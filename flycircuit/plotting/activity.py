@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from flycircuit.analysis.responses import by_stimulus
 from flycircuit.analysis.tidy import spike_table
 from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.kinds import Time
@@ -97,7 +98,7 @@ def plot_psth(
 def plot_apl(
     recording: Recording, stimuli: Sequence[str | int] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """APL's level through the trial, as a mean over each stimulus's repeats and any compartments.
+    """APL's level through the trial, as a mean over each stimulus's repeats and any sites.
 
     Parameters
     ----------
@@ -110,8 +111,7 @@ def plot_apl(
     >>> ax = plot_apl(recording, ["ethyl acetate"])  # doctest: +SKIP
     """
     _require_recording(recording)
-    levels = pd.DataFrame(np.atleast_3d(recording.apl).mean(axis=2), list(recording.names))
-    means = levels.groupby(level=0, sort=False).mean().T.set_axis(1e3 * recording.times)
+    means = by_stimulus(recording.apl, recording).T.set_axis(1e3 * recording.times)
     ax = _draw_stimuli(means, recording, stimuli, ax)
     ax.set_ylabel(APL_LABEL)
     return ax

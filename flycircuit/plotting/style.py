@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from string import ascii_lowercase
+from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
@@ -21,6 +22,22 @@ COLOURS = (BLUE, RED, GREEN, ORANGE, SKY, PINK, "black", GREY)
 DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="0.82")  # grey where there is no value
 KINDS = (".png", ".pdf", ".svg")
 
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "image.cmap": "cividis",
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # text stays editable
+    "savefig.dpi": 130,
+    "svg.fonttype": "none",
+    "text.usetex": False,
+}
+
 
 @contextmanager
 def styled() -> Iterator[None]:
@@ -32,24 +49,13 @@ def styled() -> Iterator[None]:
     ...     mpl.rcParams["svg.fonttype"]
     'none'
     """
-    with mpl.rc_context(
-        {
-            "axes.prop_cycle": cycler(color=COLOURS),
-            "axes.spines.right": False,
-            "axes.spines.top": False,
-            "axes.titlesize": 10,
-            "figure.constrained_layout.use": True,
-            "font.size": 9,
-            "image.cmap": "cividis",
-            "legend.frameon": False,
-            "lines.markersize": 4,
-            "pdf.fonttype": 42,  # text stays editable
-            "savefig.dpi": 130,
-            "svg.fonttype": "none",
-            "text.usetex": False,
-        }
-    ):
+    # Not rc_context, which would also undo what a notebook sets as it shows its first figure.
+    before = {name: mpl.rcParams[name] for name in _STYLE}
+    mpl.rcParams.update(_STYLE)
+    try:
         yield
+    finally:
+        mpl.rcParams.update(before)
 
 
 def letter_panels(figure: Figure) -> None:

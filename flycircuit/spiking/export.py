@@ -31,7 +31,7 @@ def to_neo(recording: Any) -> Any:
                 trains.append(neo.SpikeTrain(times[steps], units=s, **span, **notes))
         segment.spiketrains = trains
 
-        signals = {"APL.level": np.atleast_3d(recording.apl)[trial]}
+        signals = {"APL.level": recording.apl[trial, :, None]}
         signals |= {variable: trace.values[trial] for variable, trace in recording.traces.items()}
         for variable, values in signals.items():
             unit = recording.units.get(variable, "1")

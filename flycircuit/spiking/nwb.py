@@ -131,12 +131,12 @@ def _series(recording: Any) -> Iterator[Any]:
         trace = recording.trace(variable)
         if trace.isnull().all():  # a user's monitors may have left APL out
             continue
+        columns = f"The columns are its cells {trace.cell.values.tolist()}."
+        if variable not in recording.traces:
+            columns = "It is the mean over APL's sites."
         yield TimeSeries(
             name=variable,
-            description=(
-                f"{variable} after the step that begins at each time, with a column for each of "
-                f"the cells {trace.cell.values.tolist()}."
-            ),
+            description=f"{variable} after the step that begins at each time. {columns}",
             data=H5DataIO(trace.values.reshape(-1, trace.sizes["cell"]), compression="gzip"),
             unit=trace.attrs.get("units", "dimensionless"),
             starting_time=0.0,

@@ -40,7 +40,8 @@ class Recording:
     ----------
     spikes : by group. "KC" and every other population that spikes, such as "MBON", and if they
         were asked for "PN" and, with signed input, "PN_off".
-    apl : APL's level after each step, trials × steps. KCs feel apl.gain times that.
+    apl : APL's level after each step, trials × steps, as a mean if it has several sites. KCs feel
+        apl.gain times their site's level.
     traces : by variable, its `cells` and their `values` after each step, trials × steps × cells.
     units : the SI unit of each trace.
     names : of the trials.
@@ -218,6 +219,7 @@ class Recording:
         Returns
         -------
         A labelled array in SI units, trial × time × cell. A projection's cells are its synapses.
+        Unless APL's level was traced, it has one column: the mean over its sites.
 
         Examples
         --------
@@ -227,8 +229,7 @@ class Recording:
         if variable in self.traces:
             numbers, values = self.traces[variable]
         elif variable == "APL.level":
-            values = np.atleast_3d(self.apl)
-            numbers = np.arange(values.shape[2])
+            numbers, values = np.zeros(1, int), self.apl[:, :, None]
         else:
             raise unknown("trace", variable, dict.fromkeys(["APL.level", *self.traces]))
         cells = self._cells(variable.split(".")[0], numbers.tolist())

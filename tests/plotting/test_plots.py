@@ -8,7 +8,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from matplotlib import pyplot, rc_context, rcParams
 from matplotlib.figure import Figure
 
 from flycircuit import Circuit, FlycircuitError, Recording, plotting
@@ -118,6 +118,13 @@ def test_letters_go_in_reading_order_and_skip_bars_and_twins():
     plotting.letter_panels(figure)
     assert [ax.texts[0].get_text() for ax in (a, b, c, d)] == list("abcd")
     assert sum(len(ax.texts) for ax in figure.axes) == 4
+
+
+def test_the_style_undoes_only_its_own_settings():
+    with rc_context({"font.size": 20}):
+        with plotting.styled():
+            rcParams["interactive"] = True  # as a notebook does, to show any later figure
+        assert (rcParams["font.size"], rcParams["interactive"]) == (20, True)
 
 
 @pytest.mark.parametrize(

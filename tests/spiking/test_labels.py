@@ -66,8 +66,7 @@ def test_a_trace_goes_by_its_cells_numbers(recording):
     trace = recording.trace("KC.v").sel(trial=1, cell=4, time=0.003)
     assert (trace, trace.units) == (30, "volt")
     assert trace.id == recording.circuit.connectome.kc_ids[4]
-    compartments = dataclasses.replace(recording, apl=np.ones((3, 10, 4)))
-    assert (recording.trace().shape, compartments.trace().shape) == ((3, 10, 1), (3, 10, 4))
+    assert np.array_equal(recording.trace()[:, :, 0], recording.apl)
     with pytest.raises(FlycircuitError, match="unknown trace"):
         recording.trace("KC.u")
 
