@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import h5py
 import joblib
 import numpy as np
 import pandas as pd
@@ -60,8 +61,8 @@ def features(run: Run, name: str) -> np.ndarray:
             raise FlycircuitError(
                 f"there is no {file}; docs/weighted-search.md says where to get it"
             )
-        parts = [read_vectors(file, key=key).values for key in ("dataset", "query")]
-        return np.vstack(parts, dtype=np.float32)
+        with h5py.File(file) as arrays:
+            return np.vstack([arrays["dataset"][:], arrays["query"][:]], dtype=np.float32)
     x = load_dataset(name).values.astype(np.float32)
     return principal_components(x, 512)[2] if name == "CIFAR-100" else x
 
