@@ -10,7 +10,7 @@ from flycircuit.parts.layout import Group, lay_out
 from flycircuit.parts.slots import place
 
 SYMBOLS = {
-    "x": "a PN's activity",
+    "x": "the input to a PN",
     "alive": "0 for a silenced cell and otherwise 1",
     "released": "0 while the KCs are held silent and otherwise 1",
     "eta": "the learning rate of the weights, which falls to 0 through training",
@@ -23,6 +23,8 @@ SYMBOLS = {
 _TRANSFORMS = {
     "none": "x = r",
     "unit": "x = r / norm(r)",
+    "receptors": "x = r / pn.gain",
+    "pn_rates": "x = max(r, -pn.spontaneous) / pn.gain",
     "olsen": (
         f"x = r**{OLSEN_EXPONENT:g} / (r**{OLSEN_EXPONENT:g} + "
         f"({OLSEN_HALF_MAXIMUM:g} * Hz)**{OLSEN_EXPONENT:g} + "
@@ -45,14 +47,12 @@ _ROLES = {
 
 def equation_table(circuit: Circuit, learning: bool, dopamine: bool) -> pd.DataFrame:
     """The lines that Brian2 runs, less those that keep the trials' time."""
-    signed = "pn" not in circuit.parts and circuit.input.transform != "olsen"
+    signed = "pn" not in circuit.parts and circuit.input.transform in ("unit", "none")
     frozen, whole = (
         lay_out(circuit.parts, learning=on, dopamine=dopamine, signed=signed)
         for on in (False, learning)
     )
-    rows = []
-    if transform := _TRANSFORMS.get(circuit.input.transform):
-        rows.append(("PN", "from a stimulus r", transform))
+    rows = [("PN", "from a stimulus r", _TRANSFORMS[circuit.input.transform])]
     if circuit.pn.spontaneous:
         rows.append(("PN", "added at all times", "x += pn.spontaneous / pn.gain"))
     for name, group in whole.items():

@@ -1,19 +1,15 @@
 """The table of the parameters that a model's runs read."""
 
-import warnings
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from flycircuit import reads
-from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit import Circuit
 from flycircuit.circuit.description import settings_of
-from flycircuit.circuit.dynamics import resolve
-from flycircuit.circuit.parameters import WIRING_SOURCES, kinds_of
-from flycircuit.circuit.protocol import Protocol
-from flycircuit.errors import FlycircuitWarning
+from flycircuit.circuit.dynamics import Dynamics
+from flycircuit.circuit.parameters import COMMON, kinds_of
 from flycircuit.kinds import Cells, Kind, Names, Number, Source
 from flycircuit.methods.provenance import UNSTATED, Entry, entries
 from flycircuit.parts.slots import BUILT_IN
@@ -23,27 +19,16 @@ _LISTED = 30  # the most entries of a list that the table spells out
 
 
 def parameter_table(
-    source: Circuit | Model,
-    base: str,
-    engines: Collection[str],
-    dopamine: bool,
-    protocol: Protocol | None,
+    circuit: Circuit, base: str, read: Collection[str], worked_out: Mapping[str, float]
 ) -> pd.DataFrame:
-    circuit = source.circuit if isinstance(source, Model) else source
-    if protocol:
-        times = {"readout.baseline": protocol.baseline, "readout.duration": protocol.duration}
-        circuit = circuit.replace({n: f"{t!r} s" for n, t in times.items() if t is not None})
+    """The parameters in `read`. `worked_out` has the readout's values as it runs, if known."""
     settings, named, told = settings_of(circuit), settings_of(Circuit.load(base)), entries(base)
-    read = _read(source, engines, dopamine)
-    fitted = _fitted(source, protocol) if isinstance(source, Model) else {}
     rows = []
     for table, kinds in kinds_of(circuit.parts).items():
         for key, kind in kinds.items():
             name = f"{table}.{key}".lower()
-            value = settings[name]
-            is_unset = (
-                isinstance(kind, Cells | Names | Source) and not vars(getattr(circuit, table))[key]
-            )
+            value, held = settings[name], vars(getattr(circuit, table))[key]
+            is_unset = isinstance(kind, Cells | Names | Source) and not held
             if name not in read or (is_unset and value == named.get(name, value)):
                 continue
             if name not in named or _has_own_part(circuit, base, table, key):
@@ -52,31 +37,24 @@ def parameter_table(
                 basis, note = "changed", f"{base} has {_shown(named[name])}"
             else:
                 basis, note = _provenance(name, kind, value, told.get(name))
-            if value == "auto" and name in fitted:
-                value = kind.write(float(f"{fitted[name]:.4g}"))
-                note = "; ".join(filter(None, ("auto, from this model's drives", note)))
+            if value == "auto" and table == "readout" and key in worked_out:
+                value = kind.write(float(f"{worked_out[key]:.4g}"))
+                note = "; ".join(filter(None, ("auto, as worked out for this model", note)))
             rows.append((f"{table}.{key}", *_value_and_unit(value, kind), basis, note))
+    for key, value in worked_out.items():
+        if key not in vars(circuit.readout):
+            unit = "steps" if isinstance(value, int) else ""
+            shown = str(value) if unit else f"{value:.4g}"
+            rows.append((f"regime.{key}", shown, unit, "derived", "as worked out for this model"))
     return pd.DataFrame(rows, columns=["parameter", "value", "unit", "provenance", "note"])
 
 
-def _read(source: Circuit | Model, engines: Collection[str], dopamine: bool) -> set[str]:
-    """The parameters that have any effect. That does not depend on the stimuli, so any will do."""
-    circuit = source.circuit if isinstance(source, Model) else source
-    rows = np.random.default_rng(0).uniform(0.001, 0.01, (8, circuit.input.features or 8))
-    with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
-        model = source if isinstance(source, Model) else Model.from_circuit(source, rows)
-        read = reads.by_trials(model, rows, dopamine)
-        for engine in engines:
-            read |= reads.by_training(model, rows, engine)
-    return read | set(WIRING_SOURCES if circuit.connectome else ())
-
-
-def _fitted(model: Model, protocol: Protocol | None) -> dict[str, float]:
-    """The readout's values as it runs, which are all that can be "auto"."""
-    d = resolve(model, "readout", *((protocol.baseline, protocol.duration) if protocol else ()))
-    steps = {"duration": d.offset - d.onset, "settle": max(d.release - d.onset, 0)}
-    values = vars(d) | {name: count * d.dt for name, count in steps.items()}
-    return {f"readout.{name}": value for name, value in values.items()}
+def readout_values(d: Dynamics, equations: Iterable[str]) -> dict[str, float]:
+    """The values that can be "auto", and any other of the regime's that the equations name."""
+    wanted = [*COMMON["readout"], *re.findall(r"regime\.(\w+)", " ".join(equations))]
+    steps = {"baseline": d.onset, "duration": d.offset - d.onset}
+    steps["settle"] = max(d.release - d.onset, 0)
+    return {name: steps[name] * d.dt if name in steps else getattr(d, name) for name in wanted}
 
 
 def _has_own_part(circuit: Circuit, base: str, table: str, key: str) -> bool:

@@ -1,13 +1,21 @@
 """Put a methods section together."""
 
+import dataclasses
 import re
+import warnings
 
+import numpy as np
+
+from flycircuit import reads
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import cell_count
+from flycircuit.circuit.dynamics import Dynamics, resolve
+from flycircuit.circuit.model import as_model
+from flycircuit.circuit.parameters import WIRING_SOURCES
 from flycircuit.circuit.protocol import Protocol
-from flycircuit.errors import FlycircuitError
+from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.methods.equations import SYMBOLS, citation_table, equation_table
-from flycircuit.methods.parameters import parameter_table
+from flycircuit.methods.parameters import parameter_table, readout_values
 from flycircuit.methods.provenance import nearest_named, prefaces
 from flycircuit.methods.report import Methods
 from flycircuit.parts.records import require_parts
@@ -53,14 +61,21 @@ def methods_section(
     base = nearest_named(circuit, based_on)
     engines = {spell["engine"] for spell in history} | ({"spiking"} if learning else set())
 
+    read, dynamics = _rehearse(model, protocol, engines, dopamine)
     sentences = [_network(circuit, base, dopamine), *map(_training, history)]
     sentences += [_trials(protocol)] if protocol else []
+    if dynamics.carry:
+        sentences.append("Each trial goes on from the state that the last one left.")
+    else:
+        sentences.append("Each trial begins afresh, but for what has been learned.")
     equations = equation_table(circuit, bool(engines), dopamine)
+    # A bare circuit's "auto" values depend on stimuli that we have not seen.
+    worked_out = readout_values(dynamics, equations["equation"]) if model is not circuit else {}
     words = set(re.findall(r"\w+", re.sub(r"_(pre|post)\b", "", " ".join(equations["equation"]))))
     symbols = "; ".join(f"{name} is {text}" for name, text in SYMBOLS.items() if name in words)
     notes = [
         f"Equations are in Brian2's language, with each variable's unit after a colon. {symbols}. "
-        "Variables begin each trial at 0 unless they are learned or have a start of their own.",
+        "Variables begin at 0 unless they are learned or have a start of their own.",
         *(
             f"On {name} as it comes with flycircuit: {text}"
             for name, text in prefaces(base).items()
@@ -74,10 +89,34 @@ def methods_section(
     return Methods(
         summary=" ".join(sentences),
         equations=equations,
-        parameters=parameter_table(model, base, engines, dopamine, protocol),
+        parameters=parameter_table(_timed(circuit, protocol), base, read, worked_out),
         citations=citation_table(circuit, bool(engines), dopamine),
         notes=tuple(notes),
     )
+
+
+def _rehearse(
+    source: Circuit | Model, protocol: Protocol | None, engines: set[str], dopamine: bool
+) -> tuple[set[str], Dynamics]:
+    """The parameters that have any effect, which no stimulus changes, and the trials' dynamics."""
+    circuit = source.circuit if isinstance(source, Model) else source
+    rows = np.random.default_rng(0).uniform(0.001, 0.01, (8, circuit.input.features or 128))
+    with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
+        model = as_model(source, rows)
+        read = reads.by_trials(model, rows, dopamine)
+        for engine in engines:
+            read |= reads.by_training(model, rows, engine)
+        timing = (protocol.baseline, protocol.duration, protocol.after) if protocol else ()
+        dynamics = resolve(model, "readout", *timing)
+    if protocol and protocol.carry:
+        dynamics = dataclasses.replace(dynamics, carry=True)
+    return read | set(WIRING_SOURCES if circuit.connectome else ()), dynamics
+
+
+def _timed(circuit: Circuit, protocol: Protocol | None) -> Circuit:
+    """The circuit with the protocol's times in place of its own."""
+    times = {name: getattr(protocol, name, None) for name in ("baseline", "duration")}
+    return circuit.replace({f"readout.{n}": f"{t!r} s" for n, t in times.items() if t is not None})
 
 
 def _network(circuit: Circuit, base: str, dopamine: bool) -> str:
@@ -101,8 +140,4 @@ def _training(spell: dict) -> str:
 
 def _trials(protocol: Protocol) -> str:
     after = f", with {1e3 * protocol.after:g} ms after each stimulus" if protocol.after else ""
-    start = "went on from the state that the last one left" if protocol.carry else "began at rest"
-    return (
-        f"It was given {len(set(protocol.names)):,} stimuli in {len(protocol):,} trials{after}. "
-        f"Each trial {start}."
-    )
+    return f"It was given {len(set(protocol.names)):,} stimuli in {len(protocol):,} trials{after}."

@@ -23,6 +23,8 @@ def known_labels(circuit: Circuit | None, group: str) -> tuple[Sequence[str], Se
     measured = circuit.connectome if circuit else None
     if circuit and group in ("PN", "PN_off"):
         return measured.pn_ids if measured else (), pn_glomeruli(circuit)
+    if circuit and group == "MBON":
+        return (), getattr(circuit.mbon, "compartments", ())
     return (measured.kc_ids, measured.kc_types) if measured and group == "KC" else ((), ())
 
 
