@@ -39,7 +39,7 @@ _ROLES = {
     "on_pre": "at a presynaptic {event}",
     "on_post": "at a postsynaptic {event}",
     "each_step": "after each step",
-    "start": "as a trial begins",
+    "start": "at the start",
     "constants": "where",
     "method": "integration",
 }

@@ -68,7 +68,8 @@ def _has_own_part(circuit: Circuit, base: str, table: str, key: str) -> bool:
 def _provenance(name: str, kind: Kind, value: Any, entry: Entry | None) -> tuple[str, str]:
     if entry is None:
         return UNSTATED, "the default"
-    if kind.write(kind.read(name, entry.value)) != value:  # as kc.count is, by a connectome
+    # A file's value can give way, as kc.count does to a connectome. A table by type only grows.
+    if not isinstance(value, Mapping) and kind.write(kind.read(name, entry.value)) != value:
         return "derived", "follows from the other values"
     return entry.basis, entry.note
 

@@ -13,7 +13,7 @@ from flycircuit.errors import unknown
 
 UNSTATED = "not stated"
 
-_WORD = "(?:measured|fitted|tuned|chosen|paper|imposed|as SoftHash(?:-[12])?)"
+_WORD = "(?:measured|fitted|chosen|paper|imposed)"
 _BASIS = re.compile(rf"({_WORD}(?:, {_WORD})*)\b[:;,.]? ?(.*)")
 _COMMENT = re.compile(r"""(?:[^#"']|"[^"]*"|'[^']*')*#(.*)""")  # the first # outside quotes
 

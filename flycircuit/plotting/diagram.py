@@ -48,12 +48,13 @@ def plot_circuit(
         frame = {"boxstyle": "round,pad=0.5", "facecolor": "0.95", "edgecolor": "0.3"}
         boxes[name] = ax.text(*place, label, ha="center", va="center", bbox=frame)
     for name, (source, target) in ends.items():
-        onward = places[target][0] - places[source][0]
-        is_direct = onward == 1 and (target, source) not in ends.values()
+        across, up = (abs(a - b) for a, b in zip(places[source], places[target], strict=True))
+        skips_a_box = across > 1 or (across == 0 and up > 1 and "APL" not in (source, target))
+        bend = 0.6 if skips_a_box else 0.3 if (target, source) in ends.values() else 0
         look = {
             "color": RED if f"{name}.w" in learns else "0.2",
             "arrowstyle": "-[,widthB=0.5,lengthB=0" if name == "APL_KC" else "-|>",
-            "connectionstyle": f"arc3,rad={0 if is_direct else 0.3 if abs(onward) < 2 else 0.6}",
+            "connectionstyle": f"arc3,rad={bend}",
         }
         _arrow(boxes[source], boxes[target], look, ax)
     if any(f"{name}.w" in learns for name in ends):
@@ -70,19 +71,23 @@ def _is_frozen(circuit: Circuit) -> bool:
 
 
 def _places(names: list[str], ends: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[int, float]]:
-    """Each population stands in the column after its first source, and APL above the KCs."""
+    """Each population stands in the column after its first source, and APL above the KCs.
+
+    Those that the PNs feed stand below them, clear of the path to the KCs.
+    """
     columns = {"PN": 0, "KC": 1, "APL": 1}
     for _ in names:
         for source, target in ends.values():
             if source in columns:
-                columns.setdefault(target, max(columns[source] + 1, 2))
+                columns.setdefault(target, columns[source] + 1 if columns[source] else 0)
     stacks = defaultdict(list)
     for name in names:
         if name not in ("PN", "KC", "APL"):
             stacks[columns.get(name, 2)].append(name)
     places: dict[str, tuple[int, float]] = {"PN": (0, 0), "KC": (1, 0)}
     for x, stack in stacks.items():
-        places |= {name: (x, (len(stack) - 1) / 2 - row) for row, name in enumerate(stack)}
+        top = (len(stack) - 1) / 2 if x else -1
+        places |= {name: (x, top - row) for row, name in enumerate(stack)}
     return places | {"APL": (1, max(1, *(y for _, y in places.values())))}
 
 
