@@ -121,8 +121,11 @@ def _timed(circuit: Circuit, protocol: Protocol | None) -> Circuit:
 
 def _network(circuit: Circuit, base: str, dopamine: bool) -> str:
     names = [name for name, site in place(circuit.parts, False, dopamine).items() if not site.ends]
-    sizes = {name: cell_count(circuit, name) for name in names}
-    cells = [f"{name} ({f'{n:,}' if n else 'sized by the input'})" for name, n in sizes.items()]
+    cells = []
+    for name in names:
+        size = cell_count(circuit, name)
+        sites = " sites" if name == "APL" and size > 1 else ""
+        cells.append(f"{name} ({size:,}{sites})" if size else f"{name} (sized by the input)")
     used = versions()
     return (
         f"The model is based on the circuit {base} of flycircuit {used['flycircuit']}, and runs in "

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from matplotlib.axes import Axes
-from matplotlib.text import Text
+from matplotlib.text import OffsetFrom, Text
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import cell_count
@@ -20,7 +20,7 @@ def plot_circuit(
     """A box for each population with its size, and an arrow for each projection.
 
     A red arrow's weights can learn. The path from APL to the KCs ends in a bar, since it inhibits.
-    The diagram shows the wiring, and no lesion of it.
+    Any other arrow may excite or inhibit. The diagram shows the wiring, and no lesion of it.
 
     Parameters
     ----------
@@ -45,6 +45,7 @@ def plot_circuit(
     for name, place in places.items():
         size = cell_count(circuit, name)
         label = literal(name, 16) + (f"\n{size:,}" if size else "")
+        label += " sites" if name == "APL" and size > 1 else ""
         frame = {"boxstyle": "round,pad=0.5", "facecolor": "0.95", "edgecolor": "0.3"}
         boxes[name] = ax.text(*place, label, ha="center", va="center", bbox=frame)
     for name, (source, target) in ends.items():
@@ -92,15 +93,10 @@ def _places(names: list[str], ends: Mapping[str, tuple[str, ...]]) -> dict[str, 
 
 
 def _arrow(source: Text, target: Text, look: dict, ax: Axes) -> None:
-    if source is target:  # a loop, from the box's right side round to its top
-        loop = look | {
-            "connectionstyle": "arc3,rad=1.6",
-            "shrinkA": 0,
-            "shrinkB": 0,
-            "patchA": None,
-        }
-        ends = {"xy": (0.6, 1.25), "xytext": (1.25, 0.6), "xycoords": source, "textcoords": source}
-        ax.annotate("", **ends, arrowprops=loop)  # type: ignore[arg-type]
+    if source is target:  # a loop over the box
+        loop = look | {"connectionstyle": "arc3,rad=1.8", "shrinkA": 0, "shrinkB": 0}
+        top = OffsetFrom(source, (0.5, 1))
+        ax.annotate("", (-6, 5), (6, 5), xycoords=top, textcoords=top, arrowprops=loop)
         return
     look = look | {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch()}
     ax.annotate("", target.get_position(), source.get_position(), arrowprops=look | {"shrinkB": 4})
