@@ -25,7 +25,7 @@ default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give shapes and units, which say more
 napoleon_use_ivar = True
-napoleon_use_rtype = False
+napoleon_custom_sections = ["Result"]
 
 
 def links_for_sphinx(app: Sphinx, page: str, source: list[str]) -> None:
@@ -46,11 +46,8 @@ def docstrings_for_sphinx(app: Sphinx, *about: Any) -> None:
     rewritten, section = [], ""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if re.fullmatch("-{3,}", following):
-            section = "" if line == "Returns" else line
-            if line == "Returns":  # ours is a sentence, which napoleon would take for a type
-                line, section = ".. rubric:: Returns", "rubric"
-        elif section == "rubric":
-            line, section = "", ""
+            # Under "Returns", napoleon would take our sentence for a type.
+            line = section = "Result" if line == "Returns" else line
         elif section in ("Parameters", "Attributes"):
             line = re.sub(r"^(\S.*?) : ", r"\1\n    ", line)
         rewritten += (line if line.startswith((">>>", "...")) else _bars(line)).split("\n")
