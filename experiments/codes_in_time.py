@@ -36,6 +36,7 @@ def draw(table: pd.DataFrame) -> Figure:
                 ax.plot(own[cost], own["retrieval_score"], marker=line[0], c=colour, lw=1.1, **look)
             ax.set(xlabel=f"{label} for each image", ylim=(0, top), title=FIRINGS[firing])
             ax.set(xscale="log" if cost == "kc_spikes" else "linear")
+            ax.label_outer()
         row[0].set_ylabel("AP@15 among 1,000 images")
         row[-1].xaxis.set_major_formatter(EngFormatter())
     keys = [Line2D([], [], c=c, marker=line[0], ls="", label=n) for n, (c, line) in STYLES.items()]
