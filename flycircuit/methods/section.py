@@ -1,0 +1,146 @@
+"""Put a methods section together."""
+
+import dataclasses
+import re
+import warnings
+
+import numpy as np
+
+from flycircuit import reads
+from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.cells import cell_count
+from flycircuit.circuit.dynamics import Dynamics, resolve
+from flycircuit.circuit.model import as_model
+from flycircuit.circuit.parameters import WIRING_SOURCES
+from flycircuit.circuit.protocol import Protocol
+from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.methods.equations import SYMBOLS, citation_table, equation_table
+from flycircuit.methods.parameters import parameter_table, readout_values
+from flycircuit.methods.provenance import nearest_named, prefaces
+from flycircuit.methods.report import Methods
+from flycircuit.parts.records import require_parts
+from flycircuit.parts.slots import place
+from flycircuit.storage import versions
+
+
+def methods_section(
+    model: Circuit | Model,
+    protocol: Protocol | None = None,
+    *,
+    learning: bool = False,
+    dopamine: bool = False,
+    based_on: str | None = None,
+) -> Methods:
+    """The equations, parameters, provenance and citations of what `simulate` runs.
+
+    Only parameters that have an effect are listed. Each has the provenance that the named circuit's
+    file gives it, such as "measured", "fitted" or "chosen". One that you set is marked "changed",
+    and one that your own part brings "own part".
+
+    Parameters
+    ----------
+    model : a Circuit, or a Model, which adds its training and the numbers behind "auto" values.
+    protocol : the one that you ran, since its times take the place of the circuit's.
+    learning : include learning from spikes, even if the model has not been trained.
+    dopamine : include the output neuron that `simulate(..., dopamine=...)` adds.
+    based_on : the named circuit that you began from. By default it is the most alike.
+
+    Examples
+    --------
+    >>> methods = methods_section(Circuit.load("fly").replace({"apl.gain": 0}))
+    >>> methods.parameters.set_index("parameter").loc["apl.gain"].tolist()
+    ['0.0', '', 'changed', 'fly has 1.0']
+    >>> latex = methods.to_latex()
+    """
+    if not isinstance(model, Circuit | Model):
+        raise FlycircuitError(f"expected a Circuit or a Model, not a {type(model).__name__}")
+    if not isinstance(protocol, Protocol | None):
+        raise FlycircuitError(f"protocol must be a Protocol, not a {type(protocol).__name__}")
+    circuit, history = (model.circuit, model.history) if isinstance(model, Model) else (model, ())
+    require_parts(circuit.parts)
+    base = nearest_named(circuit, based_on)
+    engines = {spell["engine"] for spell in history} | ({"spiking"} if learning else set())
+
+    read, dynamics = _rehearse(model, protocol, engines, dopamine)
+    sentences = [_network(circuit, base, dopamine), *map(_training, history)]
+    sentences += [_trials(protocol)] if protocol else []
+    if dynamics.carry:
+        sentences.append("Each trial goes on from the state that the last one left.")
+    else:
+        sentences.append("Each trial begins afresh, but for what has been learned.")
+    equations = equation_table(circuit, bool(engines), dopamine)
+    # A bare circuit's "auto" values depend on stimuli that we have not seen.
+    worked_out = readout_values(dynamics, equations["equation"]) if model is not circuit else {}
+    words = set(re.findall(r"\w+", re.sub(r"_(pre|post)\b", "", " ".join(equations["equation"]))))
+    symbols = "; ".join(f"{name} is {text}" for name, text in SYMBOLS.items() if name in words)
+    notes = [
+        f"Equations are in Brian2's language, with each variable's unit after a colon. {symbols}. "
+        "Variables begin at 0 unless they are learned or have a start of their own.",
+        *(
+            f"On {name} as it comes with flycircuit: {text}"
+            for name, text in prefaces(base).items()
+        ),
+    ]
+    if history:
+        notes.append(
+            "These are the model's values now. Any that were replaced after training had "
+            "other values during it."
+        )
+    return Methods(
+        summary=" ".join(sentences),
+        equations=equations,
+        parameters=parameter_table(_timed(circuit, protocol), base, read, worked_out),
+        citations=citation_table(circuit, bool(engines), dopamine),
+        notes=tuple(notes),
+    )
+
+
+def _rehearse(
+    source: Circuit | Model, protocol: Protocol | None, engines: set[str], dopamine: bool
+) -> tuple[set[str], Dynamics]:
+    """The parameters that have any effect, which no stimulus changes, and the trials' dynamics."""
+    circuit = source.circuit if isinstance(source, Model) else source
+    rows = np.random.default_rng(0).uniform(0.001, 0.01, (8, circuit.input.features or 128))
+    with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
+        model = as_model(source, rows)
+        read = reads.by_trials(model, rows, dopamine)
+        for engine in engines:
+            read |= reads.by_training(model, rows, engine)
+        timing = (protocol.baseline, protocol.duration, protocol.after) if protocol else ()
+        dynamics = resolve(model, "readout", *timing)
+    if protocol and protocol.carry:
+        dynamics = dataclasses.replace(dynamics, carry=True)
+    return read | set(WIRING_SOURCES if circuit.connectome else ()), dynamics
+
+
+def _timed(circuit: Circuit, protocol: Protocol | None) -> Circuit:
+    """The circuit with the protocol's times in place of its own."""
+    times = {name: getattr(protocol, name, None) for name in ("baseline", "duration")}
+    return circuit.replace({f"readout.{n}": f"{t!r} s" for n, t in times.items() if t is not None})
+
+
+def _network(circuit: Circuit, base: str, dopamine: bool) -> str:
+    names = [name for name, site in place(circuit.parts, False, dopamine).items() if not site.ends]
+    cells = []
+    for name in names:
+        size = cell_count(circuit, name)
+        sites = " sites" if name == "APL" and size > 1 else ""
+        cells.append(f"{name} ({size:,}{sites})" if size else f"{name} (sized by the input)")
+    used = versions()
+    return (
+        f"The model is based on the circuit {base} of flycircuit {used['flycircuit']}, and runs in "
+        f"Brian2 {used['brian2']} with a time step of {1e3 * circuit.simulation.dt:g} ms, by "
+        f"Euler's method unless stated. Its populations, with their sizes, are {', '.join(cells)}."
+    )
+
+
+def _training(spell: dict) -> str:
+    how = "in Brian2"
+    if spell["engine"] == "rate":
+        how = f"without spikes, by the rate engine's {spell['schedule']} form of the rule"
+    return f"It was trained on {spell['trials']:,} trials {how}, with seed {spell['seed']}."
+
+
+def _trials(protocol: Protocol) -> str:
+    after = f", with {1e3 * protocol.after:g} ms after each stimulus" if protocol.after else ""
+    return f"It was given {len(set(protocol.names)):,} stimuli in {len(protocol):,} trials{after}."
