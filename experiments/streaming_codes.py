@@ -33,7 +33,8 @@ def measure(run: Run) -> Rows:
 
 
 def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) -> Rows:
-    rows = stream(run, data).unseen[: 1000 if data == "fashion-mnist" and not ms else 500]
+    in_full = not ms and (data == "fashion-mnist" or firing == "regular")
+    rows = stream(run, data).unseen[: 1000 if in_full else 500]
     if weights == "own":
         model = stream(run, data).learned()
     else:

@@ -13,6 +13,7 @@ _HOMES = {
     "load_dataset": "data",
     "load_word_pairs": "data",
     "read_vectors": "data",
+    "to_nir": "exporting",
     "FlycircuitError": "errors",
     "FlycircuitWarning": "errors",
     "BioHash": "hashing",
@@ -44,10 +45,16 @@ _HOMES = {
     "scorecard": "plausibility",
     "train": "training",
     "checkpoints": "resuming",
+    "methods_section": "methods",
 }
+_SUBPACKAGES = ("analysis", "parts", "plotting", "retrieval")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from flycircuit import analysis as analysis
+    from flycircuit import parts as parts
+    from flycircuit import plotting as plotting
+    from flycircuit import retrieval as retrieval
     from flycircuit.behaviour import choice as choice
     from flycircuit.behaviour import forget as forget
     from flycircuit.behaviour import reinforce as reinforce
@@ -63,6 +70,7 @@ if TYPE_CHECKING:
     from flycircuit.data import read_vectors as read_vectors
     from flycircuit.errors import FlycircuitError as FlycircuitError
     from flycircuit.errors import FlycircuitWarning as FlycircuitWarning
+    from flycircuit.exporting import to_nir as to_nir
     from flycircuit.fitting import fit as fit
     from flycircuit.hashing import ITQ as ITQ
     from flycircuit.hashing import LSH as LSH
@@ -74,6 +82,7 @@ if TYPE_CHECKING:
     from flycircuit.hashing import SoftHash as SoftHash
     from flycircuit.hashing import SpectralHash as SpectralHash
     from flycircuit.hashing import SpikingSoftHash as SpikingSoftHash
+    from flycircuit.methods import methods_section as methods_section
     from flycircuit.plausibility import scorecard as scorecard
     from flycircuit.rate import expected_counts as expected_counts
     from flycircuit.rate import expected_psth as expected_psth
@@ -88,10 +97,12 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"flycircuit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'flycircuit' has no attribute {name!r}")
     return getattr(import_module(f"flycircuit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_SUBPACKAGES]
