@@ -177,7 +177,9 @@ def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
         # A larger step follows a new input sooner, and a smaller one sorts near ties better.
         "apl_step": max(highest - lowest, 5 * band) / k,
         "apl_rest": 0.0,
-        "apl_start": max(float(biases[-k] - threshold), times(values["apl_rest"] or 0.0, band / 50)),
+        "apl_start": max(
+            float(biases[-k] - threshold), times(values["apl_rest"] or 0.0, band / 50)
+        ),
         "settle": 0.0,
         **{"temperature": band / 50, "adaptation": 0.0, "apl_tau": window},  # for other parts
     }

@@ -2,7 +2,7 @@
 
 APL is a line of `apl.sites` stretches. A KC's spike charges each by exp(-distance / space_constant)
 and the KC feels only its own. Activity that is even along the line charges every site as it would
-a global APL, which is the limit of a long space constant.
+a global APL, which is the limit of a long space constant, or of one site.
 """
 
 from collections.abc import Mapping
@@ -15,9 +15,9 @@ from flycircuit.parts.parameter import Parameter
 from flycircuit.parts.part import Rule
 
 EQUATIONS = """
-span = length / space_constant : 1 (shared)
-site = (j + 0.5) / N_post      : 1
-origin                         : 1 (constant)
+site = (j + 0.5) / N_post : 1
+origin                    : 1 (constant)
+span                      : 1 (shared, constant)
 """
 ON_PRE = """
 average = site * exprel(-span * site) + (1 - site) * exprel(-span * (1 - site))
@@ -28,7 +28,7 @@ level_post += charge * exp(-span * abs(origin - site)) / average
 def charges(values: Mapping[str, Any]) -> np.ndarray:
     """The rate twin: what each KC's spike adds to each site, sites × KCs."""
     charge = np.atleast_2d(values["KC_APL.charge"])
-    span = values["KC_APL.length"] / values["KC_APL.space_constant"]
+    span = values["KC_APL.span"]
     site = (np.arange(len(charge))[:, None] + 0.5) / len(charge)
     average = site * exprel(-span * site) + (1 - site) * exprel(-span * (1 - site))
     return charge * np.exp(-span * np.abs(values["KC_APL.origin"] - site)) / average
@@ -42,7 +42,10 @@ LOCAL_APL = Rule(
         # At this length a KC inhibits itself 40% more than it does the average KC, as in Amin.
         "length": Parameter("55 um", least=0),
     },
-    constants={"origin": "kc.position"},
+    constants={
+        "origin": "kc.position",
+        "span": "kc_apl.length / kc_apl.space_constant if apl.sites > 1 else 0.0",
+    },
     twin=charges,
     name="local APL",
     citation="Amin et al. 2020, eLife 9:e56954",

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from flycircuit import FlycircuitError, Model, Protocol, choice, forget, reinforce, simulate
+
+A, B = "3-octanol", "4-methylcyclohexanol"
+WEIGHTS = "KC_MBON.w"
+
+
+@pytest.fixture(scope="module")
+def punished(adult):
+    return reinforce(adult, A, "punishment")
+
+
+def test_each_reinforcer_teaches_its_own_compartment(adult, punished):
+    rewarded = reinforce(adult, A, "reward")
+    (approach, avoid, novel), mirrored = punished.learned[WEIGHTS], rewarded.learned[WEIGHTS]
+    assert approach.min() < 0.2 and (avoid == 1).all() and not adult.learned
+    assert mirrored == pytest.approx(np.array([avoid, approach, novel]))
+    assert choice(adult, A, B) == 0
+    assert choice(punished, A, B) < -0.2 < 0.2 < choice(rewarded, A, B)
+
+
+def test_each_spike_depresses_the_novelty_synapse_by_one_factor(adult):
+    model, protocol = adult.replace({"mbon.recovery_tau": "never"}), Protocol([A], repeats=3)
+    spikes = simulate(model, protocol, dopamine=[None] * 3).counts(-0.2, 0.5).sum(axis=0)
+    novelty = dict(model.circuit.mbon.novelty.values)["alpha'3"]
+    assert spikes.sum() > 100
+    weights = reinforce(model, protocol).learned[WEIGHTS][2]
+    assert weights == pytest.approx(np.exp(-novelty * spikes), rel=1e-4, abs=1e-12)
+
+
+def test_memory_is_saved_and_grows(punished, tmp_path):
+    punished.save(tmp_path / "fly.npz")
+    loaded = Model.load(tmp_path / "fly.npz")
+    assert choice(loaded, A, B) == choice(punished, A, B)
+    twice = reinforce(loaded, A, "punishment", seed=1)
+    assert twice.learned[WEIGHTS][0].sum() < punished.learned[WEIGHTS][0].sum()
+    with pytest.raises(FlycircuitError, match=r"mbon\.compartments cannot change"):
+        loaded.replace({"mbon.compartments": "a", "mbon.valence": 1, "mbon.novelty": 0})
+
+
+def test_recovery_is_the_same_in_brian2_and_between_runs(punished):
+    quick = punished.replace({"mbon.recovery_tau": "1.4 s"})
+    rested = reinforce(quick, Protocol(np.zeros((2, 49))))  # two trials of 0.7 s in clean air
+    expected = 1 - (1 - punished.learned[WEIGHTS][0]) / np.e
+    for model in (rested, forget(quick, "1.4 s")):
+        assert model.learned[WEIGHTS][0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_mistakes(adult, fly):
+    with pytest.raises(FlycircuitError, match="did you mean 'reward'"):
+        reinforce(adult, A, "rewrd")
+    with pytest.raises(FlycircuitError, match=r"negative mbon\.valence"):
+        reinforce(fly, "ethanol", "reward")
+    with pytest.raises(FlycircuitError, match="both signs"):
+        choice(fly, "ethanol", "hexanal")
+    with pytest.raises(FlycircuitError, match="nothing to forget"):
+        forget(adult, "1 s")
