@@ -2,7 +2,7 @@
 
 import threading
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 
 class _Bar(tqdm):
