@@ -1,28 +1,29 @@
-"""The scorecard of each named circuit."""
+"""The scorecard of each circuit that takes odours."""
 
 import pandas as pd
 from harness import Rows, Run, main
 from matplotlib.figure import Figure
 
 from flycircuit import Circuit, scorecard
-from flycircuit.plausibility.card import held_out_odours
+from flycircuit.plausibility.card import default_odours
 from flycircuit.plotting.scorecard import plot_scorecard
 
 
 def measure(run: Run) -> Rows:
-    for name in run.size(Circuit.names(), ["fly"]):
+    for name in run.size(["adult", "fly", "flywire", "softhash"], ["fly"]):
         yield from run.step(name, card, run, name)
 
 
 def card(run: Run, name: str) -> Rows:
-    odours = held_out_odours()[: run.size(None, 3)]
-    for row in scorecard(Circuit.load(name), odours, seeds=run.size(5, 2)).to_dict("records"):
+    circuit = Circuit.load(name)
+    odours = default_odours(circuit).take(slice(run.size(None, 3)))
+    for row in scorecard(circuit, odours, seeds=run.size(5, 2)).to_dict("records"):
         yield {"circuit": name} | row
 
 
 def draw(table: pd.DataFrame) -> Figure:
     cards = table.fillna({"unit": ""}).groupby("circuit", sort=False)
-    figure = Figure(figsize=(11, 6 * len(cards)))
+    figure = Figure(figsize=(12.5, 7 * len(cards)))
     axes = figure.subplots(len(cards), squeeze=False)[:, 0]
     for ax, (name, rows) in zip(axes, cards, strict=True):
         plot_scorecard(rows, ax)

@@ -17,6 +17,7 @@ MBON = Neuron(
     punishing = 1 - 4 * (dopamine(trial * second) - first)   : 1 (shared)
     since = step - first                                     : integer (shared)
     period                                                   : integer (shared, constant)
+    novelty                                                  : 1 (constant)
     lapse                                                    : 1 (constant)
     """,
     threshold="v >= 1",
