@@ -34,8 +34,8 @@ class Fit:
     ----------
     model : with the fitted values. `model.circuit.save` writes them as a circuit file.
     values : by parameter, with their units, as `replace` takes them.
-    scores : a row for each `measure`, `model` (before, after or null model), `engine` (rate or spiking)
-        and `odours` (fitted or held out), with its `value`.
+    scores : a row for each `measure`, `model` (before, after or null model), `engine` (rate or
+        spiking) and `odours` (fitted or held out), with its `value`.
     held_out : the names of the odours that the search never saw.
     """
 
@@ -69,7 +69,7 @@ def fit(
         else Hallem & Carlson's 110.
     coding_level : the share of KCs that should fire in a trial, from 0 to 1.
     responses : a table with a named row for each odour. Columns that are named after glomeruli
-        are PNs' changes from rest. Any others are KCs, whose correlations between odours are fitted.
+        are PNs' changes from rest. Any others are KCs, whose odours' correlations are fitted.
     in_hertz : whether the PNs' responses are in Hz. Otherwise their scale is left free.
     held_out : names of odours to score on and not to fit. By default, every second one.
     seed, jobs, progress : as for `simulate`.
@@ -176,7 +176,7 @@ def _settings(ranges: list[Range], place: np.ndarray) -> dict[str, float | str]:
 
 
 def _survey(residuals: Callable, ranges: list[Range], seed: int) -> np.ndarray:
-    """The best of the present values and a spread of others, since a silent circuit has no slope."""
+    """The best of the present values and a spread of others, as a silent circuit has no slope."""
     start = np.array([own.first_place for own in ranges])
     places = [start, *qmc.Halton(len(ranges), seed=seed).random(4 * len(ranges))]
     found = [residuals(place) for place in places]

@@ -16,7 +16,7 @@ from flycircuit.parts.adult.in_time import Filters, InTime
 from flycircuit.parts.kc import _chance, _noisy_hazards
 
 _CLASSES = 6  # KCs are followed by whether they have fired 0, 1, ... or this many times less one
-_STRIDES = 8  # in the shortest time constant
+_STRIDES = 3  # in the shortest time constant
 
 
 def follow(
@@ -27,7 +27,7 @@ def follow(
     edges: np.ndarray,
     group: str = "KC",
 ) -> Iterator[np.ndarray]:
-    """For each trial's frames, the expected spikes between `edges`, which are steps: bins × cells."""
+    """For each trial's frames, the expected spikes between the steps in `edges`: bins × cells."""
     if group == "KC" and twins["kc"] is not kc.expected_spikes:
         raise FlycircuitError("the kc part's twin follows only whole rows; use the spiking engine")
     d, filters, cells = trials.dynamics, None, None
@@ -147,7 +147,7 @@ def _integrate(
                     adaptation[j, n] *= kept
             a, variance = means[row, j] + constant[j], variances[row, j]
             a -= strengths[j] * levels[sites[j]]
-            if a < -12 and a * a > 20 * variance:
+            if a < -10 and a * a > 15 * variance:
                 continue  # too far below threshold to matter
             shrink = 1 / (1 + math.sqrt(variance)) if variance > 0 else 1.0
             fired = 0.0

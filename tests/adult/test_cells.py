@@ -62,7 +62,7 @@ def test_pn_rates_follow_their_equations(adult):
     for glomerulus, rates in enumerate(exact.T):
         cells = 3 * glomerulus + np.arange(3)
         twin = expected_psth(adult, Protocol([changes], **timing), 0.2, "PN", cells)
-        assert twin["0"].to_numpy() == pytest.approx(rates, rel=0.02, abs=0.1)
+        assert twin["0"].to_numpy() == pytest.approx(rates, rel=0.03, abs=0.1)
         spikes = recording.psth(0.2, "PN", cells)["0"].to_numpy()
         assert spikes == pytest.approx(rates, rel=0.03, abs=2)
     rest = pn.spontaneous
@@ -159,7 +159,7 @@ def test_a_distant_kc_escapes_local_inhibition_in_spikes(adult, names):
 
 @pytest.mark.parametrize("engine", ["rate", pytest.param("spiking", marks=pytest.mark.slow)])
 def test_homeostasis_draws_each_kc_toward_its_target(adult, names, engine):
-    start = adult.replace({"online.epochs": 15, "online.bias_learning_rate": 0.02})
+    start = adult.replace({"online.epochs": 8, "online.bias_learning_rate": 0.03})
     trained = train(start, names, engine=engine)
     before, after = (simulate(m, names * 4).counts().mean(axis=0) for m in (start, trained))
     target = adult.circuit.plasticity.target

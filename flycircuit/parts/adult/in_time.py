@@ -36,7 +36,7 @@ class Filters:
         """y of dy/dt = (signal - y) / tau as each step begins, by Euler's method: steps × cells."""
         state = self.states.setdefault(name, np.zeros(signal.shape[1]))
         leaks = np.full(len(state), self.dt) / tau
-        return _low_pass(np.ascontiguousarray(signal, float), leaks, state)
+        return _low_pass(np.ascontiguousarray(signal, np.float32), leaks, state)
 
 
 @compiled(fastmath=True)

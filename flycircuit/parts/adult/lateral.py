@@ -55,4 +55,6 @@ def lateral_inhibition(
             "pn_ln.probability and ln_pn.probability to 1, or use the spiking engine"
         )
     excitation = alive * (np.ravel(inward) * changes.clip(0)).mean(axis=1, keepdims=True)
-    return np.ravel(outward) * filters.low_pass("LN.level", excitation, values["LN.tau"])
+    return np.ravel(outward).astype(np.float32) * filters.low_pass(
+        "LN.level", excitation, values["LN.tau"]
+    )

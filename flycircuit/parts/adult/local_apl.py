@@ -40,7 +40,7 @@ LOCAL_APL = Rule(
     parameters={
         "space_constant": Parameter("50 um", above=0),
         # At this length a KC inhibits itself 40% more than it does the average KC, as in Amin.
-        "length": Parameter("55 um", least=0),
+        "length": Parameter("65 um", least=0),
     },
     constants={
         "origin": "kc.position",

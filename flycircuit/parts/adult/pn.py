@@ -55,8 +55,8 @@ def follow(
         depleted = filters.low_pass("PN.depleted", excited / total, pn["depression_tau"])
         resting = pn["resting"] / total
         activity = excited / total / (1 + pn["depression"] * depleted) + resting
-        slow = np.square(resting) * np.expm1(pn["drift"] ** 2)
-    rates, tau = pn["gain"] * pn["alive"] * activity, values["KC.tau"]
+        slow = np.square(resting) * np.float32(np.expm1(pn["drift"] ** 2))
+    rates, tau = pn["gain"] * activity * pn["alive"], values["KC.tau"]
 
     # The variance of a filtered renewal process, from the Laplace transform of its interval.
     spikes = filters.low_pass("PN.spikes", rates * tau, tau).clip(1e-6)  # in one tau
