@@ -4,9 +4,8 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-from gallery import PAGE, gallery
-from harness import FIGURES, FORMATS, HERE, redraw
-
+from experiments.common.gallery import PAGE, gallery
+from experiments.common.harness import FIGURES, FORMATS, redraw
 from flycircuit import FlycircuitError
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -15,10 +14,10 @@ parser.add_argument("--format", choices=FORMATS, default="png")
 options = parser.parse_args()
 
 try:
-    for table in sorted(FIGURES.glob("*.csv")):
-        if (HERE / f"{table.stem}.py").exists():
-            file = (options.out or FIGURES) / f"{table.stem}.{options.format}"
-            redraw(import_module(table.stem).draw, table, file)
+    for table in sorted(FIGURES.glob("*/*.csv")):
+        question = table.parent.name
+        file = (options.out or FIGURES) / question / f"{table.stem}.{options.format}"
+        redraw(import_module(f"experiments.{question}.{table.stem}").draw, table, file)
     if not options.out:
         PAGE.write_text(gallery(), encoding="utf-8")
 except (FlycircuitError, OSError) as error:

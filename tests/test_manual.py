@@ -37,9 +37,10 @@ def test_links(name):
 
 def test_each_figure_has_its_experiment_and_its_page():
     manual = "".join(page.read_text() for page in PAGES.values())
-    for figure in ROOT.glob("figures/*.png"):
-        assert f"figures/{figure.name}" in manual
-        assert figure.stem == "demo" or (ROOT / "experiments" / f"{figure.stem}.py").exists()
+    for figure in ROOT.glob("figures/*/*.png"):
+        assert figure.relative_to(ROOT).as_posix() in manual
+        assert figure.with_suffix(".csv").exists()
+        assert (ROOT / "experiments" / figure.parent.name / f"{figure.stem}.py").exists()
 
 
 @pytest.mark.manual

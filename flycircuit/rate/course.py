@@ -13,7 +13,7 @@ from flycircuit.errors import FlycircuitError
 from flycircuit.jit import compiled
 from flycircuit.parts import kc
 from flycircuit.parts.adult.in_time import Filters, InTime
-from flycircuit.parts.kc import _chance, _noisy_hazards
+from flycircuit.parts.mean_field import chance, noisy_hazards
 
 _CLASSES = 6  # KCs are followed by whether they have fired 0, 1, ... or this many times less one
 _STRIDES = 3  # in the shortest time constant
@@ -95,7 +95,7 @@ class _Kcs:
             apl_sites(circuit),
             np.broadcast_to(charges, (circuit.apl.sites, n_kc)).T.astype(float, order="C"),
             (d.release, 1 - d.dt / own["adaptation_tau"], 1 - d.dt / apl_tau, float(rest)),
-            _noisy_hazards(),
+            noisy_hazards(),
         )
         self._shares, self._adaptation = np.zeros((2, n_kc, _CLASSES))
         self._levels = np.zeros(circuit.apl.sites)
@@ -154,11 +154,11 @@ def _integrate(
             for n in range(_CLASSES - 1, -1, -1):  # downward, so that none moves twice
                 if shares[j, n] > 1e-5:
                     carried = adaptation[j, n] / shares[j, n]
-                    chance = _chance(a - carried, shrink, windows[j], table)
+                    per_step = chance(a - carried, shrink, windows[j], table)
                     if adaptation_steps[j] == 0:  # it can fire in every step of the stride
-                        fired = chance * steps
+                        fired = per_step * steps
                         continue
-                    moved = shares[j, n] * (1 - (1 - chance) ** steps)
+                    moved = shares[j, n] * (1 - (1 - per_step) ** steps)
                     after = min(n + 1, _CLASSES - 1)
                     fired += moved
                     shares[j, n] -= moved

@@ -1,0 +1,1 @@
+"""Does the model predict recordings of real flies?"""

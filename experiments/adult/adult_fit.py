@@ -1,0 +1,175 @@
+"""Fit the values of `adult` again, stage by stage, and set them beside those of adult.toml."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.optimize import least_squares
+
+from experiments.adult import recordings
+from experiments.common.harness import Rows, Run, main
+from flycircuit import (
+    Circuit,
+    Model,
+    Protocol,
+    choice,
+    expected_psth,
+    fit,
+    load_dataset,
+    reinforce,
+    simulate,
+)
+from flycircuit.analysis import population_sparseness
+from flycircuit.circuit.cells import pn_glomeruli
+from flycircuit.circuit.description import settings_of
+from flycircuit.circuit.inputs import table_for
+from flycircuit.fitting.ranges import Parameters, ranges_of
+from flycircuit.plausibility.conditioning import condition_all, draw_tasks, falls, familiarise
+from flycircuit.plotting.style import BLUE
+
+ODOURS = load_dataset("odours").names[::2]  # the odd-numbered ones
+
+
+def measure(run: Run) -> Rows:
+    circuit = shipped = Circuit.load("adult")
+    stages = [patterns, time_course, regularity, kenyon_cells, memory, novelty, decision]
+    for stage in run.size(stages, [patterns]):
+        for row in run.step(stage.__name__, values_of, stage, run, circuit):
+            start = ranges_of(shipped, [row["parameter"]])[0]
+            fitted = start.kind.read(row["parameter"], row["value"])
+            circuit = circuit.replace({row["parameter"]: row["value"]})
+            yield row | {"shipped": start.kind.write(start.start), "ratio": fitted / start.start}
+
+
+def values_of(stage: Callable, run: Run, circuit: Circuit) -> Rows:
+    for name, value in stage(run, circuit).items():
+        yield {"stage": stage.__name__, "parameter": name, "value": value}
+
+
+def solve(circuit: Circuit, names: Parameters, residuals: Callable[[Model], Any]) -> dict[str, Any]:
+    """Least squares, with steps that are long against the noise of spikes at a fixed seed."""
+    ranges = ranges_of(circuit, names)
+
+    def settings(place: np.ndarray) -> dict[str, Any]:
+        return {own.name: own.setting(at - 1) for own, at in zip(ranges, place, strict=True)}
+
+    def at(place: np.ndarray) -> np.ndarray:
+        return np.ravel(residuals(Model.from_circuit(circuit.replace(settings(place)), ODOURS)))
+
+    start = [1 + own.first_place for own in ranges]
+    return settings(
+        least_squares(at, start, bounds=(1, 2), diff_step=0.03, xtol=5e-3, max_nfev=8).x
+    )
+
+
+def patterns(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """Every second odour of Badel et al."""
+    responses = recordings.pn_patterns(run.quick)[0]
+    return fit(circuit, {"pn.half": ("5 Hz", "300 Hz")}, responses=responses).values
+
+
+def time_course(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """The mean rate of every second cell of Shimizu & Stopfer, on the rate twin."""
+    trials = recordings.pn_trains(run.quick).query("fitted")
+    pairs = trials.drop_duplicates(["cell", "odour"])
+
+    def residuals(model: Model) -> np.ndarray:
+        glomeruli, total = np.array(pn_glomeruli(model.circuit)), 0
+        for glomerulus, odours in pairs.groupby("glomerulus")["odour"]:
+            protocol = Protocol(odours.unique(), duration=recordings.PULSE)
+            rates = expected_psth(model, protocol, recordings.BIN, "PN", glomeruli == glomerulus)
+            total += rates[odours].sum(axis=1).to_numpy()
+        return total / len(pairs) - recordings.psth(trials).to_numpy()
+
+    return solve(
+        circuit,
+        {"pn.gain": ("100 Hz", "900 Hz"), "pn.receptor_tau": None, "pn.depression": None},
+        residuals,
+    )
+
+
+def regularity(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """The same cells' Fano factors, in spikes."""
+    trials = recordings.pn_trains(run.quick).query("fitted")
+    recorded = pd.Series(recordings.fano_factors(trials))
+
+    def residuals(model: Model) -> pd.Series:
+        own = [recordings.fano_factors(recordings.model_trains(model, trials, s)) for s in range(2)]
+        return np.log(pd.DataFrame(own).mean() / recorded)
+
+    return solve(
+        circuit.replace({"kc.count": 100}), ["pn.irregularity", "pn.drift"], residuals
+    )  # for speed
+
+
+def kenyon_cells(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """6% respond with 2.2 spikes, APL's block leaves a sparseness of 0.875, and every second pair
+    of the Hong lab has its mean correlation."""
+    pairs, imaged = recordings.kc_pairs(run.quick)[::2], recordings.kc_odours(run.quick)
+
+    def counts(model: Model, odours: list[str], repeats: int) -> np.ndarray:
+        trials = simulate(model, Protocol(odours, repeats=repeats)).counts()
+        return trials.reshape(repeats, len(odours), -1)
+
+    def residuals(model: Model) -> np.ndarray:
+        intact = counts(model, ODOURS, recordings.REPEATS)
+        reliable = (intact > 0).mean(axis=0) >= 0.5
+        blocked = counts(model.replace({"apl.gain": 0}), ODOURS, recordings.REPEATS).mean(axis=0)
+        codes = pd.DataFrame(counts(model, imaged, 3).mean(axis=0), imaged)
+        return np.log(
+            [
+                reliable.mean() / 0.06,
+                intact.mean(axis=0)[reliable].mean() / 2.2,
+                (1 - np.nanmean(population_sparseness(blocked))) / (1 - 0.875),
+                recordings.pair_correlations(codes, pairs).mean() / pairs["r"].mean(),
+            ]
+        )
+
+    names = ["kc.threshold", "readout.adaptation", "readout.apl_step", "wiring.compensation"]
+    return solve(circuit, names, residuals)
+
+
+def memory(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """Hige et al.'s 118 spikes to the paired odour, and their fall of 80%."""
+    pairs = draw_tasks(table_for(circuit, ODOURS).values, 16, 0)["pure"]
+
+    def residuals(model: Model) -> np.ndarray:
+        responses = condition_all(model, pairs, 0)
+        return np.log([responses[:, 0, 0].mean() / 118, (100 - falls(responses)[0]) / 20])
+
+    return solve(circuit, ["mbon.gain", "mbon.depression"], residuals)
+
+
+def novelty(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """Hattori et al.'s second response, which is 0.413 of the first."""
+
+    def residuals(model: Model) -> float:
+        first, second = np.sum([familiarise(model, odour, 0, 2) for odour in ODOURS[::3]], axis=0)
+        return np.log(second / first / 0.413)
+
+    return solve(circuit, ["mbon.novelty.alpha'3"], residuals)
+
+
+def decision(run: Run, circuit: Circuit) -> dict[str, Any]:
+    """The median score of -0.40 after punishment, in Bennett et al.'s collection."""
+    model = Model.from_circuit(circuit, ODOURS)
+    pairs = np.random.default_rng(0).permutation(ODOURS)[:40].reshape(-1, 2).tolist()
+    scores = [choice(reinforce(model, a, "punishment"), a, b, 1) for a, b in pairs]
+    factor = np.arctanh(-0.4) / np.arctanh(np.median(scores))
+    return {"mbon.decisiveness": round(factor * settings_of(circuit)["mbon.decisiveness"], 4)}
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(6, 1.2 + 0.24 * len(table)))
+    ax = figure.subplots()
+    ax.axvline(1, color="0.7")
+    ax.plot(table["ratio"], table["parameter"], "o", color=BLUE)
+    ax.set(xlabel="fitted again, over the value in adult.toml", xlim=(0.5, 1.5))
+    ax.invert_yaxis()
+    return figure
+
+
+if __name__ == "__main__":
+    main(measure, draw)

@@ -1,0 +1,117 @@
+"""Does the soft winner-take-all rule help `adult` to tell noisy odours apart? Does homeostasis?"""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.metrics.pairwise import cosine_similarity
+
+from experiments.common.harness import Rows, Run, main
+from flycircuit import Circuit, Model, load_dataset, simulate, train
+from flycircuit.analysis import stimulus_correlations
+from flycircuit.circuit.inputs import table_for
+from flycircuit.plotting.style import BLUE, GREY
+
+RULES = {
+    "no learning": (False, False),
+    "homeostasis": (False, True),
+    "soft WTA": (True, False),
+    "both": (True, True),
+}
+RATES = (0.001, 0.01, 0.03)  # of the soft WTA. The best on a seed of its own is used.
+NOISE = 15.0  # Hz, the SD that is added to each receptor's response in a trial
+EXAMPLES, TESTS = 3, 5  # trials of each odour
+LABELS = {
+    "accuracy": "odours named rightly (%)",
+    "correlation": "correlation between odours",
+    "active": "KCs that fire in a trial (%)",
+}
+
+
+def measure(run: Run) -> Rows:
+    tried = [
+        row
+        for rate in run.size(RATES, RATES[:1])
+        for row in run.step(f"rate-{rate}", trial, run, "soft WTA", rate, 99)
+    ]
+    rate = max(tried, key=lambda row: row["accuracy"])["rate"]
+    for seed in range(run.size(5, 1)):
+        for rule in run.size(RULES, ["homeostasis"]):
+            yield from run.step(f"{rule}-{seed}", trial, run, rule, rate, seed)
+        yield from run.step(f"receptors-{seed}", receptors, run, seed)
+
+
+def noisy(odours: np.ndarray, repeats: int, generator: np.random.Generator) -> np.ndarray:
+    """Each trial has a strength of its own, from a half to twice, and noise at each receptor."""
+    rows = np.tile(odours, (repeats, 1))
+    return rows * 2 ** generator.uniform(-1, 1, (len(rows), 1)) + generator.normal(
+        0, NOISE, rows.shape
+    )
+
+
+def task(run: Run, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Trials to learn from, of the odd-numbered odours, and trials of the others to tell apart."""
+    odours = table_for(
+        Circuit.load("adult"), load_dataset("odours").names[: run.size(None, 8)]
+    ).values
+    generator = np.random.default_rng(seed)
+    return noisy(odours[::2], run.size(4, 1), generator), noisy(
+        odours[1::2], EXAMPLES + TESTS, generator
+    )
+
+
+def scores(codes: np.ndarray) -> dict[str, float]:
+    """A test trial is named after the odour whose mean over the examples has the nearest cosine."""
+    trials = codes.reshape(EXAMPLES + TESTS, -1, codes.shape[1])
+    means = trials[:EXAMPLES].mean(axis=0)
+    named = [cosine_similarity(own, means).argmax(axis=1) for own in trials[EXAMPLES:]]
+    pairs = stimulus_correlations(trials.mean(axis=0))[np.triu_indices(len(means), 1)]
+    return {
+        "accuracy": 100 * np.mean(named == np.arange(len(means))),
+        "correlation": np.nanmean(pairs),
+    }
+
+
+def trial(run: Run, rule: str, rate: float, seed: int) -> Rows:
+    (lessons, tests), (weights, biases) = task(run, seed), RULES[rule]
+    changes = {
+        "plasticity.weights": weights,
+        "plasticity.biases": biases,
+        "online.learning_rate": rate,
+    }
+    model = Model.from_circuit(
+        Circuit.load("adult").replace(changes | {"wiring.seed": seed}), lessons
+    )
+    probe = lessons[: len(lessons) // 2]
+    level = np.mean(simulate(model, probe, seed).counts() > 0)
+    if weights or biases:
+        model = train(model, lessons, seed)
+        # Learning moves the coding level, which matters by itself, so the threshold takes it back.
+        for _ in range(run.size(4, 0)):
+            ratio = np.mean(simulate(model, probe, seed).counts() > 0) / level
+            model = model.replace({"kc.threshold": model.circuit.kc.threshold * ratio**0.4})
+    counts = simulate(model, tests, seed + 1).counts()
+    yield {"rule": rule, "rate": rate, "seed": seed, "active": 100 * np.mean(counts > 0)} | scores(
+        counts
+    )
+
+
+def receptors(run: Run, seed: int) -> Rows:
+    yield {"rule": "the receptors alone", "seed": seed} | scores(task(run, seed)[1])
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(10, 2.8))
+    axes = figure.subplots(1, len(LABELS), sharey=True)
+    for letter, ax, (column, label) in zip("abc", axes, LABELS.items(), strict=True):
+        ax.plot(table[column], table["rule"], "x", color=GREY, label="a seed")
+        means = table.groupby("rule", sort=False)[column].mean()
+        ax.plot(means, means.index, "o", color=BLUE, label="mean")
+        ax.set_xlabel(label)
+        ax.set_title(letter, loc="left", fontweight="bold")
+    ax.invert_yaxis()
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+if __name__ == "__main__":
+    main(measure, draw)

@@ -1,0 +1,135 @@
+"""What each part of `adult` adds: it is switched off, and the threshold is set again."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from experiments.adult import recordings
+from experiments.adult.adult_learning import scores, task
+from experiments.adult.adult_recordings import MEAN, PAIRS, kc_codes, kc_scores
+from experiments.common.harness import Rows, Run, main
+from flycircuit import Circuit, Model, Protocol, load_dataset, simulate, train
+from flycircuit.circuit.cells import kcs_of_type
+from flycircuit.circuit.inputs import table_for
+from flycircuit.data.odours import door
+from flycircuit.plotting.style import BLUE
+
+ODOURS = load_dataset("odours").names
+CHANGES = {
+    "adult": {},
+    "no filling of gaps": {},
+    "only Hallem's glomeruli": {},
+    "no receptor adaptation": {"pn.adaptation": 0},
+    "no depression": {"pn.depression": 0},
+    "no lateral inhibition": {"ln_pn.weight": 0},
+    "Poisson intervals": {"pn.irregularity": 1},
+    "no drift at rest": {"pn.drift": 0},
+    "six claws each": {"wiring.claws_sd": 0},
+    "equal weights": {"wiring.weight_sd": 0},
+    "equal thresholds": {"wiring.bias_sd": 0},
+    "no compensation": {"wiring.compensation": 0},
+    "no APL": {"apl.gain": 0},
+    "with local APL": {"apl.sites": 8},
+    "with homeostasis": {},
+    "with FlyWire": {"wiring.edges": "flywire"},
+    "with FlyWire and local APL": {"wiring.edges": "flywire", "apl.sites": 8},
+}
+LABELS = {
+    "pn_tuning": "PN tuning (r)",
+    "pn_error": "PN time course,\nRMS error (Hz)",
+    "fano": "PN Fano factor\nin a response",
+    "kc_match": "match to KC\ncorrelations (r)",
+    "kc_mean": "mean KC\ncorrelation",
+    "concentration": "KCs at 2× over\n0.5× input",
+    "accuracy": "noisy odours\nnamed rightly (%)",
+}
+
+
+def measure(run: Run) -> Rows:
+    for seed in range(run.size(3, 1)):
+        for name in run.size(CHANGES, ["no lateral inhibition"]):
+            yield from run.step(f"{name}-{seed}", variant, run, name, seed)
+
+
+def inputs(name: str, odours: list[str]) -> np.ndarray:
+    adult = Circuit.load("adult")
+    rows = table_for(adult, odours).values
+    if name == "no filling of gaps":
+        return np.nan_to_num([door(filled=False).row(odour) for odour in odours])
+    return rows * kept(name)
+
+
+def kept(name: str) -> np.ndarray:
+    receptors = Circuit.load("adult").input.columns
+    return np.isin(receptors, load_dataset("odours").columns) | (name != "only Hallem's glomeruli")
+
+
+def level(model: Model, rows: np.ndarray, seed: int) -> float:
+    return float(np.mean(simulate(model, rows, seed).counts() > 0))
+
+
+def variant(run: Run, name: str, seed: int) -> Rows:
+    adult = Circuit.load("adult").replace({"wiring.seed": seed})
+    odours = ODOURS[: run.size(None, 8)]
+    fitted, held = inputs(name, odours[::2]), inputs(name, odours[1::2])
+    model = Model.from_circuit(adult.replace(CHANGES[name]), fitted)
+    if name == "with homeostasis":
+        model = train(model, np.tile(fitted, (4, 1)), seed)
+    aim = level(Model.from_circuit(adult, fitted), inputs("adult", odours[::2]), seed)
+    for _ in range(run.size(8, 1)):
+        if abs((ratio := level(model, fitted, seed) / aim) - 1) < 0.03:
+            break
+        model = model.replace({"kc.threshold": model.circuit.kc.threshold * ratio**0.4})
+    row = {"variant": name, "seed": seed, "threshold": model.circuit.kc.threshold}
+
+    names = recordings.kc_odours(run.quick)
+    imaged = kc_scores(*kc_codes(model, inputs(name, names), names, seed), run.quick)
+    row |= {"kc_match": imaged[PAIRS], "kc_mean": imaged[MEAN]}
+    row["concentration"] = level(model, 2 * held, seed) / level(model, held / 2, seed)
+    if name not in ("no filling of gaps", "only Hallem's glomeruli"):  # which are other tasks
+        counts = simulate(model, task(run, seed)[1], seed).counts()
+        row["accuracy"] = scores(counts)["accuracy"]
+        for kc_type in ("KCa'b'", "KCab", "KCg") if model.circuit.connectome else ():
+            row[f"active_{kc_type}"] = np.mean(counts[:, kcs_of_type(model.circuit, kc_type)] > 0)
+    if not any(own.startswith(("wiring", "apl")) for own in CHANGES[name]) and not model.history:
+        row |= pn_scores(run, name, model, seed)
+    yield row
+
+
+def pn_scores(run: Run, name: str, model: Model, seed: int) -> dict[str, float]:
+    """On the held-out odours and cells."""
+    recorded = recordings.pn_patterns(run.quick)[0][1::2]
+    odours = recorded.index.tolist()
+    counts = simulate(model, Protocol(inputs(name, odours), repeats=3), seed, pn_spikes=True)
+    own = recordings.by_glomerulus(model, counts.counts(group="PN"), odours)[recorded.columns]
+    results = {"pn_tuning": recordings.agreement(own - own.mean(), recorded - recorded.mean())}
+    if name == "adult" or CHANGES[name]:
+        trials = recordings.pn_trains(run.quick).query("~fitted")
+        trains = recordings.model_trains(model, trials, seed)
+        errors = recordings.psth(trains) - recordings.psth(trials)
+        factors = recordings.fano_factors(trains)
+        results |= {"pn_error": np.sqrt(np.mean(errors**2)), "fano": factors["in a response"]}
+        results["fano_at_rest"] = factors["at rest, 2 s"]
+    return results
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    figure, groups = (
+        Figure(figsize=(13, 1.4 + 0.26 * table["variant"].nunique())),
+        table.groupby("variant", sort=False),
+    )
+    axes = figure.subplots(1, len(LABELS), sharey=True)
+    for letter, ax, (column, label) in zip("abcdefg", axes, LABELS.items(), strict=True):
+        means = groups[column].mean()
+        ax.axvline(means.iloc[0], color="0.7")
+        ax.errorbar(
+            means, range(len(means)), xerr=groups[column].std().fillna(0), fmt="o", color=BLUE
+        )
+        ax.set_xlabel(label)
+        ax.set_title(letter, loc="left", fontweight="bold")
+    ax.set(yticks=range(len(means)), yticklabels=means.index, ylim=(len(means) - 0.5, -0.5))
+    return figure
+
+
+if __name__ == "__main__":
+    main(measure, draw)

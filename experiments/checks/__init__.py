@@ -1,0 +1,1 @@
+"""Do the spikes follow the mathematics?"""

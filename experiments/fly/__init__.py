@@ -1,0 +1,1 @@
+"""Which of the fly's measurements does the model match?"""

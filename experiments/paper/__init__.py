@@ -1,0 +1,1 @@
+"""Which of the SoftHash paper's claims hold?"""

@@ -1,0 +1,1 @@
+"""How fast does it run, beside its peers?"""

@@ -1,0 +1,1 @@
+"""What do spike codes keep, lose and cost?"""

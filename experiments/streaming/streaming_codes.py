@@ -1,0 +1,78 @@
+"""How closely a free-running stream follows the rate code, and how much time an input needs."""
+
+import itertools
+import warnings
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from experiments.common.harness import Rows, Run, main
+from experiments.common.image_sets import task
+from experiments.streaming.stream_sets import judge, letter, spike_codes, stream
+from flycircuit import FlycircuitWarning, SpikingSoftHash
+from flycircuit.circuit.dynamics import resolve
+from flycircuit.plotting.style import BLUE, RED
+
+
+def measure(run: Run) -> Rows:
+    def grid(*options: Any) -> Rows:
+        for setting in itertools.product(*options):
+            yield from run.step("-".join(map(str, setting)), one, run, *setting)
+
+    fashion, both, default = ["fashion-mnist"], ["regular", "poisson"], [None]
+    lengths = run.size((32, 64, 128), (32,))
+    yield from grid(fashion, ["own"], both, lengths, default)
+    yield from grid(fashion, ["SoftHash-2"], ["regular"], lengths, default)
+    yield from grid(fashion, ["own"], both, [32], run.size((48, 100, 200, 400, 800), (100,)))
+    if not run.quick:
+        yield from grid(fashion, ["SoftHash-2"], ["poisson"], lengths, [500])
+        yield from grid(["cifar-10"], ["own"], ["regular"], lengths, default)
+        yield from grid(["digits", "glove"], ["own"], both, lengths, default)
+        yield from grid(["cifar-10"], ["own"], ["poisson"], [64], default)  # seconds an input
+
+
+def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) -> Rows:
+    in_full = not ms and (data == "fashion-mnist" or firing == "regular")
+    rows = stream(run, data).unseen[: 1000 if in_full else 500]
+    if weights == "own":
+        model = stream(run, data).learned()
+    else:
+        model = SpikingSoftHash.from_fitted(task(run, data).softhash(), circuit="streaming").model_
+    timing = {"readout.duration": f"{ms} ms", "apl.window": f"{min(ms / 8, 50)} ms"} if ms else {}
+    model = model.replace({"code.k": k, "pn.firing": firing} | timing)
+    with warnings.catch_warnings():  # that tau is at its limit, which the time shows
+        warnings.simplefilter("ignore", FlycircuitWarning)
+        dynamics = resolve(model, "readout")
+    facts = {"data": data, "weights": weights, "firing": firing, "k": k, "default": not ms}
+    facts["ms"] = round(1e3 * dynamics.steps * dynamics.dt)
+    yield facts | judge(spike_codes(model, rows), model, rows)
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(10, 3.2))
+    axes = figure.subplots(1, 3)
+    timed = table.query("data == 'fashion-mnist' and weights == 'own' and k == 32 and not default")
+    panels = {
+        "overlap": "share of the top k that are active",
+        "kept": "share of the rate code's score",
+        "within_15": "share of inputs within 15% of k",
+    }
+    for ax, (column, label) in zip(axes, panels.items(), strict=True):
+        for firing, name, style in (
+            ("regular", "regular PNs", {"color": BLUE, "marker": "o"}),
+            ("poisson", "Poisson PNs", {"color": RED, "marker": "s"}),
+        ):
+            own = timed[timed["firing"] == firing].sort_values("ms")
+            ax.plot(own["ms"], own[column], label=name, **style)
+        ax.set(xscale="log", xlabel="time for each input (ms)", ylabel=label, ylim=(0, 1.05))
+        ax.set(xticks=own["ms"], xticklabels=own["ms"])
+        ax.minorticks_off()
+    axes[1].set_title("Fashion-MNIST, k = 32")
+    axes[2].legend(loc="lower left")
+    letter(axes)
+    return figure
+
+
+if __name__ == "__main__":
+    main(measure, draw)

@@ -1,0 +1,1 @@
+"""What do weights for each bit add to a search?"""
