@@ -193,7 +193,7 @@ def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
 
 
 def _stream_timing(model: Model, window: float, band: float) -> tuple[float, float]:
-    """The filters' tau, and the time for each input, in which they settle before the last window."""
+    """The filters' tau, and a time for each input that lets them settle before the last window."""
     circuit = model.circuit
     tau, duration = circuit.readout.tau, circuit.readout.duration
     noisy = vars(circuit.pn).get("firing") == "poisson"

@@ -64,10 +64,9 @@ def _odours_for(circuit: Circuit, names: list[str]) -> Vectors:
         if set(circuit.input.columns) == set(odours.hallem().columns or ()):
             return odours.named(names, "hallem")
         table = odours.named(names)
-        if kept := [name for name in table.columns or () if name.casefold() in glomeruli]:
-            return replace(
-                table, values=table.values[:, np.isin(table.columns, kept)], columns=kept
-            )
+        columns = table.columns or []
+        if kept := [name for name in columns if name.casefold() in glomeruli]:
+            return replace(table, values=table.values[:, np.isin(columns, kept)], columns=kept)
     raise FlycircuitError(
         f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "
         "circuit does not take; use adult or fly, or give a table of numbers"

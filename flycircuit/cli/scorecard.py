@@ -3,6 +3,7 @@
 from typing import Any
 
 from flycircuit import plausibility, reads
+from flycircuit.circuit.model import Model
 from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
 from flycircuit.plausibility.card import default_odours, headline
@@ -15,7 +16,7 @@ def scorecard(
     odours = arguments.open_input(source or "odours", **reading)
     if not source:
         base = job.base(model, "odours").replace(job.changes)
-        odours = default_odours(getattr(base, "circuit", base))
+        odours = default_odours(base.circuit if isinstance(base, Model) else base)
     odours = odours.take(slice(limit))
     wired = job.model(model, "odours", odours)
     read = reads.by_trials(wired, odours, dopamine=True) - {"readout.baseline"}

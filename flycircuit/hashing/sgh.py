@@ -66,8 +66,8 @@ class SGH(DenseHasher):
 
 def similarity_features(x: np.ndarray) -> np.ndarray:
     """P, less its constant: P(x) P(y) - 1 approaches 2 exp(-|x - y|² / rho) - 1."""
-    e, g = np.e, np.exp(-np.sum(x**2, axis=1, keepdims=True) / RHO)
-    return np.hstack([np.sqrt(2 * (e**2 - 1) / (e * RHO)) * g * x, np.sqrt((e**2 + 1) / e) * g])
+    g = np.exp(-np.sum(x**2, axis=1, keepdims=True) / RHO)
+    return np.hstack([np.sqrt(4 * np.sinh(1) / RHO) * g * x, np.sqrt(2 * np.cosh(1)) * g])
 
 
 def _fit_bits(

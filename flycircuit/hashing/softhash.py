@@ -162,7 +162,8 @@ class CircuitHasher(Hasher):
         self.n_features_in_ = model.circuit.input.features
         if not partial:  # they belong to an earlier fit
             for name in ("_recent_rows", "feature_names_in_"):
-                vars(self).pop(name, None)
+                if hasattr(self, name):
+                    delattr(self, name)
         return self
 
     def _named(self, rows: np.ndarray) -> Vectors:
@@ -212,7 +213,8 @@ def _joins_stream(fitted: Circuit, given: Circuit) -> bool:
 
 def _with_cells_of(circuit: Circuit, model: Model) -> Model:
     moved = model.with_parts(**circuit.parts)
-    if not np.array_equal(*(offsets(own.circuit, own.biases) for own in (model, moved))):
+    before, after = (offsets(own.circuit, own.biases) for own in (model, moved))
+    if not np.array_equal(before, after):
         raise FlycircuitError(
             "these weights go with KCs whose thresholds or biases a stream's KCs do not share; "
             "fit the streaming circuit itself"

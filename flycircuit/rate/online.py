@@ -52,9 +52,9 @@ def learn_online(
             spikes, busiest = spikes + y.sum(), max(busiest, y.max())
             checkpoint.save_if_due(learned | {"done": trial + 1, "fired": (spikes, busiest)})
             bar.update()
-    for name, values in learned.items():
+    for name in learned:
         if name.startswith("PN_KC."):
-            learned[name] = values * model.synapses
+            learned[name] = learned[name] * model.synapses
     warn_if_saturated(busiest, replace(trials.dynamics, onset=first_step), "learning")
     warn_if_silent(len(order), spikes)
     return learned, len(order)
