@@ -3,6 +3,7 @@
 import operator
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -61,9 +62,10 @@ def chosen(kind: str, key: str | None, present: Iterable[str]) -> str:
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int, if it is an integer of at least `least`."""
     is_flag = type(value).__name__ == "bool"  # NumPy's too, which before 2.3 passes for an index
-    if is_flag or not hasattr(type(value), "__index__") or value < least:
-        raise FlycircuitError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return operator.index(value)
+    with suppress(TypeError):
+        if not is_flag and operator.index(value) >= least:
+            return operator.index(value)
+    raise FlycircuitError(f"{name} must be a whole number of at least {least}, not {value!r:.60}")
 
 
 def job_count(jobs: Any) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
@@ -216,12 +217,27 @@ class PerCell(Number):
 def cell_numbers(name: str, cells: Iterable[Any]) -> list[int]:
     """Refuse a mask, whose 0s and 1s would be taken for cells 0 and 1."""
     own = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    if len(own) == 1 and is_list(own[0]):  # as np.where gives them
+        return cell_numbers(name, own[0])
+    if any(map(is_list, own)):
+        raise FlycircuitError(f"{name} must be one flat list of cells")
     if bool in map(type, own) or (len(own) > 2 and all(cell in (0, 1) for cell in own)):
         raise FlycircuitError(
             f"{name} looks like a mask, but must list cells by whole number; give "
             "np.flatnonzero(mask)"
         )
     return [whole_number(f"each of {name}", cell, least=0) for cell in own]
+
+
+def chosen_cells(cells: Any, size: int) -> np.ndarray:
+    """The cells that `cells` picks from `size`: all for None, those of a mask, or by number."""
+    if cells is not None and np.asarray(cells).dtype != bool:
+        cell_numbers("cells", np.abs(np.ravel(cells)).tolist())
+    with suppress(IndexError):
+        kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
+        if len(kept):
+            return kept
+    raise FlycircuitError(f"cells must be one or more of 0 to {size - 1}")
 
 
 def is_list(value: Any) -> bool:
@@ -232,8 +248,8 @@ def is_list(value: Any) -> bool:
 def seconds(name: str, value: Any, **bounds: Any) -> float:
     """Read any time: a bare number of seconds, text such as "50 ms", or a quantity."""
     if isinstance(value, np.ndarray) and not has_unit(value) and value.size == 1:
-        value = value.item()
-    plain = isinstance(value, Real) and not isinstance(value, bool)
+        value = value.ravel()[0]
+    plain = isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
     return Number(TIME, **bounds).read(name, f"{value} s" if plain else value)
 
 

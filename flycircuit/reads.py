@@ -39,6 +39,13 @@ def by_trials(model: Model, stimuli: Any, dopamine: bool = False) -> set[str]:
 
 
 def by_codes(model: Model, stimuli: Any, engine: str, noise: bool = False) -> set[str]:
+    from flycircuit.hashing.softhash import is_top_k  # scikit-learn is slow to import
+
+    if engine == "rate" and not is_top_k(model.circuit):
+        raise FlycircuitError(
+            "a rate code is the k most driven KCs, which does not stand for this circuit's parts; "
+            "use --engine spiking"
+        )
     with noting() as read:
         if noise:
             next(counted(model, [activity(model.circuit, _first(model, stimuli))], 0))

@@ -1,6 +1,7 @@
 """Amounts with units, as text or as Brian2's and `quantities`' values, read without either."""
 
 import re
+from datetime import timedelta
 from decimal import Decimal
 from math import isfinite
 from numbers import Real
@@ -35,6 +36,7 @@ UNITS = {  # each unit's power of ten, and its dimension
     for prefix, power in (_SMALL if dimension == TIME else _SMALL | _LARGE).items()
 }
 UNITS |= {"kg": (0, (0, 1, 0, 0, 0)), "mM": (0, (-3, 0, 0, 0, 1)), "uM": (-3, (-3, 0, 0, 0, 1))}
+_LONG = {"min": 60, "minute": 60, "minutes": 60, "h": 3600, "hour": 3600, "hours": 3600}  # seconds
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
 _FACTOR = r"\s*([*/]?)\s*([^\W\d]+)(?:\s*(?:\*\*|\^)\s*(-?\d))?"
@@ -56,15 +58,17 @@ def read_amount(value: Any) -> Amount | None:
     match = re.fullmatch(rf"\s*({NUMBER})(?!\s*\*)((?:{_FACTOR}\b){{0,6}})\s*", _as_text(value))
     if not match:
         return None
-    exponent, dimension = 0, np.array(NO_UNIT)
+    # In decimal, so that every spelling of one amount gives the same float.
+    number, dimension = Decimal(match[1]), np.array(NO_UNIT)
     for operator, unit, power in re.findall(_FACTOR, match[2]):
+        times = int(power or 1) * (-1 if operator == "/" else 1)
+        if unit in _LONG:
+            number, unit = number * Decimal(_LONG[unit]) ** times, "s"
         if unit not in UNITS:
             return None
-        times = int(power or 1) * (-1 if operator == "/" else 1)
-        exponent += times * UNITS[unit][0]
+        number = number.scaleb(times * UNITS[unit][0])
         dimension += times * np.array(UNITS[unit][1])
-    # In decimal, so that every spelling of one amount gives the same float.
-    return Amount(float(Decimal(match[1]).scaleb(exponent)), tuple(dimension.tolist()))
+    return Amount(float(number), tuple(dimension.tolist()))
 
 
 def write_amount(value: float, dimension: Dimension) -> float | str:
@@ -102,6 +106,8 @@ def unit_of(quantity: Any) -> str:
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, timedelta | np.timedelta64):
+        return f"{value / np.timedelta64(1, 's'):.15g} s"
     if has_unit(value) and value.size == 1:
         # 15 digits, so that 20 * ms is the very float that "20 ms" is.
         return f"{np.asarray(value).item():.15g} {unit_of(value)}"

@@ -84,6 +84,8 @@ class Circuit(Tables):
         >>> Circuit.load("flywire").replace({"kc.threshold": {"KCab": 1.2}}).kc.threshold.values
         (('kcab', 1.2), ('other', 0.7))
         """
+        if not hasattr(changes, "items"):
+            raise FlycircuitError('the changes must be a dictionary, as in {"apl.gain": 0}')
         return _changed(self, _flatten(changes), Path())
 
     def with_parts(self, **parts: Part) -> "Circuit":

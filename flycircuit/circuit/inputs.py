@@ -13,7 +13,7 @@ from flycircuit.circuit.cells import pn_count, pn_features, silenced_pns
 from flycircuit.circuit.columns import arranged, completed
 from flycircuit.circuit.description import Circuit
 from flycircuit.data import odours
-from flycircuit.data.vectors import Vectors
+from flycircuit.data.vectors import Row, Vectors
 from flycircuit.errors import FlycircuitError
 from flycircuit.memory import require_memory
 from flycircuit.units import RATE, has_unit, read_amount, unit_of
@@ -29,20 +29,56 @@ OLSEN_SUPPRESSION = 10.63 / 190  # for each Hz of all receptors together
 
 def as_table(stimuli: Any) -> Vectors:
     """Any rows of numbers, with the names that they have. Other rows are named by number."""
+    if (table := named_table(stimuli)) is not None:
+        return table
+    rows = as_rows(stimuli)
+    return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
+
+
+def named_table(stimuli: Any) -> Vectors | None:
+    """The table in a DataFrame, a labelled array or a list of named rows. None for bare numbers."""
+    if isinstance(stimuli, Vectors):
+        return replace(stimuli, values=as_rows(stimuli.values))
     if hasattr(stimuli, "iloc") and stimuli.ndim == 2:
         from flycircuit.data.frames import from_frame  # pandas is slow to import
 
-        stimuli = from_frame(stimuli)
-    if isinstance(stimuli, Vectors):
-        return replace(stimuli, values=as_rows(stimuli.values))
-    rows = as_rows(stimuli)
-    return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
+        return from_frame(stimuli)
+    if hasattr(stimuli, "coords") and getattr(stimuli, "ndim", None) == 2:
+        down = stimuli.dims[0]
+        labels = [
+            n for n in ("stimulus", down) if n in stimuli.coords and stimuli[n].dims == (down,)
+        ]
+        names = list(map(str, stimuli[labels[0]].values)) if labels else range(len(stimuli))
+        return Vectors(as_rows(stimuli), names, columns=headings_of(stimuli))  # type: ignore[arg-type]
+    if isinstance(stimuli, list | tuple) and stimuli and all(map(headings_of, stimuli)):
+        first = headings_of(stimuli[0]) or []
+        rows = [arranged(_one_row(row), first).values[0] for row in stimuli]
+        return Vectors(as_rows(rows), range(len(rows)), columns=first)  # type: ignore[arg-type]
+    return None
+
+
+def headings_of(row: Any) -> list[str] | None:
+    """The features' names, if this is a table's Row, a pandas Series or a labelled array."""
+    if isinstance(row, Row):
+        return row.columns
+    if hasattr(row, "coords"):
+        index = row.indexes.get(row.dims[-1], ()) if getattr(row, "ndim", 0) else ()
+    else:
+        index = row.index if hasattr(row, "to_frame") else ()
+    return list(index) if len(index) and all(isinstance(name, str) for name in index) else None
+
+
+def _one_row(row: Any) -> Vectors:
+    return Vectors(as_rows([np.asarray(row)]), [""], columns=headings_of(row))
 
 
 def table_for(circuit: Circuit, stimuli: Any) -> Vectors:
     """`as_table`, with its columns in the circuit's order. Odours can be given by name."""
     if names := odour_names(stimuli):
         stimuli = _odours_for(circuit, names)
+    elif isinstance(stimuli, list | tuple) and not all(map(headings_of, stimuli)):
+        # Beside bare rows, which are in the circuit's order already.
+        stimuli = [table_for(circuit, [r]).values[0] if headings_of(r) else r for r in stimuli]
     match = completed if circuit.input.transform in IN_HERTZ else arranged
     table = match(as_table(stimuli), circuit.input.columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
@@ -80,16 +116,14 @@ def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
     if issparse(stimuli):
         require_memory(math.prod(stimuli.shape) * stimuli.dtype.itemsize, "making the input dense")
         stimuli = stimuli.toarray()
-    if has_unit(stimuli) and (unit := read_amount(f"1 {unit_of(stimuli)}")):
-        stimuli = np.asarray(stimuli) * (unit.value if unit.dimension == RATE else 1)  # in Hz
     try:
-        rows = np.asarray(stimuli)
+        rows = np.asarray(_plain(stimuli))
         if rows.dtype.kind not in "buifc":
             rows = rows.astype(np.float64)
     except FlycircuitError:
         raise
     except (TypeError, ValueError) as error:
-        raise FlycircuitError(f"the input must be a table of numbers: {error}") from error
+        raise FlycircuitError(f"the input must be a table of numbers: {error!s:.150}") from error
     if rows.dtype.kind == "c":
         raise FlycircuitError("Complex data not supported: the input must hold real numbers")
     if rows.ndim != 2:
@@ -101,6 +135,18 @@ def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
     if width not in (None, rows.shape[1]):
         raise FlycircuitError(f"the input has {rows.shape[1]} columns, but {width} are expected")
     return rows
+
+
+def _plain(values: Any) -> Any:
+    """Rates in Hz, and masked values as gaps. NumPy would drop a unit or a mask in silence."""
+    if isinstance(values, list | tuple):
+        is_bare = not values or isinstance(values[0], int | float)  # and may be very long
+        return values if is_bare else [_plain(own) for own in values]
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(float).filled(np.nan)
+    if has_unit(values) and (unit := read_amount(f"1 {unit_of(values)}")):
+        return np.asarray(values) * (unit.value if unit.dimension == RATE else 1)
+    return values
 
 
 def float_blocks(rows: np.ndarray, unit: bool = False) -> Iterator[np.ndarray]:

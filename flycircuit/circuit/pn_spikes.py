@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,6 +39,9 @@ class PnSpikes:
             raise FlycircuitError(f"PnSpikes needs a list of times for each PN: {error}") from error
         object.__setattr__(self, "trains", own)
         object.__setattr__(self, "cells", tuple(map(str, trains)) if named else None)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise FlycircuitError('PnSpikes run in a Protocol, as in Protocol({"name": spikes})')
 
     def _for(self, circuit: Circuit) -> "PnSpikes":
         """With a train for each of the circuit's PNs."""

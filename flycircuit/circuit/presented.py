@@ -18,12 +18,11 @@ from flycircuit.errors import FlycircuitError
 
 
 def as_protocol(stimuli: Any) -> Protocol | None:
-    """A Protocol for one, for PnSpikes, or for a list or a dictionary of them. None for rows."""
+    """A Protocol for one, for a dictionary of stimuli, or for PnSpikes. None for rows."""
     if isinstance(stimuli, Protocol):
         return stimuli
-    items = list(stimuli.values()) if isinstance(stimuli, Mapping) else stimuli
-    several = isinstance(items, list | tuple) and any(isinstance(s, PnSpikes) for s in items)
-    return Protocol(stimuli) if several or isinstance(stimuli, PnSpikes) else None
+    several = isinstance(stimuli, list | tuple) and any(isinstance(s, PnSpikes) for s in stimuli)
+    return Protocol(stimuli) if several or isinstance(stimuli, Mapping | PnSpikes) else None
 
 
 def model_for(source: Circuit | Model, protocol: Protocol) -> Model:

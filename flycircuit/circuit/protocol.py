@@ -9,7 +9,7 @@ import numpy as np
 
 from flycircuit.circuit.columns import are_names
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.inputs import as_rows, as_table, odour_names
+from flycircuit.circuit.inputs import as_rows, as_table, named_table, odour_names
 from flycircuit.circuit.pn_spikes import PnSpikes
 from flycircuit.circuit.stimuli import Stimulus, as_stimulus
 from flycircuit.data.vectors import Vectors
@@ -61,7 +61,7 @@ class Protocol:
         return f"<Protocol: {len(self._stimuli):,} stimuli in {len(self):,} trials>"
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise FlycircuitError("only simulate, build_network and the rate twin take a Protocol")
+        raise FlycircuitError("this takes rows of numbers, and no Protocol")
 
     def _typical_rows(self, circuit: Circuit) -> Vectors:
         """What a bare circuit is sized and calibrated on."""
@@ -92,8 +92,7 @@ def _named(stimuli: Any) -> list[tuple[Any, ...]]:
     named: list[tuple[Any, ...]]
     if names := odour_names(stimuli):
         named = [(name, name) for name in names]
-    elif isinstance(stimuli, Vectors) or hasattr(stimuli, "iterrows"):
-        table = as_table(stimuli)
+    elif not isinstance(stimuli, list | tuple) and (table := named_table(stimuli)) is not None:
         rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)
         named = list(zip(table.names, rows, strict=True))
     elif isinstance(stimuli, Mapping):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,6 @@ from flycircuit.circuit.inputs import as_table, float_blocks, table_for
 from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, warn, whole_number
 from flycircuit.kinds import Number, Time, nearest_step, seconds
-from flycircuit.units import has_unit
 
 
 class Clock(NamedTuple):
@@ -138,6 +137,9 @@ class Stimulus:
 
     __rmul__ = __mul__
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise FlycircuitError('a Stimulus runs in a Protocol, as in Protocol({"name": stimulus})')
+
     @classmethod
     def _of(cls, *parts: _Part) -> "Stimulus":
         tables = (part.frames for part in parts if isinstance(part.frames, Vectors))
@@ -174,13 +176,13 @@ def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
 
 
 def as_row(values: Any) -> Vectors | str:
-    """An odour's name, or one row with the names that a pandas Series or a one-row table has."""
+    """An odour's name, or one row with any names that its features have."""
     if isinstance(values, str):
         return values
     if hasattr(values, "to_frame"):
         values = values.to_frame().T
     is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
-    frames = _frames(values if is_table else values[None] if has_unit(values) else [values])
+    frames = _frames(values if is_table else [values])
     if len(frames) != 1:
         raise FlycircuitError(f"a stimulus is one row, not {len(frames)}; see Stimulus.sampled")
     return frames

@@ -16,19 +16,25 @@ from flycircuit.errors import FlycircuitError
 
 
 def with_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    """A circuit with receptor neurons of its own goes with DoOR, and any other with the odours."""
     model, source = options["model"], options["source"]
     if options.get("odours"):
         refuse_options({"input": source}, "and --odour both give the stimuli; leave one out")
-        return options | {"model": model or "adult", "source": "door"}
-    if source is None and model:
-        with suppress(FlycircuitError, OSError):  # which the command reports when it loads MODEL
-            file = stored_file(model)
-            circuit = Model.load(file).circuit if file else Circuit.load(model)
-            source = "door" if circuit.input.transform == "receptors" else None
-    if source and dataset_name(source) == "door":
-        model = model or "adult"
-    return options | {"model": model, "source": source or "odours"}
+        source = "door"
+    return options | {"source": source or default_input(model)}
+
+
+def default_input(model: str | None) -> str:
+    """A circuit with receptor neurons of its own goes with DoOR, and any other with the odours."""
+    with suppress(FlycircuitError, OSError):  # which the command reports when it loads MODEL
+        file = stored_file(model)
+        circuit = Model.load(file).circuit if file else Circuit.load(model or "fly")
+        if circuit.input.transform == "receptors":
+            return "door"
+    return "odours"
+
+
+def default_model(source: str) -> str:
+    return {"odours": "fly", "door": "adult"}.get(dataset_name(source), "softhash")
 
 
 def open_input(source: str, limit: int | None = None, **reading: Any) -> Vectors:

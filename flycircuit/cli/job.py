@@ -10,10 +10,9 @@ from typing import Any
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.trials import wired
-from flycircuit.cli.arguments import edits_in, stored_file
+from flycircuit.cli.arguments import default_model, edits_in, stored_file
 from flycircuit.cli.folder import RunFolder
 from flycircuit.data import Vectors
-from flycircuit.data.datasets import dataset_name
 from flycircuit.errors import FlycircuitError, job_count
 from flycircuit.parts.part import Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
@@ -55,7 +54,7 @@ class Job:
         Edits to a run's circuit.toml join the job's settings, and so are checked and recorded.
         """
         self.changes.update(edits_in(name) | self.changes)
-        name = name or ("fly" if dataset_name(source) == "odours" else "softhash")
+        name = name or default_model(source)
         base = Model.load(file) if (file := stored_file(name)) else Circuit.load(name)
         held = (base.circuit if isinstance(base, Model) else base).parts
         placed = {

@@ -56,7 +56,7 @@ def search(
             raise FlycircuitError(f"{file} holds finished codes, so only the queries can be chosen")
     else:
         _check_ranking(chosen.get("weighting"), ranking)
-        source = source or "odours"
+        source = source or arguments.default_input(model)
         items = read(source, queries, limit)
         for name in names:  # before the long part
             row_named(name, items.names)
@@ -131,8 +131,9 @@ def _hasher(job: Job, model: str | None, engine: str | None, source: str, items:
         return HASHERS[kind].load(file)
 
     wired, engine = job.model(model, source, items), engine or "rate"
-    learning = set() if file else reads.by_training(wired, items, engine)
-    reads.refuse_idle(job.changes, learning | reads.by_codes(wired, items, engine), "this search")
+    read = reads.by_codes(wired, items, engine)
+    read |= set() if file else reads.by_training(wired, items, engine)
+    reads.refuse_idle(job.changes, read, "this search")
     if not file:
         wired = train(wired, items, job.seed, engine=engine, progress=job.progress)
     if engine == "rate":

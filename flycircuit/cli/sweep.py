@@ -34,7 +34,7 @@ def sweep(
     plan, changes, out = read_sweep(file), dict(job.changes), job.out
     plan = replace(
         plan,
-        source=source or plan.source,
+        source=source or plan.source or arguments.default_input(plan.model),
         engines=[engine] if engine else plan.engines,
         seeds=[job.seed + own for own in plan.seeds],
         fixed=arguments.edits_in(plan.model) | plan.fixed | changes,

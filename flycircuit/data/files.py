@@ -103,8 +103,8 @@ def read_vectors(
             sheet = open_sheet(file, decimal, key)
             if not options.columns and holds_spikes(sheet):
                 raise FlycircuitError(
-                    "it holds spike times, and no row for each stimulus; read it with "
-                    "read_pn_spikes, or name its features with --columns (columns= in Python)"
+                    "it holds spike times, and no row for each stimulus; give it to simulate "
+                    "(read_pn_spikes in Python), or name its features with --columns (columns=)"
                 )
             vectors = read_table(file, sheet, options, keep_gaps=missing is not None)
         else:

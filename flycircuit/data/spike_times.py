@@ -143,8 +143,8 @@ def _per_second(heading: str, unit: str | None) -> float:
     if unit is None:
         if own is None:
             raise FlycircuitError(
-                f'the heading {short(heading)!r} gives no unit of s, ms or us; give unit="ms" or '
-                'unit="s", or head the column time_ms or time_s'
+                f"the heading {short(heading)!r} gives no unit of s, ms or us; give --time-unit "
+                'ms or s (unit="ms" in Python), or head the column time_ms or time_s'
             )
         return _PER_SECOND[own]
     given = _PER_SECOND.get(str(unit).strip().casefold())

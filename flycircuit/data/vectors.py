@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,11 +12,43 @@ from flycircuit.data.opening import short
 from flycircuit.errors import FlycircuitError, unknown
 
 
+class Row(np.ndarray):
+    """One row of a table, which keeps the table's `columns` through copies and arithmetic."""
+
+    columns: list[str] | None = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        if np.shape(source) == self.shape:
+            self.columns = getattr(source, "columns", None)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        if array.shape == self.shape:
+            return super().__array_wrap__(array, context)
+        return np.asarray(array)[()]
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[key]  # a selection may have put the values in another order
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _row, (np.asarray(self), self.columns)
+
+
+def _row(values: np.ndarray, columns: list[str] | None) -> Row:
+    row = np.asarray(values).view(Row)
+    row.columns = columns
+    return row
+
+
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """One row of `values` for each of `names`. Rows with no name are numbered from 0.
+    """A table of stimuli, as `read_vectors` and `load_dataset` give. It goes wherever arrays go.
 
-    `columns` are the features' headings, if they have any. NumPy takes a Vectors for its values.
+    Attributes
+    ----------
+    values : stimuli × features.
+    names : of the rows. Those with no name are numbered from 0.
+    labels : the class of each row, if this is a named set of images.
+    columns : the features' headings, or None.
     """
 
     values: np.ndarray
@@ -30,12 +63,16 @@ class Vectors:
         return len(self.values)
 
     def take(self, rows: slice) -> "Vectors":
+        """Some of the rows, as in `table.take(slice(10))`, with their names."""
         labels = None if self.labels is None else self.labels[rows]
         return Vectors(self.values[rows], self.names[rows], labels, self.columns)
 
     def row(self, name: str) -> np.ndarray:
-        """The values of the one row of this name, in any letter case."""
-        return self.values[row_named(name, self.names)]
+        """The values of the one row of this name, in any letter case.
+
+        It is an array that remembers the columns, so a circuit still matches them by name.
+        """
+        return _row(self.values[row_named(name, self.names)], self.columns)
 
 
 def numbered(values: np.ndarray, columns: list[str] | None = None) -> Vectors:

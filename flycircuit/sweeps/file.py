@@ -24,7 +24,7 @@ _KEYS = ("format", "model", "input", *_READING, "engine", "train", "seeds", "set
 @dataclass(frozen=True)
 class Sweep:
     model: str | None
-    source: str
+    source: str  # empty for the model's default
     reading: dict[str, Any]
     engines: list[str]
     train: bool
@@ -81,7 +81,7 @@ def _sweep(given: dict[str, Any], folder: Path) -> Sweep:
         reading[name] = [str(own) for own in _listed(name, given[name])]
     return Sweep(
         model=_beside(folder, "model", given["model"]) if "model" in given else None,
-        source=_beside(folder, "input", given.get("input", "odours")),
+        source=_beside(folder, "input", given["input"]) if "input" in given else "",
         reading=reading,
         engines=[Choice(ENGINES).read("engine", engine) for engine in engines],
         train=Flag().read("train", given.get("train", False)),

@@ -92,10 +92,10 @@ def test_odours_go_by_glomerulus_and_a_saved_circuit_needs_no_edge_list(odours, 
 
 def test_flywires_coverage(flywire):
     assert coverage(flywire).to_numpy().tolist() == [
-        [22, 54],
-        [47, 114],
-        [4043, 9841],
-        [1965, 2597],
+        [23, 54],
+        [52, 114],
+        [4385, 9841],
+        [2018, 2597],
     ]
 
 

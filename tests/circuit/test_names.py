@@ -1,11 +1,13 @@
 """Columns go by name, and rows keep theirs."""
 
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, csr_matrix
@@ -54,6 +56,40 @@ def test_any_order_of_receptors_and_glomeruli_in_any_case(fly, order, by_glomeru
     names = [own.glomeruli[c].lower() if by_glomerulus[c] else own.columns[c] for c in order]
     table = pd.DataFrame(TRUE.values[:, order], columns=names)
     assert np.array_equal(fly.drives(table), fly.drives(TRUE.values))
+
+
+def test_rows_and_labelled_arrays_keep_their_columns(fly):
+    expected = fc.expected_counts(fly, TRUE.values)
+    rows = [REVERSED.row(name) for name in REVERSED.names]
+    labelled = xr.DataArray(frame(REVERSED), dims=("odour", "receptor"))
+    for stimuli in (
+        rows,
+        pickle.loads(pickle.dumps(rows)),
+        [2 * (row / 2).copy() for row in rows],
+        [rows[0], frame(TRUE).iloc[1], labelled[2]],
+        [rows[0], *TRUE.values[1:]],
+        [row[::-1] for row in rows],  # put in order by hand
+        labelled,
+    ):
+        assert np.array_equal(fc.expected_counts(fly, stimuli), expected)
+        protocol = Protocol(stimuli)
+        assert np.array_equal(fc.simulate(fly, protocol).counts(), fc.simulate(fly, TRUE).counts())
+    assert Protocol(labelled).names == tuple(TRUE.names)
+    assert type(rows[0].sum()) is np.float64
+
+
+def test_a_masked_value_is_a_gap(fly):
+    masked = np.ma.masked_less(TRUE.values, 0)
+    for stimuli in (masked, list(masked)):
+        with pytest.raises(FlycircuitError, match=r"row 0, column 0 .* is NaN"):
+            fly.drives(stimuli)
+
+
+def test_cells_are_taken_as_np_where_gives_them(fly):
+    mask = np.isin(np.arange(2000), [5, 8])
+    assert fly.replace({"kc.silenced": np.where(mask)}).circuit.kc.silenced == (5, 8)
+    with pytest.raises(FlycircuitError, match="one flat list"):
+        fly.replace({"kc.silenced": np.argwhere(mask)})
 
 
 def test_a_mixture_matches_each_of_its_parts(fly):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -31,10 +32,17 @@ def test_every_spelling_of_a_time_gives_one_value(ms):
         f"{ms / 1000} sec",
         ms * pq.ms,
         ms * 1000 * pq.us,
+        timedelta(milliseconds=ms),
+        np.timedelta64(ms, "ms"),
     ]
     assert {seconds("t", own) for own in spellings} == {ms / 1000}
     np.testing.assert_allclose(in_seconds("t", spellings), ms / 1000)
     np.testing.assert_allclose(in_seconds("t", [ms, 0] * pq.ms), [ms / 1000, 0])
+
+
+def test_minutes_and_hours():
+    assert {seconds("t", own) for own in ("90 min", "1.5 h", 90 * pq.min, 1.5 * pq.hour)} == {5400}
+    assert Circuit.load("fly").replace({"pn.spontaneous": "120 / min"}).pn.spontaneous == 2
 
 
 def test_brian2s_quantities_keep_their_units():
@@ -57,6 +65,7 @@ def test_quantities_keep_their_units_at_every_door(fly):
     assert PnSpikes([[5 * pq.ms, "7 ms"]]).trains[0].tolist() == [0.005, 0.007]
     assert Circuit.load("fly").replace({"pn.gain": 0.2 * pq.kHz}).pn.gain == 200
     np.testing.assert_allclose(fly.drives([ROW / 1000] * pq.kHz), fly.drives([ROW]), rtol=1e-6)
+    np.testing.assert_allclose(fly.drives([ROW / 1000 * pq.kHz]), fly.drives([ROW]), rtol=1e-6)
     with pytest.raises(FlycircuitError, match="width must be a number with a unit in ms"):
         Stimulus.pulses(ROW, 20 * pq.Hz, 1)
 

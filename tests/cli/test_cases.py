@@ -56,6 +56,8 @@ def test_receptors_go_by_name(said):
         ),
         (f"{WIRED} --set wiring.edges=edges-all-partners.csv", 0, ["4 KCs", "dropped"]),
         (f"{RATES} --input pn-spikes.csv", 1, ["--engine spiking"]),
+        ("encode adult --engine rate --noise --limit 2", 1, ["--engine spiking"]),
+        ("search adult --query hexanal", 1, ["--engine spiking"]),
     ],
 )
 def test_a_doubtful_file_is_reported(said, line, status, words):
