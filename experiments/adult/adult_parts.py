@@ -55,7 +55,7 @@ def inputs(name: str, odours: list[str]) -> np.ndarray:
     adult = Circuit.load("adult")
     rows = table_for(adult, odours).values
     if name == "no filling of gaps":
-        return np.nan_to_num([door(filled=False).row(odour) for odour in odours])
+        return np.nan_to_num([door(raw=True).row(odour) for odour in odours])
     return rows * kept(name)
 
 

@@ -57,7 +57,7 @@ def pn_patterns(run: Run, seed: int) -> Rows:
     predictions["adult, glomeruli shuffled"] = own.set_axis(
         generator.permutation(own.columns), axis=1
     )
-    predictions["DoOR, gaps at 0"] = frame(door(filled=False)).fillna(0)
+    predictions["DoOR, gaps at 0"] = frame(door(raw=True)).fillna(0)
     predictions["mean of the fitted odours"] = pd.DataFrame(
         [recorded[::2].mean()] * len(held), held
     )
@@ -135,7 +135,7 @@ def kcs(run: Run, seed: int) -> Rows:
     for name in run.size(CIRCUITS, ["adult"]):
         codes[name] = kc_codes(wired(name, seed), names, names, seed)
     tables = {
-        "DoOR": frame(door(filled=False)).fillna(0).loc[names],
+        "DoOR": frame(door(raw=True)).fillna(0).loc[names],
         "filled DoOR": frame(table_for(Circuit.load("adult"), names)),
     }
     for name, table in tables.items():

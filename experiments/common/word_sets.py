@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.preprocessing import normalize
 
 from experiments.common.harness import Run
+from experiments.common.image_sets import centre
 from flycircuit import LSH, BioHash, SoftHash, SpikingSoftHash, load_word_pairs
 from flycircuit.data.downloads import data_folder
 from flycircuit.data.words import VOCABULARY, glove
@@ -40,6 +41,9 @@ class Words:
     def hasher(self, method: str, k: int, seed: int = 0) -> Any:
         if method == "LSH":
             return LSH(k, random_state=seed).fit(self.vocabulary)
+        if method == "SoftHash, untrained, centred":
+            plain, mean = self.hasher("SoftHash, untrained", k, seed), self.vocabulary.mean(axis=0)
+            return centre(plain, mean, self.vocabulary)
         n_kc, size = self.run.size(2000, 600), self.run.size
         hasher = {
             "BioHash": BioHash(n_kc, epochs=size(100, 2), random_state=seed),

@@ -45,7 +45,7 @@ RULES = {
     "hard": [(0, 0.01), (0, 0.1), (0, 0.3)],
     "soft": [(1, 0.001), (1, 0.01), (10, 0.001), (10, 0.01)],
 }
-TUNING_SEED = 100
+TUNING_SEED = 100  # its trials only choose among the candidates, and stay out of the table
 
 
 def measure(run: Run) -> Rows:
@@ -60,7 +60,6 @@ def measure(run: Run) -> Rows:
             if len(candidates) > 1 and not run.quick:
                 tried = [row for setting in candidates for row in rows(setting, TUNING_SEED)]
                 best = candidates[np.nanargmax([row["score"] for row in tried])]
-                yield from tried
             for seed in range(run.size(5, 1)):
                 yield from rows(best, seed)
 
@@ -106,9 +105,9 @@ def mixtures(odours: np.ndarray, count: int, generator: np.random.Generator) -> 
 
 def circuit_of(rung: str, seed: int) -> Circuit:
     """`softhash` on FlyWire's cells. Biases stay 0, since eq. 4 would ruin the hard WTA."""
-    fly = Circuit.load("fly").input
+    receptors = Circuit.load("flywire").input
     changes = {
-        "input": {"features": fly.features, "glomeruli": fly.glomeruli},
+        "input": {"features": receptors.features, "glomeruli": receptors.glomeruli},
         "wiring": {"edges": "flywire", "pattern": "random", "biases": "zero", "seed": seed},
         "readout": {"tau": "50 ms", "settle": "200 ms"},
         "plasticity.biases": False,
@@ -131,11 +130,11 @@ def regime(model: Model, rows: np.ndarray, softness: float) -> dict:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, tested = Figure(figsize=(9, 3.8)), table[table["seed"] != TUNING_SEED]
+    figure = Figure(figsize=(9, 3.8))
     ax = figure.subplots()
     looks = {"none": (GREY, "no learning"), "hard": (BLUE, "hard WTA"), "soft": (RED, "soft WTA")}
     for shift, (rule, (colour, label)) in enumerate(looks.items()):
-        own = tested[tested["rule"] == rule].groupby("rung", sort=False)["score"]
+        own = table[table["rule"] == rule].groupby("rung", sort=False)["score"]
         places, spread = np.arange(len(own)) + 0.27 * (shift - 1), own.std().fillna(0)
         ax.bar(places, own.mean(), 0.25, yerr=spread, color=colour, label=label)
     ax.set(xticks=range(len(own)), xticklabels=own.mean().index, ylim=(0, 1))

@@ -12,36 +12,38 @@ from flycircuit.retrieval.protocol import true_neighbours
 from flycircuit.retrieval.scores import rel_score
 
 TARGETS, LENGTHS = ("apple", "women"), (64, 512)
-METHODS = ("LSH", "BioHash", "SoftHash", "SoftHash, untrained")
+METHODS = ("LSH", "BioHash", "SoftHash", "SoftHash, untrained", "SoftHash, untrained, centred")
 
 
 def measure(run: Run) -> Rows:
     words = Words(run)
-    vectors = words.vocabulary
-    others = np.random.default_rng(0).choice(len(vectors), run.size(1000, 20), replace=False)
+    count = len(words.vocabulary)
+    others = np.random.default_rng(0).choice(count, run.size(1000, 20), replace=False)
     rows = [*map(words.names.index, TARGETS), *others]
+    for k in LENGTHS:
+        for method in ("GloVe", *METHODS):
+            yield from run.step(f"{method}-{k}", nearest_by, words, rows, method, k)
 
+
+def nearest_by(words: Words, rows: list[int], method: str, k: int) -> Rows:
     def ten_others(ids: np.ndarray) -> list[list[int]]:
         return [own[own != row][:10].tolist() for row, own in zip(rows, ids, strict=True)]
 
-    truth = ten_others(true_neighbours(vectors, vectors[rows], 11))
-    for k in LENGTHS:
-        lists = {"GloVe": truth}
-        for method in METHODS:
-            search = HashSearch(words.hasher(method, k)).fit(vectors)
-            lists[method] = ten_others(search.search(vectors[rows], 11)[0])
-        for method, nearest in lists.items():
-            scores = list(map(rel_score, nearest, truth))
-            for n, word in enumerate(TARGETS):
-                facts = {"word": word, "k": k, "method": method, "rel_score": scores[n]}
-                facts["mean_rel_score"] = np.mean(scores[len(TARGETS) :])
-                for rank, item in enumerate(nearest[n], start=1):
-                    true = item in truth[n]
-                    yield facts | {"rank": rank, "neighbour": words.names[item], "true": true}
+    vectors = words.vocabulary
+    nearest = truth = ten_others(true_neighbours(vectors, vectors[rows], 11))
+    if method != "GloVe":
+        search = HashSearch(words.hasher(method, k)).fit(vectors)
+        nearest = ten_others(search.search(vectors[rows], 11)[0])
+    scores = list(map(rel_score, nearest, truth))
+    for n, word in enumerate(TARGETS):
+        facts = {"word": word, "k": k, "method": method, "rel_score": scores[n]}
+        facts["mean_rel_score"] = np.mean(scores[len(TARGETS) :])
+        for rank, item in enumerate(nearest[n], start=1):
+            yield facts | {"rank": rank, "neighbour": words.names[item], "true": item in truth[n]}
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, panels = Figure(figsize=(11, 6.6)), table.groupby(["k", "word"])
+    figure, panels = Figure(figsize=(12.5, 6.8)), table.groupby(["k", "word"])
     for ax, ((k, word), rows) in zip(figure.subplots(2, 2).flat, panels, strict=True):
         for column, (method, own) in enumerate(rows.groupby("method", sort=False)):
             ax.text(column, 0, method.replace(", ", ",\n"), va="bottom")
@@ -49,8 +51,8 @@ def draw(table: pd.DataFrame) -> Figure:
                 look = {"weight": "bold"} if row.true else {"color": "0.35"}
                 ax.text(column, row.rank + 0.2, literal(row.neighbour, 13), size=8, **look)
             ax.text(column, 11.7, f"{row.rel_score:.2f} ({row.mean_rel_score:.2f})")
-        ax.hlines([0.3, 10.7], 0, 4.85, GREY, linewidth=0.6)
-        ax.set(xlim=(0, 5), ylim=(12.5, -1.8), title=f"Nearest to “{word}”, k = {k}")
+        ax.hlines([0.3, 10.7], 0, 5.85, GREY, linewidth=0.6)
+        ax.set(xlim=(0, 6), ylim=(12.5, -2.6), title=f"Nearest to “{word}”, k = {k}")
         ax.set_axis_off()
     note = "Bold words are in GloVe's ten. Last row: Rel_score (and its mean over 1,000 words)."
     figure.supxlabel(f"{note} One seed.", size=9)

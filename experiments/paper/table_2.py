@@ -41,8 +41,8 @@ def controls(run: Run) -> Rows:
         seeds = range(3 if data == "fashion-mnist" and not run.quick else 1)
         for method, seed, k in itertools.product(UNTRAINED, seeds, lengths):
             yield from scores(run, data, method, k, seed)
-    for k in lengths:
-        yield from scores(run, "fashion-mnist", "BioHash, p = 2", k)
+    for data, k in itertools.product(run.size(["fashion-mnist"], ["fashion-mnist"]), lengths):
+        yield from scores(run, data, "BioHash, p = 2", k)
 
 
 def under(table: pd.DataFrame, truth: str, score: str = "prefix") -> pd.DataFrame:

@@ -8,14 +8,15 @@ from scipy.sparse import csr_matrix
 from experiments.common.harness import Rows, Run, main
 from experiments.common.methods import LENGTHS
 from experiments.common.word_sets import Words
-from flycircuit.plotting.style import BLUE, GREY, RED
+from flycircuit.plotting.style import BLUE, GREEN, GREY, RED
 from flycircuit.retrieval.scores import spearman
 
 STYLES = {
     "LSH": (GREY, "v-"),
     "BioHash": (BLUE, "s-"),
     "SoftHash": (RED, "o-"),
-    "SoftHash, untrained": (RED, "x:"),
+    "SoftHash, untrained": ("black", "x:"),
+    "SoftHash, untrained, centred": (GREEN, "+--"),
 }
 
 
@@ -50,7 +51,7 @@ def draw(table: pd.DataFrame) -> Figure:
         ax.set_xscale("log", base=2)
         ax.set(xticks=LENGTHS, xticklabels=LENGTHS, xlabel="k (active KCs, or bits)")
         ax.set(ylabel="Spearman's correlation with ratings", title=name)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=6)
     return figure
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
-from experiments.common.image_sets import centre
 from experiments.common.word_sets import Words
 from flycircuit import SoftHash, SpikingSoftHash
 from flycircuit.retrieval.scores import spearman
@@ -22,9 +21,8 @@ def measure(run: Run) -> Rows:
 
 
 def untrained(words: Words, seed: int) -> Rows:
-    plain = words.hasher("SoftHash, untrained", K, seed)
-    centred = centre(plain, words.vocabulary.mean(axis=0), words.vocabulary)
-    for weights, hasher in {"untrained": plain, "untrained, centred": centred}.items():
+    for weights in ("untrained", "untrained, centred"):
+        hasher = words.hasher(f"SoftHash, {weights}", K, seed)
         yield from rated_by(words, hasher, {"weights": weights, "codes": "rates", "seed": seed})
 
 

@@ -1,5 +1,7 @@
 """Table 2's Fashion-MNIST row with weights learned in Brian2 and every image encoded in Brian2."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -7,29 +9,43 @@ from scipy.sparse import csr_matrix
 
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import task
+from experiments.common.methods import scores
 from flycircuit import HammingIndex, Model, SoftHash, simulate
 from flycircuit.analysis import overlap
+from flycircuit.plotting.style import BLUE, GREEN, GREY, RED
 
-LENGTHS = (32, 64, 128)
-BATCH = 5000
+DATA, LENGTHS, BATCH = "fashion-mnist", (32, 64, 128), 5000
+IN_RATES = {"Untrained": "untrained", "Untrained, centred": "centred", "SoftHash-2": "rates"}
+# By where the weights and the codes come from.
+PATHS = {
+    ("untrained", "rates"): ("untrained", GREY, "v"),
+    ("centred", "rates"): ("untrained, centred inputs", "black", "^"),
+    ("rates", "rates"): ("learned in rates, read from rates", BLUE, "s"),
+    ("spikes", "rates"): ("learned in spikes, read from rates", GREEN, "D"),
+    ("spikes", "spikes"): ("learned in spikes, read from spikes", RED, "o"),
+}
 
 
 def measure(run: Run) -> Rows:
-    images = task(run, "fashion-mnist")
-    model, rows = images.spiking().model_, np.concatenate([images.queries, images.database])
+    for seed in range(run.size(3, 1)):
+        for (method, weights), k in itertools.product(IN_RATES.items(), LENGTHS):
+            for row in scores(run, DATA, method, k, seed):
+                own = {name: row[name] for name in row if name.endswith((" unit", " raw"))}
+                yield {"weights": weights, "codes": "rates", "seed": seed, "k": k} | own
+        yield from run.step(f"seed-{seed}", in_spikes, run, seed)
+
+
+def in_spikes(run: Run, seed: int) -> Rows:
+    images = task(run, DATA)
+    model, rows = images.spiking(seed).model_, np.concatenate([images.queries, images.database])
     starts = range(0, len(rows), BATCH)
-    parts = [run.array(str(n), read, model, rows[n : n + BATCH], n) for n in starts]
+    parts = [run.array(f"{seed}-{n}", read, model, rows[n : n + BATCH], n + seed) for n in starts]
     for k, packed in zip(LENGTHS, np.concatenate(parts, axis=1), strict=True):
         spikes = csr_matrix(np.unpackbits(packed, axis=1, count=model.circuit.kc.count))
         same_weights = SoftHash.from_fitted(model, k=k).transform(rows)
-        paths = {
-            ("rates", "rates"): images.softhash().set_params(k=k).transform(rows),
-            ("spikes", "rates"): same_weights,
-            ("spikes", "spikes"): spikes,
-        }
-        for (weights, codes), own in paths.items():
+        for codes, own in {"rates": same_weights, "spikes": spikes}.items():
             queries, database = own[: len(images.queries)], own[len(images.queries) :]
-            facts = {"weights": weights, "codes": codes, "k": k}
+            facts = {"weights": "spikes", "codes": codes, "seed": seed, "k": k}
             if codes == "spikes":
                 facts["overlap"] = overlap(spikes, same_weights).mean()
                 facts["short_trials"] = np.sum(spikes.getnnz(axis=1) < k)
@@ -43,15 +59,25 @@ def read(model: Model, rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(7, 3.6))
-    ax, paths = figure.subplots(), table.groupby(["weights", "codes"], sort=False)
-    for shift, ((weights, codes), rows) in enumerate(paths):
-        places, label = np.arange(len(rows)) + 0.28 * (shift - 1), f"learned in {weights},\n"
-        bars = ax.bar(places, rows["AP unit"], 0.26, label=f"{label}read from {codes}")
-        ax.bar_label(bars, fmt="%.3f", size=8)
-    ax.set(xticks=range(len(rows)), xticklabels=rows["k"], xlabel="k")
-    ax.set(ylabel="AP@1000, unit-norm truth", title="Fashion-MNIST, the full database")
-    figure.legend(loc="outside right center", labelspacing=1)
+    figure = Figure(figsize=(7.2, 3.9))
+    whole, relative = figure.subplots(1, 2, sharex=True)
+    ap = table.set_index(["weights", "codes", "k", "seed"])["AP unit"].sort_index()
+    for n, (path, (label, colour, mark)) in enumerate(PATHS.items()):
+        for ax, values in ((whole, ap[path]), (relative, 100 * ap[path] / ap["rates", "rates"])):
+            own = values.groupby("k").agg(["mean", "min", "max"])
+            places, spread = (
+                np.arange(len(own)) + 0.14 * (n - 2),
+                own[["min", "max"]].T - own["mean"],
+            )
+            look = {"fmt": mark, "color": colour, "mfc": "white", "capsize": 2, "elinewidth": 1}
+            ax.errorbar(places, own["mean"], spread.abs(), label=label, **look)
+            ax.set(xticks=range(len(own)), xticklabels=own.index, xlabel="code length k (KCs)")
+    relative.axhline(100, color=BLUE, linewidth=0.6, zorder=0)
+    whole.set_ylabel("retrieval score (AP@1000, from 0 to 1)")
+    relative.set_ylabel("score (% of the rate path's)")
+    title = f"Fashion-MNIST, unit-norm truth: mean and range of {table['seed'].nunique()} seeds"
+    entries = whole.get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=2, title=title)
     return figure
 
 

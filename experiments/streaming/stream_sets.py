@@ -1,6 +1,7 @@
 """What the experiments on `streaming` share: shuffled rows, circuits that learned, and a score."""
 
 import functools
+import re
 import warnings
 from typing import Any
 
@@ -10,9 +11,10 @@ from sklearn.preprocessing import normalize
 
 from experiments.common.harness import Run
 from experiments.common.image_sets import Task
-from experiments.common.word_sets import Words
 from flycircuit import Circuit, FlycircuitWarning, Model, SoftHash, SpikingSoftHash, load_dataset
 from flycircuit.analysis import overlap, retrieval_score
+from flycircuit.data.downloads import data_folder
+from flycircuit.data.words import glove
 
 LESSON = 1000  # inputs that a circuit learns from, unless an experiment says otherwise
 # The circuit's values were tuned on the last 20,500 images of each database. These are the first.
@@ -34,7 +36,7 @@ class Stream:
         if name == "digits" or run.quick:
             (rows, labels), held_out = shuffled_digits(), run.size(1000, 80)
         elif name == "glove":
-            rows = np.random.default_rng(0).permutation(Words(run).vocabulary)
+            rows = np.random.default_rng(0).permutation(glove(data_folder()).values)
         else:
             images = Task(run, name)
             rows, labels = images.database, images.labels
@@ -47,11 +49,11 @@ class Stream:
         n_kc = self.run.size(2000, 600)
         return SpikingSoftHash(n_kc, 32, circuit=circuit, random_state=seed, **given)
 
-    def learned(self, seed: int = 0, inputs: int = LESSON, claws: int = 64) -> Model:
+    def learned(self, seed: int = 0, inputs: int = LESSON, changes: dict | None = None) -> Model:
         """One run in Brian2 from random weights, at k = 32."""
-        hasher, key = self.hasher(seed, {"wiring.claws": claws}), f"{seed}-{inputs}-{claws}"
-        rows = self.lesson[: self.run.size(inputs, inputs // 20)]
-        return self.run.fitted(f"{self.name}-streaming-{key}", hasher, rows).model_
+        key = "-".join(map(str, [self.name, "streaming", seed, inputs, *(changes or {}).items()]))
+        key, rows = re.sub(r"[^\w.-]", "", key), self.lesson[: self.run.size(inputs, inputs // 20)]
+        return self.run.fitted(key, self.hasher(seed, changes), rows).model_
 
 
 @functools.lru_cache(maxsize=2)
@@ -83,8 +85,3 @@ def judge(codes: csr_matrix, model: Model, rows: np.ndarray) -> dict[str, float]
         "active_sd": active.std(),
         "within_15": np.mean(np.abs(active - k) <= 0.15 * k),
     }
-
-
-def letter(axes: Any) -> None:
-    for name, ax in zip("ABCDEFGH", np.ravel(axes), strict=False):
-        ax.set_title(name, loc="left", fontweight="bold")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import task
-from experiments.streaming.stream_sets import judge, letter, spike_codes, stream
+from experiments.streaming.stream_sets import judge, spike_codes, stream
 from flycircuit import FlycircuitWarning, SpikingSoftHash
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.plotting.style import BLUE, RED
@@ -23,18 +23,16 @@ def measure(run: Run) -> Rows:
     fashion, both, default = ["fashion-mnist"], ["regular", "poisson"], [None]
     lengths = run.size((32, 64, 128), (32,))
     yield from grid(fashion, ["own"], both, lengths, default)
-    yield from grid(fashion, ["SoftHash-2"], ["regular"], lengths, default)
-    yield from grid(fashion, ["own"], both, [32], run.size((48, 100, 200, 400, 800), (100,)))
+    yield from grid(fashion, ["own"], both, [32], run.size((48, 100, 200, 400, 800, 1600), (100,)))
     if not run.quick:
-        yield from grid(fashion, ["SoftHash-2"], ["poisson"], lengths, [500])
-        yield from grid(["cifar-10"], ["own"], ["regular"], lengths, default)
-        yield from grid(["digits", "glove"], ["own"], both, lengths, default)
-        yield from grid(["cifar-10"], ["own"], ["poisson"], [64], default)  # seconds an input
+        yield from grid(fashion, ["own"], ["poisson"], [64, 128], [400])
+        yield from grid(fashion, ["SoftHash-2"], both, lengths, default)
+        yield from grid(["digits", "glove", "cifar-10"], ["own"], both, lengths, default)
 
 
 def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) -> Rows:
-    in_full = not ms and (data == "fashion-mnist" or firing == "regular")
-    rows = stream(run, data).unseen[: 1000 if in_full else 500]
+    slow = data == "cifar-10" and firing == "poisson"  # seconds for each input
+    rows = stream(run, data).unseen[: 400 if slow else 1000]
     if weights == "own":
         model = stream(run, data).learned()
     else:
@@ -45,7 +43,7 @@ def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) 
         warnings.simplefilter("ignore", FlycircuitWarning)
         dynamics = resolve(model, "readout")
     facts = {"data": data, "weights": weights, "firing": firing, "k": k, "default": not ms}
-    facts["ms"] = round(1e3 * dynamics.steps * dynamics.dt)
+    facts |= {"rows": len(rows), "ms": round(1e3 * dynamics.steps * dynamics.dt)}
     yield facts | judge(spike_codes(model, rows), model, rows)
 
 
@@ -70,7 +68,6 @@ def draw(table: pd.DataFrame) -> Figure:
         ax.minorticks_off()
     axes[1].set_title("Fashion-MNIST, k = 32")
     axes[2].legend(loc="lower left")
-    letter(axes)
     return figure
 
 

@@ -33,13 +33,16 @@ def measure(run: Run) -> Rows:
 def one(run: Run, half: str, claws: int, gain: int) -> Rows:
     images = stream(run, "fashion-mnist")
     rows = np.split(images.unseen, 2)[half == "choose"]
-    model = images.learned(claws=claws).replace({"code.k": K, "pn.gain": f"{gain} Hz"})
-    costs = spike_costs(simulate(model, rows[:100], pn_spikes=True), model)
+    model = images.learned(changes={"wiring.claws": claws})
+    model = model.replace({"code.k": K, "pn.gain": f"{gain} Hz"})
+    recording = simulate(model, rows[:100], pn_spikes=True)
+    costs = spike_costs(recording, model)
     yield {
         **{"rows": half, "claws": claws, "gain_hz": gain},
         "events": costs["synaptic_events"].mean(),
         "pn_spikes": costs["pn_spikes"].mean(),
         "kc_spikes": costs["kc_spikes"].mean(),
+        "kcs_that_fire": recording.fired().getnnz(axis=1).mean(),
         "multiply_adds": model.synapses.sum(),
         "dense_multiply_adds": model.synapses.size,
         **judge(spike_codes(model, rows), model, rows),

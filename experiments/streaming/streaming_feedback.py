@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
-from experiments.streaming.stream_sets import judge, letter, spike_codes, stream
+from experiments.streaming.stream_sets import judge, spike_codes, stream
 from flycircuit import FlycircuitWarning, Model
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.plotting.style import BLUE, GREY, RED
@@ -17,7 +17,7 @@ K = 32
 
 
 def measure(run: Run) -> Rows:
-    scales = run.size((0.1, 0.25, 0.5, 0.8, 1, 1.25, 2, 3), (0.8, 1))
+    scales = run.size((0.1, 0.25, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.6, 2, 4, 8), (0.8, 1))
     for setting in itertools.product(("intact", "cut"), scales, [K]):
         yield from run.step("-".join(map(str, setting)), one, run, *setting)
     for setting in itertools.product(("intact", "cut"), [1], run.size((64, 128), ())):
@@ -44,13 +44,15 @@ def without_feedback(model: Model, rows: np.ndarray, squares: bool = False) -> M
 
 def one(run: Run, feedback: str, scale: float, k: int) -> Rows:
     images = stream(run, "fashion-mnist")
-    rows, model = images.unseen[:300], images.learned().replace({"code.k": k})
+    rows, model = images.unseen[:1000], images.learned().replace({"code.k": k})
     running = model
     if feedback != "intact":
         running = without_feedback(model, rows, squares=feedback.endswith("squares"))
     with warnings.catch_warnings():  # that the calibration is kept, which is the point
         warnings.simplefilter("ignore", FlycircuitWarning)
         running = running.replace({"input.transform": "none"})
+        if scale > 2:  # a PN fires at most once in a step
+            running = running.replace({"simulation.dt": f"{1 / scale} ms"})
     codes = spike_codes(running, scale * rows)
     yield {"feedback": feedback, "scale": scale, "k": k} | judge(codes, model, rows)
 
@@ -73,13 +75,12 @@ def draw(table: pd.DataFrame) -> Figure:
     axes[0].set(ylabel="active KCs (mean ± SD)", ylim=(0, None))
     axes[1].set(ylabel="share of inputs within 15% of k", title=f"Fashion-MNIST, k = {K}")
     axes[2].set(ylabel="share of the unscaled rate code's score", ylim=(0, None))
-    ticks = [0.1, 0.25, 0.5, 1, 2, 3]
+    ticks = [0.1, 0.25, 0.5, 1, 2, 4, 8]
     for ax in axes:
         ax.set(xscale="log", xlabel="factor on the PNs' rates")
         ax.set_xticks(ticks, map(str, ticks))
         ax.minorticks_off()
     figure.legend(loc="outside lower center", ncols=2)
-    letter(axes)
     return figure
 
 

@@ -7,25 +7,26 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
-from experiments.common.image_sets import TITLES, centre
-from experiments.streaming.stream_sets import LESSON, letter, score, stream
+from experiments.common.image_sets import TITLES, centre, task
+from experiments.streaming.stream_sets import LESSON, score, stream
 from flycircuit import Model, SoftHash
 from flycircuit.plotting.style import BLUE, GREY, RED
 from flycircuit.spiking.encoding import encode
 
-OFF, SHORT, LONG = "learning off", "learned, 1,000 inputs", "learned, 10,000 inputs"
 CENTRED, PARTLY = "Gaussian, centred", "Gaussian, 60% centred"
+OFF, BIASES = "learning off", "only biases learn"
+SHORT, LONG = "learned, 1,000 inputs", "learned, 10,000 inputs"
+ORDER = [CENTRED, PARTLY, OFF, BIASES, SHORT, LONG]
 
 
 def measure(run: Run) -> Rows:
-    sets = run.size(("fashion-mnist", "cifar-10"), ("fashion-mnist",))
-    for seed, data in itertools.product(range(run.size(3, 1)), sets):
-        for weights in (CENTRED, PARTLY, OFF, SHORT):
-            yield from run.step(f"{data}-{weights}-{seed}", one, run, data, weights, seed)
+    sets, seeds = run.size(("fashion-mnist", "cifar-10"), ("fashion-mnist",)), run.size(3, 1)
+    for weights, data, seed in itertools.product(ORDER, sets, range(seeds)):
+        yield from run.step(f"{data}-{weights}-{seed}", one, run, data, weights, seed)
+    for data, seed in itertools.product(sets, range(seeds)):
+        yield from run.step(f"{data}-switch-{seed}", switch, run, data, seed)
     for data in sets:
-        yield from run.step(f"{data}-switch", switch, run, data, 0)
-    for seed, data in itertools.product(range(run.size(1, 1)), sets):
-        yield from run.step(f"{data}-{LONG}-{seed}", one, run, data, LONG, seed)
+        yield from run.step(f"{data}-paper", papers_task, run, data)
 
 
 def top_k_score(model: Model, rows: np.ndarray, k: int) -> float:
@@ -41,15 +42,25 @@ def one(run: Run, data: str, weights: str, seed: int) -> Rows:
         model = centre(dense, share * images.lesson.mean(axis=0), lesson).model_
     elif weights == OFF:
         model = images.hasher(seed, epochs=0).fit(lesson).model_
+    elif weights == BIASES:
+        model = images.learned(seed, changes={"plasticity.pull": 0})
     else:
         model = images.learned(seed, LESSON if weights == SHORT else 10 * LESSON)
-    facts = {"data": data, "weights": weights, "seed": seed}
     for k in (32, 128):
-        yield facts | {"k": k, "codes": "top k", "score": top_k_score(model, rows, k)}
-    if weights not in (CENTRED, PARTLY):
-        codes = encode(model, rows, seed, jobs=1, progress=False, exactly_k=True)
-        assert (codes.getnnz(axis=1) == 32).all()
-        yield facts | {"k": 32, "codes": "spikes", "score": score(codes, rows)}
+        facts = {"data": data, "weights": weights, "seed": seed, "k": k}
+        yield facts | {"codes": "top k", "score": top_k_score(model, rows, k)}
+        if weights not in (CENTRED, PARTLY):
+            codes = encode(model.replace({"code.k": k}), rows, seed, 1, False, exactly_k=True)
+            assert (codes.getnnz(axis=1) == k).all()
+            yield facts | {"codes": "spikes", "score": score(codes, rows)}
+
+
+def papers_task(run: Run, data: str) -> Rows:
+    """AP@1000 over the whole database, to set beside Table 2."""
+    for k in (32, 128):
+        hasher = SoftHash.from_fitted(stream(run, data).learned(), k=k)
+        facts = {"data": data, "weights": SHORT, "seed": 0, "k": k, "codes": "top k, paper's task"}
+        yield facts | {"score": task(run, data).score(hasher)["AP unit"]}
 
 
 def switch(run: Run, data: str, seed: int) -> Rows:
@@ -69,7 +80,7 @@ def switch(run: Run, data: str, seed: int) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    sets, order = table["data"].unique(), [CENTRED, PARTLY, OFF, SHORT, LONG]
+    sets = table["data"].unique()
     figure = Figure(figsize=(11, 0.6 + 2.5 * len(sets)))
     axes = figure.subplots(len(sets), 3, squeeze=False)
     for data, (*lengths, last) in zip(sets, axes, strict=True):
@@ -79,10 +90,10 @@ def draw(table: pd.DataFrame) -> Figure:
                 ("top k", "o", BLUE, -0.1),
                 ("spikes", "x", RED, 0.1),
             ):
-                rows = own[(own["k"] == k) & (own["codes"] == codes) & own["weights"].isin(order)]
-                places = rows["weights"].map(order.index) + shift
+                rows = own[(own["k"] == k) & (own["codes"] == codes) & own["weights"].isin(ORDER)]
+                places = rows["weights"].map(ORDER.index) + shift
                 ax.plot(rows["score"], places, mark, color=colour, mfc="none", label=codes)
-            ax.set(yticks=range(5), yticklabels=order if k == 32 else [], ylim=(4.5, -0.5))
+            ax.set(yticks=range(6), yticklabels=ORDER if k == 32 else [], ylim=(5.5, -0.5))
             ax.set(xlabel="retrieval score (AP)", title=f"{TITLES[data]}, k = {k}")
         for _, rows in own[own["weights"] == "switched"].groupby("seed"):
             last.plot(rows["since_switch"], rows["score"], "o-", color=BLUE, mfc="none")
@@ -90,9 +101,12 @@ def draw(table: pd.DataFrame) -> Figure:
         line = last.axhline(native, color=GREY, linestyle="--")
         last.set(xlabel="inputs since the classes changed", ylabel="AP on the new classes")
         last.set_title(f"{TITLES[data]}, k = 32")
-    labels = ["top k of the drives", "last 32 KCs to fire", "learned from the new classes only"]
+    labels = [
+        "top k of the drives",
+        "last k KCs to fire, in Brian2",
+        "learned from the new classes only",
+    ]
     figure.legend([*axes[0, 0].lines, line], labels, loc="outside lower center", ncols=3)
-    letter(axes)
     return figure
 
 

@@ -1,4 +1,4 @@
-"""The bundled receptor responses, and odours by name. docs/adult.md says how gaps are filled."""
+"""The bundled receptor responses, and odours by name. docs/odours.md says how gaps are filled."""
 
 import copy
 import csv
@@ -23,14 +23,14 @@ def hallem() -> Vectors:
     return copy.deepcopy(_hallem())
 
 
-def door(filled: bool = True) -> Vectors:
+def door(raw: bool = False) -> Vectors:
     """DoOR's well-measured odours × 49 glomeruli, in Hz from the spontaneous rate.
 
-    Unless they are `filled`, gaps are NaN.
+    If `raw`, each glomerulus keeps its background, and gaps are NaN.
     """
     rows = np.flatnonzero(_measured_glomeruli() >= WELL_MEASURED)
     table = _door()[0]
-    values = _filled() if filled else table.values
+    values = table.values if raw else _filled()
     return Vectors(values[rows], [table.names[row] for row in rows], columns=table.columns)
 
 
@@ -54,6 +54,16 @@ def named(names: Sequence[str], source: str = "door") -> Vectors:
         if count < WELL_MEASURED:
             warn(f"DoOR has {name!r} for only {count} of 49 glomeruli, so the rest is a guess")
     return Vectors(_filled()[rows], list(names), columns=table.columns)
+
+
+def without_background(responses: np.ndarray) -> np.ndarray:
+    """Lower each excitation of odours × glomeruli by its glomerulus's median, and not below 0.
+
+    DoOR's merging of studies lifts some glomeruli for every odour: even Or56a, which is known to
+    answer only geosmin, has a median of 83 Hz. That would make all odours look alike.
+    """
+    medians = np.ma.median(np.ma.masked_invalid(responses), axis=0).filled(0).clip(0)
+    return np.where(responses > 0, (responses - medians).clip(0), responses)
 
 
 def fill_gaps(responses: np.ndarray, teachers: np.ndarray) -> np.ndarray:
@@ -103,7 +113,8 @@ def _measured_glomeruli() -> np.ndarray:
 
 @functools.cache
 def _filled() -> np.ndarray:
-    return fill_gaps(_door()[0].values, _measured_glomeruli() >= WELL_MEASURED).astype(np.float32)
+    measured = without_background(_door()[0].values)
+    return fill_gaps(measured, _measured_glomeruli() >= WELL_MEASURED).astype(np.float32)
 
 
 def _row_of(name: str) -> int:
