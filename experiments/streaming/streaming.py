@@ -6,18 +6,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
-from experiments.streaming.stream_sets import shuffled_digits, stream
+from experiments.streaming.stream_sets import stream
 from experiments.streaming.streaming_feedback import K, without_feedback
 from flycircuit import simulate
 from flycircuit.plotting.style import BLUE, GREY, RED
 
-SHOWN = 8  # inputs
+SHOWN = (0, 1, 2, 3, 4, 5, 0, 1)  # the last two come back in another hand
 
 
 def measure(run: Run) -> Rows:
-    """The first unseen digits, as they come. One more runs ahead of them, and is left out."""
+    """The first unseen images of those digits. A 9 runs ahead of them, and is left out."""
     images = stream(run, "digits")
-    rows, intact = images.unseen[: SHOWN + 1], images.learned()
+    waiting = {digit: iter(images.unseen[images.unseen_labels == digit]) for digit in range(10)}
+    rows, intact = np.array([next(waiting[digit]) for digit in (9, *SHOWN)]), images.learned()
     cut = without_feedback(intact, images.unseen[:500])
     for feedback, model in {"intact": intact, "cut": cut}.items():
         recording = simulate(model, rows)
@@ -31,43 +32,62 @@ def measure(run: Run) -> Rows:
             recent = (steps > step - d.window) & (steps <= step)
             yield at | {"what": "active", "value": len(set(spikes.cell[recent]))}
             yield at | {"what": "apl", "value": levels[step]}
+    for trial, row in enumerate(rows[1:]):
+        yield from ({"what": "pixel", "s": trial * d.steps * d.dt, "value": x} for x in row)
+
+
+def heading(ax: Axes, letter: str, title: str) -> None:
+    text = ax.annotate(f"{letter}   {title}", (0, 1), (0, 7), "axes fraction", "offset points")
+    text.set(weight="bold", size=11, gid="panel letter")
 
 
 def diagram(ax: Axes) -> None:
-    pns, kcs = np.linspace(2.2, 7.8, 6), np.linspace(0.6, 9.4, 11)
+    pns, kcs = np.linspace(2.2, 7.8, 6), np.linspace(1.4, 8.6, 10)
     generator, active = np.random.default_rng(3), [2, 7]
     for kc in kcs:
         for pn in generator.choice(pns, 2, replace=False):
             ax.plot([pn, kc], [16, 10.5], color="0.75", linewidth=0.7, zorder=0)
     ax.scatter(pns, np.full(6, 16), 110, "0.35")
-    ax.scatter(kcs, np.full(11, 10.5), 110, "white", edgecolors="0.35")
+    ax.scatter(kcs, np.full(10, 10.5), 110, "white", edgecolors="0.35")
     ax.scatter(kcs[active], [10.5, 10.5], 110, BLUE)
-    ax.text(5, 16.8, "Projection neurons (PNs)\none for each pixel", ha="center", va="bottom")
+    ax.text(5, 16.8, "Projection neurons\n(one for each pixel)", ha="center", va="bottom")
     box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     ax.text(5, 13.3, "synapses that learn", ha="center", va="center", bbox=box)
-    ax.text(5, 9.7, f"2,000 Kenyon cells (KCs)\nthe {K} active are the code", ha="center", va="top")
+    about = f"2,000 Kenyon cells (KCs).\nThe {K} that are active\nare the input's code."
+    ax.text(5, 9.7, about, ha="center", va="top")
     ax.text(5, 3, "APL", ha="center", va="center", bbox={"boxstyle": "circle,pad=0.7", "fc": "w"})
-    down = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.3", "color": "black"}
-    ax.annotate("", (3.6, 3), (0.4, 9.8), arrowprops=down)
-    ax.annotate(
-        "", (9.6, 9.7), (6.4, 3), arrowprops=down | {"arrowstyle": "-[,widthB=0.5,lengthB=0"}
-    )
-    ax.text(1.3, 6.2, "counts\nspikes", va="center")
-    ax.text(8.7, 6.2, "inhibits\nall KCs", ha="right", va="center")
-    ax.set(xlim=(-0.7, 10.7), ylim=(0.5, 19))
-    ax.set_title("A  The circuit", loc="left", fontweight="bold")
+    ax.text(5, 1.6, "one inhibitory neuron", ha="center", va="top")
+    ax.plot([0.7, -0.1, -0.1], [10.5, 10.5, 3], color="black", linewidth=1)
+    ax.annotate("", (3.9, 3), (-0.1, 3), arrowprops={"arrowstyle": "-|>", "shrinkA": 0, "fc": "k"})
+    ax.plot([6.1, 10.1, 10.1, 9.4], [3, 3, 10.5, 10.5], color="black", linewidth=1)
+    ax.plot([9.4, 9.4], [10.05, 10.95], color="black", linewidth=2)
+    ax.text(0.3, 3.4, "KC spikes\nexcite it", va="bottom")
+    ax.text(9.7, 3.4, "it inhibits\nall KCs", ha="right", va="bottom")
+    ax.set(xlim=(-0.5, 11), ylim=(0, 19))
+    heading(ax, "a", "The circuit")
     ax.axis("off")
 
 
+def raster_rows(spikes: pd.DataFrame, each: float) -> pd.Series:
+    """A row for each KC that fires, grouped by the digit that makes it fire most."""
+    digits = np.array(SHOWN)[(spikes["s"] // each).astype(int).clip(upper=len(SHOWN) - 1)]
+    preferred = pd.crosstab(spikes["value"], digits).idxmax(axis=1).sort_values(kind="stable")
+    return pd.Series(np.arange(len(preferred)), preferred.index)
+
+
 def draw(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(11.5, 5))
+    figure = Figure(figsize=(11.5, 5.4))
     left, right = figure.subfigures(1, 2, width_ratios=(1, 3.9))
     diagram(left.subplots())
-    axes = right.subplots(4, 2, sharex=True, sharey="row", height_ratios=(0.75, 2.6, 1.1, 1.5))
-    each = table["s"].max() / SHOWN
-    pictures = shuffled_digits()[0][1 : SHOWN + 1].reshape(SHOWN, 8, 8)
-    titles = {"intact": "B  With APL's feedback", "cut": "C  Feedback cut, inhibition constant"}
-    for column, (feedback, title), colour in zip(axes.T, titles.items(), (BLUE, RED), strict=True):
+    axes = right.subplots(4, 2, sharex=True, sharey="row", height_ratios=(0.7, 2.9, 1, 1.6))
+    each = table["s"].max() / len(SHOWN)
+    pictures = table.loc[table["what"] == "pixel", "value"].to_numpy().reshape(-1, 8, 8)
+    row_of = raster_rows(table[table["what"] == "spike"], each)
+    panels = {
+        "intact": ("b", f"APL's feedback keeps {K} KCs active", BLUE),
+        "cut": ("c", "Feedback cut: too few, or too many", RED),
+    }
+    for column, (feedback, (letter, title, colour)) in zip(axes.T, panels.items(), strict=True):
         shown, raster, apl, count = column
         own = dict(list(table[table["feedback"] == feedback].groupby("what")))
         for trial, picture in enumerate(pictures):
@@ -75,18 +95,25 @@ def draw(table: pd.DataFrame) -> Figure:
             shown.imshow(picture, cmap="gray_r", extent=place, aspect="auto")
             for ax in column[1:] if trial % 2 else ():
                 ax.axvspan(trial * each, (trial + 1) * each, color="0.94", zorder=0, linewidth=0)
-        shown.set_title(title, loc="left", fontweight="bold")
+        heading(shown, letter, title)
         shown.spines[:].set_visible(False)
         shown.tick_params(bottom=False, left=False, labelleft=False)
-        raster.plot(own["spike"]["s"], own["spike"]["value"], ".", color=colour, markersize=1.6)
+        spikes, active = own["spike"], own["active"]
+        raster.plot(spikes["s"], spikes["value"].map(row_of), ".", color=colour, markersize=1.6)
+        raster.set_ylim(1.02 * len(row_of), -0.02 * len(row_of))
         apl.plot(own["apl"]["s"], own["apl"]["value"], color="black", linewidth=1)
-        count.axhline(K, color=GREY, linestyle="--", linewidth=0.8)
-        count.plot(own["active"]["s"], own["active"]["value"], color=colour, linewidth=1)
-        count.set(xlabel="time (s)", xlim=(0, SHOWN * each))
-    labels = "input", "spikes, by KC", "APL's\ninhibition", f"active KCs\n(dashes: {K})"
-    for ax, label in zip(axes[:, 0], labels, strict=True):
+        count.axhline(K, color=GREY, linestyle="--", linewidth=0.8, label=f"the target, {K}")
+        count.plot(active["s"], active["value"], color=colour, linewidth=1)
+        every = len(active) // len(SHOWN)
+        read = active.iloc[every - 1 :: every]
+        look = {"color": "black", "clip_on": False, "label": "a code is read"}
+        count.plot(read["s"], read["value"], "o", **look)
+        count.set(xlabel="time (s)", xlim=(0, len(SHOWN) * each))
+    labels = "input", "KC spikes\n(a row for each KC,\nsorted by its favourite digit)"
+    for ax, label in zip(axes[:, 0], (*labels, "APL's\ninhibition", "active KCs"), strict=True):
         ax.set_ylabel(label)
     axes[3, 0].set_ylim(bottom=0)
+    axes[3, 0].legend(loc="upper center", ncols=2, borderaxespad=0)
     right.align_ylabels(axes[:, 0])
     return figure
 

@@ -21,7 +21,7 @@ ORDER = [CENTRED, PARTLY, OFF, BIASES, SHORT, LONG]
 
 def measure(run: Run) -> Rows:
     sets, seeds = run.size(("fashion-mnist", "cifar-10"), ("fashion-mnist",)), run.size(3, 1)
-    for weights, data, seed in itertools.product(ORDER, sets, range(seeds)):
+    for seed, weights, data in itertools.product(range(seeds), ORDER, sets):
         yield from run.step(f"{data}-{weights}-{seed}", one, run, data, weights, seed)
     for data, seed in itertools.product(sets, range(seeds)):
         yield from run.step(f"{data}-switch-{seed}", switch, run, data, seed)
@@ -49,7 +49,7 @@ def one(run: Run, data: str, weights: str, seed: int) -> Rows:
     for k in (32, 128):
         facts = {"data": data, "weights": weights, "seed": seed, "k": k}
         yield facts | {"codes": "top k", "score": top_k_score(model, rows, k)}
-        if weights not in (CENTRED, PARTLY):
+        if weights in (OFF, SHORT) or (weights, k) == (LONG, 32):
             codes = encode(model.replace({"code.k": k}), rows, seed, 1, False, exactly_k=True)
             assert (codes.getnnz(axis=1) == k).all()
             yield facts | {"codes": "spikes", "score": score(codes, rows)}
@@ -77,6 +77,8 @@ def switch(run: Run, data: str, seed: int) -> Rows:
         yield facts | {"weights": "switched", "since_switch": stop, "score": found}
     native = images.hasher(seed).fit(new[: stops[-1]]).model_
     yield facts | {"weights": "new classes only", "score": top_k_score(native, rows, 32)}
+    untrained = images.hasher(seed, epochs=0).fit(new).model_
+    yield facts | {"weights": "new classes, no learning", "score": top_k_score(untrained, rows, 32)}
 
 
 def draw(table: pd.DataFrame) -> Figure:
