@@ -27,7 +27,7 @@ from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.spiking.shape import Shape
 from flycircuit.storage import atomic, writing
 
-_SOURCES = ("assembly", "builds", "checks", "noise", "program", "shape", "worker")
+_SOURCES = ("alike", "assembly", "builds", "checks", "noise", "program", "shape", "worker")
 # The KCs' loop reads more arrays than GCC will by default check for overlap, and so vectorise.
 _FAST = "-O3 -ffast-math --param=vect-max-version-for-alias-checks=100"
 # Brian2 does without pylab if it must, and importing that takes a quarter of a build. So

@@ -14,6 +14,7 @@ import numpy as np
 from brian2.codegen.generators.cpp_generator import CPPCodeGenerator, c_data_type
 from brian2.devices.cpp_standalone.codeobject import CPPStandaloneCodeObject
 
+from flycircuit.spiking.alike import shortcut
 from flycircuit.spiking.assembly import locate
 from flycircuit.spiking.shape import Shape
 
@@ -37,11 +38,13 @@ def in_floats(lines: list[str]) -> str:
     So plain decimals become floats, as does any variable that is only read, but for times.
     """
     code = re.sub(r"(?<![\w.])\d+\.\d{1,9}(?![\w.])", r"\g<0>f", "\n".join(lines))
+    code = code.replace("_own_exp(_own_clip(", "_own_exp(_bounded(")
     return re.sub(r"const double (?!key|last|d?t\b)(\w+ = _ptr)", r"const float \1", code)
 
 
 def without_branches(code: str) -> str:
     """Evaluate all of a condition, unless one part may guard another's division of integers."""
+    code = code.replace("char _cond", "int32_t _cond")  # as wide as a float, so it needs no packing
     guarded = re.search("_brian_(mod|floordiv)", code)
     return code if guarded else code.replace("&&", "&").replace("||", "|")
 
@@ -66,6 +69,8 @@ def source_of(
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("flycircuit.spiking"), trim_blocks=True, lstrip_blocks=True
     )
+    pieces = _pieces(network)
+    alike = shortcut(network, shape, pieces)
     source = templates.get_template("program.cpp").render(
         array=array,
         fixed=[
@@ -77,7 +82,8 @@ def source_of(
         counting=[(name, own.size) for own, name, _ in device.arange_arrays],
         tables=shape.tables,
         projections=[network[name] for name, group in shape.groups.items() if group.ends],
-        pieces=_pieces(network),
+        pieces=pieces | alike.pieces,
+        alike=alike,
         clock=network["KC"].clock,
         dt=repr(shape.dt),
         inputs=[name for name, _ in inputs.values()],

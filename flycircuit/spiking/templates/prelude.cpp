@@ -23,19 +23,38 @@ static inline float _own_clip(float value, float least, float most) {
 }
 static inline double _own_timestep(double t, double dt) { return trunc(t / dt + 1e-3); }
 
-// e^x = 2^n 2^f, with a polynomial for 2^f. Its relative error is under 3e-7 + 1e-7 |x|. The C
-// library's is a call, which keeps a loop's variables out of the registers.
-template <typename T> static inline double _own_exp(T x) { return exp((double)x); }
-static inline float _own_exp(float x) {
-    const float power = fminf(fmaxf(x * 1.44269504f, -126.0f), 127.0f);
-    const int32_t n = (int32_t)(power + 127.5f);  // with the bias of a float's exponent
-    const float f = power - (float)(n - 127);
-    const int32_t bits = n << 23;
-    float scale;
-    memcpy(&scale, &bits, sizeof scale);
-    return scale * (1.0f + f * (0.693146856f + f * (0.240222379f + f * (0.0555089306f
-                         + f * (0.00967170722f + f * 0.00132186773f)))));
+// 2^x = 2^n 2^f, with a polynomial for 2^f, for x from -125 to 127. The C library's exp is a call,
+// which keeps a loop's variables out of the registers.
+static inline float _power_of_2(float x) {
+    const float n = rintf(x), f = x - n;
+    float power = 1.0f + f * (0.693146856f + f * (0.240222379f + f * (0.0555089306f
+                       + f * (0.00967170722f + f * 0.00132186773f))));
+    uint32_t bits;
+    memcpy(&bits, &power, sizeof bits);
+    bits += (uint32_t)(int32_t)n << 23;  // adds n to the float's exponent
+    memcpy(&power, &bits, sizeof power);
+    return power;
 }
+
+// A clip that is put off, so that exp(clip(...)) can clip once, to the tighter of their bounds.
+struct _Bounded {
+    float value, least, most;
+    operator float() const { return _own_clip(value, least, most); }
+};
+static inline _Bounded _bounded(float value, float least, float most) { return {value, least, most}; }
+template <typename T> static inline T _bounded(T value, double least, double most) {
+    return _own_clip(value, least, most);
+}
+
+// Its relative error is under 3e-7 + 1e-7 |x|. It goes no lower than 3e-38, nor higher than 2e38.
+static inline float _own_exp(_Bounded x) {
+    const float log2_e = 1.44269504f;
+    const float least = _own_clip(x.least * log2_e, -125.0f, 127.0f);
+    const float most = _own_clip(x.most * log2_e, -125.0f, 127.0f);
+    return _power_of_2(_own_clip(x.value * log2_e, least, most));
+}
+static inline float _own_exp(float x) { return _own_exp(_Bounded{x, -100, 100}); }
+template <typename T> static inline double _own_exp(T x) { return exp((double)x); }
 
 // Where each cell's synapses begin, once they are sorted by that cell. The last entry is their end.
 static std::vector<size_t> _stretches(const std::vector<int32_t>& cells, int32_t count) {

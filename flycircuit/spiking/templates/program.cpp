@@ -46,11 +46,24 @@ int main() {
     {% endfor %}
     {% endfor %}
 
+    bool _alike = true;
+    {% for name in alike.equal %}
+    for (const auto _value : {{name}}) _alike &= _value == {{name}}[0];
+    {% endfor %}
+    {% for own in projections if own.name in alike.complete %}
+    _alike &= {{array(own, 'N')}}[0] == {{own.target.N}};
+    {% endfor %}
+
     {{array(clock, 'dt')}}[0] = {{dt}};
     for (int64_t _trial = 0; _trial < _trials[0] && !_stopped; _trial++) {
         for (int64_t _step = 0; _step < _trial_steps[0] && !_stopped; _step++) {
             {% for name in pieces %}
+            {% if name in alike.pieces %}
+            if (_alike) {{name}}::_run_{{name}}<true>();
+            else {{name}}::_run_{{name}}<false>();
+            {% else %}
             {{name}}::_run_{{name}}();
+            {% endif %}
             {% endfor %}
             {{array(clock, 't')}}[0] = ++{{array(clock, 'timestep')}}[0] * {{dt}};
         }

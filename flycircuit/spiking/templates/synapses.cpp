@@ -38,6 +38,7 @@
             }
             continue;
         }
+        #pragma GCC unroll 4
         for (size_t _place = _start; _place < _stop; _place++)
         {
             const size_t _idx = {{'_place' if _is_pre else '_sorted[_place]'}};

@@ -20,7 +20,7 @@
         {{without_branches(in_floats(vector_code))|autoindent}}
         return (int32_t)_cond;
     };
-    const auto _search = [&](int32_t _first, int32_t _cells) __attribute__((always_inline)) {
+    const auto _search = [&](int32_t _first, int32_t _cells, int32_t _seen) __attribute__((always_inline)) {
         {% if 'keyed_uniform' not in vector_code | join %} {# which is too dear to draw twice #}
         int32_t _any = 0;
         for (int32_t _cell = 0; _cell < _cells; _cell++) _any |= _passes(_first + _cell);
@@ -31,10 +31,11 @@
         uint64_t _bits = 0;  // The product gathers the low bits of a word's bytes in its top byte.
         for (int _word = 0; _word < 8; _word++)
             _bits |= (_passed.words[_word] * 0x0102040810204080ULL >> 56) << (8 * _word);
-        for (; _bits; _bits &= _bits - 1) _fire(_first + __builtin_ctzll(_bits));
+        for (_bits &= ~0ULL << _seen; _bits; _bits &= _bits - 1) _fire(_first + __builtin_ctzll(_bits));
     };
-    for (int32_t _first = 0; _first + 64 <= N; _first += 64) _search(_first, 64);
-    _search(N / 64 * 64, N % 64);
+    for (int32_t _first = 0; _first + 64 <= N; _first += 64) _search(_first, 64, 0);
+    if (N < 64) _search(0, N, 0);
+    else if (N % 64) _search(N - 64, 64, 64 - N % 64);  // a whole block, which overlaps the last
     {% else %}
     {{vector_code|autoindent}}
     if (_cond) for (int32_t _idx = 0; _idx < N; _idx++) _fire(_idx);
