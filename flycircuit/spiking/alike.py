@@ -48,7 +48,9 @@ def shortcut(network: brian2.Network, shape: Shape, pieces: Mapping[str, str]) -
             if only_summed and read <= same_for_all:
                 equal |= {own: constants[own] for own in sorted(read & constants.keys())}
                 complete.append(name)
-                pieces[summing.codeobj.name] = re.sub(r"_target < (\d+)", r"_target < (_alike ? 1 : \1)", code)
+                pieces[summing.codeobj.name] = re.sub(
+                    r"_target < (\d+)", r"_target < (_alike ? 1 : \1)", code
+                )
                 first_only += [total, *sorted(read & constants.keys())]
 
     reaching = re.compile("|".join(rf"_ptr{name}\[" for name in first_only) or "(?!)")
