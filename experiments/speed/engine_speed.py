@@ -37,7 +37,7 @@ Job = Callable[[], float]  # which gives the KC spikes that it made
 
 def measure(run: Run) -> Rows:
     images = task(run, "fashion-mnist")
-    rate = images.softhash().set_params(k=64)
+    rate = SoftHash(run.size(2000, 600), k=64, epochs=5, random_state=0).fit(images.database)
     yield from run.step("rates", rates, rate, images.database[: 1024 * run.size(20, 1)], run)
     odours = np.resize(load_dataset("odours").values, (run.size(990, 4), 24))
     fly, lif = (

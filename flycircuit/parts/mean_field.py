@@ -123,7 +123,8 @@ def _trial(
     level, apl_rest, apl_gain = apl
     constant, windows, adaptation_steps = cells[0], cells[1], cells[2]
     inhibited, charges, n_kc = cells[3], cells[4], cells.shape[1]
-    counts, fired, adaptation, spikes, a, shrink, fresh, again = np.zeros((8, n_kc), f32)
+    counts, fired, adaptation, spikes = _zeros(n_kc), _zeros(n_kc), _zeros(n_kc), _zeros(n_kc)
+    a, shrink, fresh, again = _zeros(n_kc), _zeros(n_kc), _zeros(n_kc), _zeros(n_kc)
     room = np.empty((3, n_kc), f32)
     step, feedback = release, 1.0
     while step < steps:
@@ -188,7 +189,8 @@ def _fire(
 ) -> None:
     """Fill `spikes` from the hazards of fresh KCs and of the rest, which become chances."""
     for j in range(len(fresh)):
-        again[j] = _one_less_exp(again[j] if adaptation_steps[j] > 0 else fresh[j])
+        adapted, plain = again[j], fresh[j]
+        again[j] = _one_less_exp(adapted if adaptation_steps[j] > 0 else plain)
     for j in range(len(fresh)):
         fresh[j] = (f32(1) - fired[j]) * _one_less_exp(stride * fresh[j])
     for j in range(len(fresh)):
@@ -213,7 +215,13 @@ def _hazards(
     for j in range(len(a)):
         hazards[j] = _look_up(table, entries[j], across[j], down[j])
     for j in range(len(a)):
-        hazards[j] = _hazard(hazards[j], windows[j]) if a[j] * shrink[j] > -_REACH else f32(0)
+        hazards[j] = _hazard(hazards[j], windows[j]) * f32(a[j] * shrink[j] > f32(-_REACH))
+
+
+@_inlined
+def _zeros(count: int) -> np.ndarray:
+    """Rows unpacked from one array would count as strided, and their loops not vectorise."""
+    return np.zeros(count, f32)
 
 
 @_inlined
