@@ -133,7 +133,7 @@ def of_fly(model: Model, odours: np.ndarray, run: Run) -> Rows:
 
 def of_dense(model: Model, rows: np.ndarray, run: Run) -> Rows:
     pns = simulate(model, rows, pn_spikes=True).spikes["PN"].cell
-    add_rows, weights, u = fused().add_rows, model.weights.T.copy(), np.zeros(2000, np.float32)
+    add_rows, weights, u = fused().add_rows, aligned(model.weights.T), aligned(np.zeros(2000))
 
     def additions() -> float:
         add_rows(ctypes.c_long(len(pns)), pns.ctypes, weights.ctypes, u.ctypes)
@@ -141,6 +141,14 @@ def of_dense(model: Model, rows: np.ndarray, run: Run) -> Rows:
 
     peers = {"its bare row additions": additions}
     return compare("softhash", spiking(model, rows), peers, run.size(5, 1), len(rows))
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    """A float32 copy that starts on a line of the processor's cache."""
+    room = np.empty(values.size + 16, np.float32)
+    copy = room[-room.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
+    copy[:] = values
+    return copy
 
 
 def against_brian2(name: str, model: Model, rows: np.ndarray, learn: bool) -> Rows:

@@ -30,12 +30,26 @@ def top_k_codes(
         if len(x) > len(drives):
             drives = np.empty((len(x), len(weights)), np.float32)
         np.matmul(x, weights.T, out=drives[: len(x)])
-        _select(drives[: len(x)], offsets, winners[done : done + len(x)])
-        doubts = _ROUNDING * (np.sqrt(np.einsum("ij,ij->i", x, x)) * largest)
-        _settle(x, weights, drives[: len(x)], offsets, doubts, winners[done : done + len(x)])
+        _rank(x, weights, drives, offsets, _ROUNDING * largest, winners[done : done + len(x)])
         done += len(x)
     ones = np.ones(winners.size, np.float32)
     return csr_matrix((ones, winners.ravel(), np.arange(n_rows + 1) * k), (n_rows, len(weights)))
+
+
+@compiled()
+def _rank(
+    x: np.ndarray,
+    weights: np.ndarray,
+    drives: np.ndarray,
+    offsets: np.ndarray,
+    rounding: float,
+    winners: np.ndarray,
+) -> None:
+    """Fill `winners` a few rows at a time, so that their drives are read from memory once."""
+    for start in range(0, len(x), 16):
+        rows = slice(start, min(start + 16, len(x)))
+        _select(drives[rows], offsets, winners[rows])
+        _settle(x[rows], weights, drives[rows], offsets, rounding, winners[rows])
 
 
 @compiled()
@@ -75,13 +89,13 @@ def _select(drives: np.ndarray, offsets: np.ndarray, winners: np.ndarray) -> Non
                 found += 1
 
 
-@compiled()
+@compiled(locals={"contenders": numba.int32})
 def _settle(
     x: np.ndarray,
     weights: np.ndarray,
     drives: np.ndarray,
     offsets: np.ndarray,
-    doubts: np.ndarray,
+    rounding: float,
     winners: np.ndarray,
 ) -> None:
     """Work near ties at rank k out again, since BLAS rounds a row by its place in the batch."""
@@ -90,7 +104,7 @@ def _settle(
         own, bar = drives[row], np.float32(np.inf)
         for j in winners[row]:
             bar = min(bar, own[j] + offsets[j])
-        doubt, contenders = doubts[row] + _ROUNDING * abs(bar), 0
+        doubt, contenders = rounding * np.sqrt(np.dot(x[row], x[row])) + _ROUNDING * abs(bar), 0
         for j in range(len(own)):
             contenders += own[j] + offsets[j] >= bar - doubt
         if contenders == k:

@@ -63,8 +63,12 @@ long fly(int trials, const float *chances, const int32_t *first, const int32_t *
     return count;
 }
 
+/* Kept apart, or GCC merges the passes of two spikes into one that gathers and is far slower. */
+__attribute__((noinline)) static void add_row(const float *restrict row, float *restrict u) {
+    for (int kc = 0; kc < KCS; kc++) u[kc] += row[kc];
+}
+
 /* Add a row of `weights`, PNs x KCs, to `u` for each PN spike. */
-void add_rows(long spikes, const int32_t *pns, const float *weights, float *restrict u) {
-    for (long spike = 0; spike < spikes; spike++)
-        for (int kc = 0; kc < KCS; kc++) u[kc] += weights[(size_t)pns[spike] * KCS + kc];
+void add_rows(long spikes, const int32_t *pns, const float *weights, float *u) {
+    for (long spike = 0; spike < spikes; spike++) add_row(weights + (size_t)pns[spike] * KCS, u);
 }
