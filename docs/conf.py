@@ -59,16 +59,6 @@ def _bars(line: str) -> str:
     return re.sub(r"`[^`]*`|\|", lambda match: r"\|" if match[0] == "|" else match[0], line)
 
 
-def drop_empty_globs(app: Sphinx, page: str, source: list[str]) -> None:
-    """A pattern in the index may match no page, and Sphinx's warning for that has no switch."""
-
-    def kept(pattern: re.Match[str]) -> str:
-        return pattern[0] if any(Path(app.srcdir).glob(f"{pattern[1]}.md")) else ""
-
-    if page == "index":
-        source[0] = re.sub(r"(?m)^([\w-]+\*)\n", kept, source[0])
-
-
 def skip_routing(app: Sphinx, kind: str, name: str, *_: object) -> bool | None:
     """scikit-learn adds a set_fit_request and the like to each estimator."""
     return True if re.fullmatch(r"set_\w+_request", name) else None
@@ -77,6 +67,5 @@ def skip_routing(app: Sphinx, kind: str, name: str, *_: object) -> bool | None:
 def setup(app: Sphinx) -> None:
     app.add_lexer("csv", TextLexer)
     app.connect("autodoc-skip-member", skip_routing)
-    app.connect("source-read", drop_empty_globs)
     app.connect("source-read", links_for_sphinx)
     app.connect("autodoc-process-docstring", docstrings_for_sphinx, priority=100)
