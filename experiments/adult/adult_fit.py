@@ -21,7 +21,7 @@ from flycircuit import (
     reinforce,
     simulate,
 )
-from flycircuit.analysis import population_sparseness
+from flycircuit.analysis import population_sparseness, stimulus_correlations
 from flycircuit.circuit.cells import pn_glomeruli
 from flycircuit.circuit.description import settings_of
 from flycircuit.circuit.inputs import table_for
@@ -30,6 +30,8 @@ from flycircuit.plausibility.conditioning import condition_all, draw_tasks, fall
 from flycircuit.plotting.style import BLUE
 
 ODOURS = load_dataset("odours").names[::2]  # the odd-numbered ones
+# Physiologists choose odours that do something: here, those that add 100 Hz to some receptor.
+EFFECTIVE = [name for name in ODOURS if load_dataset("odours").row(name).max() >= 100]
 
 
 def measure(run: Run) -> Rows:
@@ -105,25 +107,24 @@ def regularity(run: Run, circuit: Circuit) -> dict[str, Any]:
 
 
 def kenyon_cells(run: Run, circuit: Circuit) -> dict[str, Any]:
-    """6% respond with 2.2 spikes, APL's block leaves a sparseness of 0.875, and every second pair
-    of the Hong lab has its mean correlation."""
-    pairs, imaged = recordings.kc_pairs(run.quick)[::2], recordings.kc_odours(run.quick)
+    """To the effective odours, 6% respond with 2.2 spikes, APL's block leaves a sparseness of
+    0.875, and the mean correlation is that of every second pair of the Hong lab."""
+    correlation = recordings.kc_pairs(run.quick)["r"][::2].mean()
 
-    def counts(model: Model, odours: list[str], repeats: int) -> np.ndarray:
-        trials = simulate(model, Protocol(odours, repeats=repeats)).counts()
-        return trials.reshape(repeats, len(odours), -1)
+    def counts(model: Model) -> np.ndarray:
+        trials = simulate(model, Protocol(EFFECTIVE, repeats=recordings.REPEATS)).counts()
+        return trials.reshape(recordings.REPEATS, len(EFFECTIVE), -1)
 
     def residuals(model: Model) -> np.ndarray:
-        intact = counts(model, ODOURS, recordings.REPEATS)
-        reliable = (intact > 0).mean(axis=0) >= 0.5
-        blocked = counts(model.replace({"apl.gain": 0}), ODOURS, recordings.REPEATS).mean(axis=0)
-        codes = pd.DataFrame(counts(model, imaged, 3).mean(axis=0), imaged)
+        intact, blocked = counts(model), counts(model.replace({"apl.gain": 0})).mean(axis=0)
+        reliable, means = (intact > 0).mean(axis=0) >= 0.5, intact.mean(axis=0)
+        pairs = stimulus_correlations(means)[np.triu_indices(len(means), 1)]
         return np.log(
             [
                 reliable.mean() / 0.06,
-                intact.mean(axis=0)[reliable].mean() / 2.2,
+                means[reliable].mean() / 2.2,
                 (1 - np.nanmean(population_sparseness(blocked))) / (1 - 0.875),
-                recordings.pair_correlations(codes, pairs).mean() / pairs["r"].mean(),
+                np.nanmean(pairs) / correlation,
             ]
         )
 

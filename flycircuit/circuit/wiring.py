@@ -41,8 +41,8 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if wiring.weight_sd:
         spread = wiring.weight_sd * for_weights.standard_normal(shape, dtype=np.float32)
         weights *= np.exp(spread - wiring.weight_sd**2 / 2)
-    if wiring.weights == "balanced":  # each KC's sum is that of six equal claws at unit norm
-        weights *= np.float32(6**0.5) / weights.sum(axis=1, keepdims=True).clip(1e-30)
+    if wiring.weights == "balanced":
+        weights = _balanced(weights)
     if wiring.compensation:
         weights *= _compensation(circuit)
     if circuit.plasticity.nonnegative:
@@ -79,6 +79,16 @@ def _random(circuit: Circuit, generator: np.random.Generator) -> np.ndarray:
         counts = generator.normal(counts, deviation).round().clip(min(2, claws), n_pn)
     ordered = np.arange(n_pn) < counts
     return ordered if ordered.all() else generator.permuted(ordered, axis=1)
+
+
+def _balanced(weights: np.ndarray) -> np.ndarray:
+    """Scale each KC so that its sum times its norm is that of six equal claws at unit norm.
+
+    With equal sums, KCs with few claws would answer most odours, and even single PN spikes. With
+    equal norms, those with many would. Halfway, the number of claws matters little.
+    """
+    products = weights.sum(axis=1, keepdims=True) * np.linalg.norm(weights, axis=1, keepdims=True)
+    return weights / np.sqrt(products / np.float32(6**0.5)).clip(1e-30)
 
 
 def _compensation(circuit: Circuit) -> np.ndarray:
