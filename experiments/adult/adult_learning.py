@@ -102,12 +102,11 @@ def receptors(run: Run, seed: int) -> Rows:
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 2.8))
     axes = figure.subplots(1, len(LABELS), sharey=True)
-    for letter, ax, (column, label) in zip("abc", axes, LABELS.items(), strict=True):
+    for ax, (column, label) in zip(axes, LABELS.items(), strict=True):
         ax.plot(table[column], table["rule"], "x", color=GREY, label="a seed")
         means = table.groupby("rule", sort=False)[column].mean()
         ax.plot(means, means.index, "o", color=BLUE, label="mean")
         ax.set_xlabel(label)
-        ax.set_title(letter, loc="left", fontweight="bold")
     ax.invert_yaxis()
     figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
     return figure

@@ -117,8 +117,7 @@ def draw(table: pd.DataFrame) -> Figure:
         )
     right.set(xticks=range(len(own)), xticklabels=[",\n".join(key) for key in own.mean().index])
     right.set_ylabel("avoidance of the punished odour")
-    for letter, ax in zip("abc", (left, middle, right), strict=True):
-        ax.set_title(letter, loc="left", fontweight="bold")
+    for ax in (left, middle, right):
         ax.legend(
             loc="lower right", bbox_to_anchor=(1, 1), ncols=3, columnspacing=0.8, handletextpad=0.3
         )

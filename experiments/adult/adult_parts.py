@@ -1,5 +1,7 @@
 """What each part of `adult` adds: it is switched off, and the threshold is set again."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,15 +12,14 @@ from experiments.adult.adult_recordings import MEAN, PAIRS, kc_codes, kc_scores
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, Protocol, load_dataset, simulate, train
 from flycircuit.circuit.cells import kcs_of_type
-from flycircuit.circuit.inputs import table_for
-from flycircuit.data.odours import door
+from flycircuit.data.odours import door, fill_gaps
 from flycircuit.plotting.style import BLUE
 
 ODOURS = load_dataset("odours").names
+INPUTS = ("DoOR's background left in", "no filling of gaps", "only Hallem's glomeruli")
 CHANGES = {
     "adult": {},
-    "no filling of gaps": {},
-    "only Hallem's glomeruli": {},
+    **{name: {} for name in INPUTS},
     "no receptor adaptation": {"pn.adaptation": 0},
     "no depression": {"pn.depression": 0},
     "no lateral inhibition": {"ln_pn.weight": 0},
@@ -26,13 +27,13 @@ CHANGES = {
     "no drift at rest": {"pn.drift": 0},
     "six claws each": {"wiring.claws_sd": 0},
     "equal weights": {"wiring.weight_sd": 0},
-    "equal thresholds": {"wiring.bias_sd": 0},
+    "no balance": {"wiring.weights": "equal"},
     "no compensation": {"wiring.compensation": 0},
     "no APL": {"apl.gain": 0},
+    "with unequal thresholds": {"wiring.bias_sd": 0.26 * Circuit.load("adult").kc.threshold},
     "with local APL": {"apl.sites": 8},
     "with homeostasis": {},
     "with FlyWire": {"wiring.edges": "flywire"},
-    "with FlyWire and local APL": {"wiring.edges": "flywire", "apl.sites": 8},
 }
 LABELS = {
     "pn_tuning": "PN tuning (r)",
@@ -51,17 +52,23 @@ def measure(run: Run) -> Rows:
             yield from run.step(f"{name}-{seed}", variant, run, name, seed)
 
 
+@cache
+def table_of(name: str) -> pd.DataFrame:
+    """The receptors' responses that a variant is given."""
+    raw, values = door(raw=True), door().values
+    if name == "DoOR's background left in":
+        values = fill_gaps(raw.values, np.ones(len(raw), bool))
+    elif name == "no filling of gaps":
+        values = np.where(np.isnan(raw.values), 0, values)
+    elif name == "only Hallem's glomeruli":
+        values = values * np.isin(
+            Circuit.load("adult").input.columns, load_dataset("odours").columns
+        )
+    return pd.DataFrame(values, raw.names)
+
+
 def inputs(name: str, odours: list[str]) -> np.ndarray:
-    adult = Circuit.load("adult")
-    rows = table_for(adult, odours).values
-    if name == "no filling of gaps":
-        return np.nan_to_num([door(raw=True).row(odour) for odour in odours])
-    return rows * kept(name)
-
-
-def kept(name: str) -> np.ndarray:
-    receptors = Circuit.load("adult").input.columns
-    return np.isin(receptors, load_dataset("odours").columns) | (name != "only Hallem's glomeruli")
+    return table_of(name).loc[odours].to_numpy()
 
 
 def level(model: Model, rows: np.ndarray, seed: int) -> float:
@@ -86,7 +93,7 @@ def variant(run: Run, name: str, seed: int) -> Rows:
     imaged = kc_scores(*kc_codes(model, inputs(name, names), names, seed), run.quick)
     row |= {"kc_match": imaged[PAIRS], "kc_mean": imaged[MEAN]}
     row["concentration"] = level(model, 2 * held, seed) / level(model, held / 2, seed)
-    if name not in ("no filling of gaps", "only Hallem's glomeruli"):  # which are other tasks
+    if name not in INPUTS:  # which are other tasks
         counts = simulate(model, task(run, seed)[1], seed).counts()
         row["accuracy"] = scores(counts)["accuracy"]
         for kc_type in ("KCa'b'", "KCab", "KCg") if model.circuit.connectome else ():
@@ -114,19 +121,16 @@ def pn_scores(run: Run, name: str, model: Model, seed: int) -> dict[str, float]:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, groups = (
-        Figure(figsize=(13, 1.4 + 0.26 * table["variant"].nunique())),
-        table.groupby("variant", sort=False),
-    )
+    groups = table.groupby("variant", sort=False)
+    figure = Figure(figsize=(12, 1.2 + 0.22 * len(groups)))
     axes = figure.subplots(1, len(LABELS), sharey=True)
-    for letter, ax, (column, label) in zip("abcdefg", axes, LABELS.items(), strict=True):
+    for ax, (column, label) in zip(axes, LABELS.items(), strict=True):
         means = groups[column].mean()
         ax.axvline(means.iloc[0], color="0.7")
         ax.errorbar(
             means, range(len(means)), xerr=groups[column].std().fillna(0), fmt="o", color=BLUE
         )
         ax.set_xlabel(label)
-        ax.set_title(letter, loc="left", fontweight="bold")
     ax.set(yticks=range(len(means)), yticklabels=means.index, ylim=(len(means) - 0.5, -0.5))
     return figure
 

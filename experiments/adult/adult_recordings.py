@@ -2,14 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.adult import recordings
 from experiments.adult.recordings import REPEATS, agreement
 from experiments.common.harness import Rows, Run, main
-from flycircuit import Circuit, Model, Protocol, load_dataset, simulate
+from flycircuit import Circuit, Model, Protocol, expected_counts, load_dataset, simulate
 from flycircuit.circuit.inputs import table_for
-from flycircuit.data.odours import door
+from flycircuit.data.odours import door, fill_gaps, without_background
 from flycircuit.plotting.style import BLUE, GREY, RED
 
 MEASURED = {"wiring.edges": "flywire"}
@@ -22,12 +23,13 @@ CIRCUITS = {
 }
 PATTERN, TUNING = "PN patterns (r)", "PN tuning, without each glomerulus's mean (r)"
 PAIRS, SECOND = "KC correlations, 74 pairs (r)", "KC correlations, 16 other pairs (r)"
+HELD = "KC correlations, 37 held-out pairs (r)"
 MEAN, SHARES = "mean KC correlation, held-out pairs", "share of KCs by odour (r)"
 
 
 def measure(run: Run) -> Rows:
     for seed in range(run.size(5, 1)):
-        for part in (pn_patterns, pn_spikes, kcs):
+        for part in (gaps, pn_patterns, pn_spikes, kcs, twin):
             for row in run.step(f"{part.__name__}-{seed}", part, run, seed):
                 yield row | {"seed": seed}
 
@@ -41,6 +43,38 @@ def wired(name: str, seed: int) -> Model:
 
 def frame(table: object) -> pd.DataFrame:
     return pd.DataFrame(table.values, table.names, table.columns)
+
+
+def gaps(run: Run, seed: int) -> Rows:
+    """Hide a tenth of DoOR's measurements, and guess them."""
+    truth = without_background(door(raw=True).values)[: run.size(None, 30)]
+    hidden = ~np.isnan(truth) & (np.random.default_rng(seed).random(truth.shape) < 0.1)
+    shown = np.where(hidden, np.nan, truth)
+    guesses = {
+        "filled": fill_gaps(shown, np.ones(len(shown), bool)),
+        "glomerulus's mean": pd.DataFrame(shown).mean().fillna(0).to_numpy(),
+        "zero": 0,
+    }
+    for name, guess in guesses.items():
+        error = np.sqrt(np.mean(np.square(guess - truth)[hidden]))
+        yield {"model": name, "scope": "all", "measure": "gaps, RMS error (Hz)", "value": error}
+
+
+def twin(run: Run, seed: int) -> Rows:
+    """On the even-numbered odours: the rate twin against the spikes, and how early KCs fire."""
+    odours = load_dataset("odours").names[1 : run.size(None, 6) : 2]
+    for name in run.size(["adult", "fly"], ["adult"]):
+        model = wired(name, seed)
+        recording = simulate(model, Protocol(odours, repeats=REPEATS), seed)
+        spikes = recording.counts().reshape(REPEATS, len(odours), -1).mean(axis=0)
+        expected = expected_counts(model, odours)
+        results = {
+            "twin against spikes (r)": agreement(expected, spikes),
+            "twin's total over the spikes'": expected.sum() / spikes.sum(),
+            "KCs' mean latency (ms)": 1e3 * np.nanmean(recording.latencies()),
+        }
+        for what, value in results.items():
+            yield {"model": name, "scope": "all", "measure": what, "value": value}
 
 
 def pn_patterns(run: Run, seed: int) -> Rows:
@@ -111,11 +145,13 @@ def kc_scores(codes: pd.DataFrame, shares: pd.Series | None, quick: bool) -> dic
     own = recordings.pair_correlations(codes, first)
     scores = {
         PAIRS: agreement(own, first["r"]),
+        HELD: agreement(own[1::2], first["r"][1::2]),
         SECOND: agreement(recordings.pair_correlations(codes, second), second["r"]),
         MEAN: own[1::2].mean(),
     }
     if shares is not None:
         recorded = recordings.kc_shares(quick)
+        scores["KCs that respond (%)"] = 100 * shares.mean()
         scores[SHARES] = agreement(shares[recorded.index], recorded)
     return scores
 
@@ -141,7 +177,7 @@ def kcs(run: Run, seed: int) -> Rows:
     for name, table in tables.items():
         projected = random_projection(table, seed)
         codes[f"random projection of {name}"] = projected, (projected > 0).mean(axis=1)
-    codes["DoOR, gaps at 0"] = tables["DoOR"], tables["DoOR"].clip(lower=0).sum(axis=1)
+    codes["DoOR, gaps at 0"] = tables["DoOR"], None
     codes["Hallem's table"] = frame(load_dataset("odours")).loc[names], None
     scores = {name: kc_scores(*own, run.quick) for name, own in codes.items()}
 
@@ -150,14 +186,25 @@ def kcs(run: Run, seed: int) -> Rows:
     between = np.average(pairs["sd"].fillna(0) ** 2, weights=pairs["flies"] - 1)
     ceiling = np.sqrt(1 - np.mean(between / pairs["flies"]) / pairs["r"].var())
     scores["flies"] = {PAIRS: ceiling, MEAN: pairs["r"][1::2].mean()}
+
+    # Seeds do not show how much the result hangs on which pairs were recorded. Resampling does.
+    own, null = (
+        recordings.pair_correlations(codes[name][0], pairs)
+        for name in ("adult", "random projection of DoOR")
+    )
+    recorded = pairs["r"].to_numpy()
+    draws = np.random.default_rng(seed).integers(len(pairs), size=(500, len(pairs)))
+    leads = [agreement(own[at], recorded[at]) - agreement(null[at], recorded[at]) for at in draws]
+    scores["adult"]["SE over pairs of its lead on the random projection"] = np.std(leads)
     for name, own in scores.items():
         for what, value in own.items():
             yield {"model": name, "scope": "all", "measure": what, "value": value}
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(12.5, 6.4))
-    axes = figure.subplots(2, 3).ravel()
+    figure = Figure(figsize=(11, 6.2))
+    top, bottom = figure.subfigures(2, height_ratios=(1, 1.1))
+    course, fano, tuning = top.subplots(1, 3, width_ratios=(1.5, 1, 1))
     looks = {
         "held-out cells": ("k", "-"),
         "fitted cells": (GREY, ":"),
@@ -166,34 +213,32 @@ def draw(table: pd.DataFrame) -> Figure:
     }
     for name, rows in table[table["measure"] == "PN rate (Hz)"].groupby("model", sort=False):
         rates = rows.groupby("time_s")["value"].mean()
-        axes[0].plot(rates, color=looks[name][0], ls=looks[name][1], label=name)
-    axes[0].set(xlabel="time from the odour's arrival (s)", ylabel="PN rate (Hz)")
-    axes[0].legend(loc="lower right")
-    panels = [
-        ("Fano factor in a response", "all", "PN Fano factor in a response"),
-        (TUNING, "fly's", "PN tuning where fly has data too (r)"),
-        (PAIRS, "all", "match to 74 KC correlations (r)"),
-        (SECOND, "all", "match to 16 other KC correlations (r)"),
-        (MEAN, "all", "mean KC correlation between odours"),
-    ]
-    for ax, (what, scope, label) in zip(axes[1:], panels, strict=True):
-        rows = table[(table["measure"] == what) & (table["scope"] == scope)]
-        for name, own in rows.groupby("model", sort=False)["value"]:
-            real = "flies" in name or "cells" in name
-            colour = "k" if real else BLUE if name == "adult" else GREY
-            ax.errorbar(
-                own.mean(),
-                [name],
-                xerr=np.nan_to_num(own.std()),
-                fmt="D" if real else "o",
-                c=colour,
-            )
-        ax.axvline(0, color="0.8", zorder=0)
-        ax.set_xlabel(label)
-        ax.invert_yaxis()
-    for letter, ax in zip("abcdef", axes, strict=True):
-        ax.set_title(letter, loc="left", fontweight="bold")
+        course.plot(rates, color=looks[name][0], ls=looks[name][1], label=name)
+    course.set(xlabel="time from the odour's arrival (s)", ylabel="PN rate (Hz)")
+    course.legend(loc="lower right", ncols=2, columnspacing=0.8, fontsize=8)
+    dots(fano, table, "Fano factor in a response", "PN Fano factor\nin a response")
+    dots(tuning, table[table["scope"] == "fly's"], TUNING, "match to PNs'\ntuning (r)")
+    labels = {
+        PAIRS: "match to all 74\nKC correlations (r)",
+        HELD: "match to the 37\nheld out (r)",
+        SECOND: "match to 16 from\nother flies (r)",
+        MEAN: "mean KC correlation\nof the held-out pairs",
+    }
+    for ax, (what, label) in zip(bottom.subplots(1, 4, sharey=True), labels.items(), strict=True):
+        dots(ax, table, what, label)
     return figure
+
+
+def dots(ax: Axes, table: pd.DataFrame, what: str, label: str) -> None:
+    """Means and SDs over seeds. Recordings are black diamonds."""
+    for name, own in table[table["measure"] == what].groupby("model", sort=False)["value"]:
+        real = "flies" in name or "cells" in name
+        colour = "k" if real else {"adult": BLUE, "fly": RED}.get(name, GREY)
+        spread = np.nan_to_num(own.std())
+        ax.errorbar(own.mean(), [name], xerr=spread, fmt="D" if real else "o", c=colour)
+    ax.axvline(0, color="0.8", zorder=0)
+    ax.set_xlabel(label)
+    ax.yaxis.set_inverted(True)
 
 
 if __name__ == "__main__":

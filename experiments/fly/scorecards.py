@@ -1,12 +1,16 @@
 """The scorecard of each circuit that takes odours."""
 
+from typing import Any
+
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, scorecard
 from flycircuit.plausibility.card import default_odours
-from flycircuit.plotting.scorecard import plot_scorecard
+from flycircuit.plotting.style import SKY
 
 
 def measure(run: Run) -> Rows:
@@ -22,13 +26,45 @@ def card(run: Run, name: str) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    cards = table.fillna({"unit": ""}).groupby("circuit", sort=False)
-    figure = Figure(figsize=(12.5, 7 * len(cards)))
-    axes = figure.subplots(len(cards), squeeze=False)[:, 0]
-    for ax, (name, rows) in zip(axes, cards, strict=True):
-        plot_scorecard(rows, ax)
-        ax.set_title(f"{name}: {ax.get_title()}")
+    """A table with a column for each circuit, under a heading for each kind of row."""
+    cards = {name: own.reset_index() for name, own in table.groupby("circuit", sort=False)}
+    facts = next(iter(cards.values())).fillna({"unit": ""})
+    sections = {
+        "Predictions of both adult and fly": facts[facts["shared"]],
+        "Fitted or imposed in adult or fly": facts[~facts["shared"]],
+    }
+    figure = Figure(figsize=(5.6 + 0.9 * len(cards), 1 + 0.2 * len(facts)))
+    axes = figure.subplots(2, height_ratios=[len(own) + 1.5 for own in sections.values()])
+    for ax, (title, rows) in zip(axes, sections.items(), strict=True):
+        ax.text(-6.1, -1, title, weight="bold", va="center")
+        ax.text(-1.9, -1, "Real flies", weight="bold", va="center")
+        ax.axhline(-0.55, color="k", lw=0.8)
+        for y, fact in enumerate(rows.itertuples()):
+            unit = f" ({fact.unit})" if fact.unit else ""
+            ax.text(-6.1, y, fact.quantity + unit, va="center")
+            ax.text(-1.9, y, fact.fly + "*" * (fact.origin == "computed"), va="center")
+        for x, (name, own) in enumerate(cards.items()):
+            ax.text(x, -1, name, weight="bold", ha="center", va="center")
+            for y, row in enumerate(own.loc[rows.index].itertuples()):
+                cell(ax, x, y, row)
+        ax.set(xlim=(-6.1, len(cards) - 0.5), ylim=(len(rows) - 0.4, -1.4))
+        ax.set_axis_off()
+    key = [Patch(color=SKY, alpha=0.5, label="✓ in the flies' range")]
+    notes = ("f fitted", "i imposed", "– undefined", "* computed from recordings")
+    key += [Patch(color="none", label=note) for note in notes]
+    figure.legend(handles=key, loc="outside lower center", ncols=5, columnspacing=0)
     return figure
+
+
+def cell(ax: Axes, x: int, y: int, row: Any) -> None:
+    value = f"{row.model:,.0f}" if abs(row.model) >= 100 else f"{round(row.model, 3):.3g}"
+    value = "–" if pd.isna(row.model) else value.replace("-", "−")
+    ax.text(x + 0.26, y, value, ha="right", va="center")
+    if row.basis != "predicted":
+        ax.text(x + 0.33, y, row.basis[0], va="center", size=7, style="italic")
+    if row.matches:
+        ax.add_patch(Rectangle((x - 0.47, y - 0.45), 0.94, 0.9, color=SKY, alpha=0.5, lw=0))
+        ax.text(x - 0.44, y, "✓", va="center", size=8)
 
 
 if __name__ == "__main__":

@@ -114,7 +114,8 @@ def test_kcs_differ_as_asked(names):
     model = Model.from_circuit(Circuit.load("adult").replace(changes), names)
     claws = model.synapses.sum(axis=1)
     assert (claws.mean(), claws.std()) == pytest.approx((6, 1.7), abs=0.12)
-    assert model.weights.sum(axis=1) == pytest.approx(6**0.5, rel=1e-5)
+    products = model.weights.sum(axis=1) * np.linalg.norm(model.weights, axis=1)
+    assert products == pytest.approx(6**0.5, rel=1e-5)
     logs = np.log(model.weights[claws == 6][model.synapses[claws == 6]]).reshape(-1, 6)
     assert logs.var(axis=1, ddof=1).mean() ** 0.5 == pytest.approx(0.35, rel=0.06)
     assert model.biases.std() == pytest.approx(0.096, rel=0.06)  # a normal, cut at 2 SD

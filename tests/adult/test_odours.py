@@ -14,7 +14,7 @@ from flycircuit import (
 from flycircuit.analysis import coverage
 from flycircuit.circuit.inputs import activity, table_for
 from flycircuit.circuit.trials import trials_of
-from flycircuit.data.odours import door, fill_gaps
+from flycircuit.data.odours import door, fill_gaps, without_background
 
 
 def test_every_spelling_finds_the_same_odour(adult):
@@ -59,14 +59,23 @@ def test_door_in_hertz_agrees_with_hallem(adult):
     assert a @ b / (a @ a) == pytest.approx(1, abs=0.05)
 
 
+def test_the_background_goes_and_inhibition_stays():
+    responses = np.array([[80, -20], [90, -10], [70, 30], [200, np.nan], [-5, -10]])
+    expected = [[0, -20], [10, -10], [0, 30], [120, np.nan], [-5, -10]]
+    np.testing.assert_array_equal(without_background(responses), expected)
+    or56a = door().values[:, door().columns.index("DA2")]
+    assert np.quantile(or56a, 0.95) < 20
+
+
 def test_filling_keeps_measurements_and_beats_both_simple_guesses():
-    truth = door(filled=False).values
-    known = ~np.isnan(truth)
-    assert door().values[known] == pytest.approx(truth[known], rel=1e-6)
+    truth = door().values.astype(float)
+    known = ~np.isnan(door(raw=True).values)
+    truth[~known] = np.nan
     hidden = known & (np.random.default_rng(1).random(truth.shape) < 0.1)
     shown = np.where(hidden, np.nan, truth)
     means = np.nansum(shown, axis=0) / (~np.isnan(shown)).sum(axis=0).clip(1)
     guesses = fill_gaps(shown, np.ones(len(shown), bool)), means, 0
+    assert guesses[0][known & ~hidden] == pytest.approx(truth[known & ~hidden])
     filled, mean, zero = (np.mean((guess - truth)[hidden] ** 2) for guess in guesses)
     assert filled < 0.85 * mean < zero
 
