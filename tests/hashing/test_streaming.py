@@ -189,6 +189,13 @@ def test_spike_times_do_what_their_rows_do(circuit, model, rows):
         fc.train(model, given, engine="rate")
 
 
+def test_spike_times_that_stop_long_before_the_reading_are_reported(model):
+    brief = fc.PnSpikes({pn: np.arange(pn % 5, 100, 5) / 1000 for pn in range(0, 64, 2)})
+    with pytest.warns(fc.FlycircuitWarning) as caught:
+        spikes_of(model, [brief, brief])
+    assert "set readout.duration" in str(caught[0].message)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
