@@ -14,6 +14,7 @@ from flycircuit import (
     memory,
     simulate,
 )
+from flycircuit.analysis.tidy import count_table
 from flycircuit.spiking import runner
 
 
@@ -30,6 +31,7 @@ def test_so_are_too_many_trials_and_neighbours(fly, odours, monkeypatch):
     for job in (
         lambda: simulate(fly, rows),
         lambda: expected_counts(fly, rows),
+        lambda: count_table(np.ones((500, 2000)), range(500)),
         lambda: Protocol(odours, repeats=10**9),
         lambda: HammingIndex(codes).search(codes, 2000),
     ):

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import coo_matrix, csr_matrix
 
 from flycircuit.circuit.connectome import Connectome
+from flycircuit.memory import require_memory
 from flycircuit.spiking import Recording
 
 
@@ -29,6 +30,8 @@ def apl_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
 
 def count_table(counts: np.ndarray, names: Sequence[str], least: float = 0.01) -> pd.DataFrame:
     """One row for each trial and KC with at least `least` spikes."""
+    rows = np.count_nonzero(counts >= least)
+    require_memory(120 * rows, f"a table of {rows:,} counts")  # to write it, and to draw from it
     trial, kc = np.nonzero(counts >= least)
     return _named(trial, names, {"kc": kc, "spikes": counts[trial, kc]})
 

@@ -19,15 +19,20 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     require_whole(path)
-    names = dict.fromkeys(_NAMES, lambda text: text.removeprefix("'"))
     empty = {name: [""] for name in ("turn_degrees", "model", "model_low", "model_high")}
-    return pd.read_csv(path, converters=names, keep_default_na=False, na_values=empty)
+    once = dict.fromkeys(_NAMES, "category")  # a name can recur in millions of rows
+    table = pd.read_csv(path, dtype=once, keep_default_na=False, na_values=empty)
+    for name in table.columns.intersection(_NAMES):
+        table[name] = table[name].map(lambda text: text.removeprefix("'")).astype(object)
+    return table
 
 
 def require_whole(path: Path) -> None:
     """We end every line, so a table that ends within one was cut."""
-    if not path.read_bytes().endswith(b"\n"):
-        raise FlycircuitError(f"{path} is cut short: it ends in the middle of a line")
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        if file.read() != b"\n":
+            raise FlycircuitError(f"{path} is cut short: it ends in the middle of a line")
 
 
 def _guarded(cell: object) -> object:

@@ -1,20 +1,20 @@
 """What a simulation leaves: plain arrays, which save, load and pickle without Brian2."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_matrix, issparse
+from scipy.sparse import csr_matrix, issparse, vstack
 
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.description import Circuit, from_tables, to_tables
 from flycircuit.circuit.dynamics import Dynamics, imposed
 from flycircuit.errors import FlycircuitError, unknown, warn, whole_number
-from flycircuit.kinds import Time, cell_numbers, in_seconds, whole_steps
-from flycircuit.memory import require_counts
+from flycircuit.kinds import Time, chosen_cells, in_seconds, whole_steps
+from flycircuit.memory import require_counts, require_memory
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
 from flycircuit.spiking.labels import cell_labels, labelled, time_labels, trial_labels
@@ -150,10 +150,10 @@ class Recording:
         >>> recording.counts("-200 ms", 0).shape  # in the baseline
         (6, 2000)
         """
-        spikes = self.between(start, stop, group)
         require_counts(len(self.names), self._size(group))
         counts = np.zeros((len(self.names), self._size(group)), np.int32)
-        np.add.at(counts, (spikes.trial, spikes.cell), 1)
+        for trials, spikes in self._window(start, stop, group):
+            np.add.at(counts[trials], (spikes.trial, spikes.cell), 1)
         return counts
 
     def psth(
@@ -179,17 +179,13 @@ class Recording:
         >>> recording.psth("100 ms").shape
         (7, 3)
         """
-        d, size = self.dynamics, self._size(group)
+        d, kept = self.dynamics, chosen_cells(cells, self._size(group))
         edges, middles = self._bins(width)
-        if cells is not None and np.asarray(cells).dtype != bool:
-            cell_numbers("cells", np.abs(np.ravel(cells)).tolist())
-        try:
-            kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
-        except IndexError as error:
-            raise FlycircuitError(f"cells must be one or more of 0 to {size - 1}") from error
-        spikes = self.spikes[group].where(np.isin(self.spikes[group].cell, kept))
-        trials = np.arange(len(self.names) + 1)
-        counts = np.histogram2d(spikes.trial, spikes.step, (trials, edges))[0]
+        counts = np.zeros((len(self.names), len(middles)))
+        for trials, every in self.spikes[group].blocks(len(self.names)):
+            spikes = every.where(np.isin(every.cell, kept))
+            bins = np.searchsorted(edges, spikes.step, side="right") - 1
+            np.add.at(counts[trials], (spikes.trial, bins), 1)
         rates = pd.DataFrame(counts / (np.diff(edges) * d.dt * len(kept)), self.names, middles)
         return rates.groupby(level=0, sort=False).mean().T.rename_axis("time_s")
 
@@ -207,9 +203,10 @@ class Recording:
         """
         cells, (edges, middles) = self.cells(group), self._bins(width)
         require_counts(2 * len(self.names) * len(middles), len(cells))  # 2, for floats of 8 bytes
-        spikes, rates = self.spikes[group], np.zeros((len(self.names), len(middles), len(cells)))
-        bins = np.searchsorted(edges, spikes.step, side="right") - 1
-        np.add.at(rates, (spikes.trial, bins, spikes.cell), 1)
+        rates = np.zeros((len(self.names), len(middles), len(cells)))
+        for trials, spikes in self.spikes[group].blocks(len(self.names)):
+            bins = np.searchsorted(edges, spikes.step, side="right") - 1
+            np.add.at(rates[trials], (spikes.trial, bins, spikes.cell), 1)
         rates /= np.diff(edges)[:, None] * self.dynamics.dt
         return labelled(rates, [self.trials, time_labels(middles), cells], "rate", "Hz")
 
@@ -295,6 +292,7 @@ class Recording:
         ['trial', 'cell', 'time_s', 'stimulus', 'repeat', 'id', 'type']
         """
         cells, spikes = self.cells(group), self.spikes[group]
+        require_memory(100 * len(spikes.cell), f"a table of {len(spikes.cell):,} spikes")
         columns = {"trial": spikes.trial, "cell": spikes.cell, "time_s": self.times[spikes.step]}
         return pd.DataFrame(columns).join(self.trials, on="trial").join(cells, on="cell")
 
@@ -338,9 +336,11 @@ class Recording:
         (6, 2000)
         """
         shape = len(self.names), self._size(group)
-        first, _ = codes.first_spikes(self.between(start, stop, group), shape)
+        require_counts(2 * shape[0], shape[1])
         latencies = np.full(shape, np.nan)
-        latencies[first.trial, first.cell] = self.times[first.step]
+        for trials, spikes in self._window(start, stop, group):
+            first, _ = codes.first_spikes(spikes, shape)
+            latencies[trials][first.trial, first.cell] = self.times[first.step]
         return latencies
 
     def fired(self, start: ArrayLike = 0, stop: ArrayLike | None = None) -> csr_matrix:
@@ -349,7 +349,7 @@ class Recording:
         >>> recording.fired(stop="200 ms").shape
         (6, 2000)
         """
-        return codes.first_to_fire(self.between(start, stop), self._shape, self._shape[1])
+        return self._code(codes.first_to_fire, self._size("KC"), start, stop)
 
     def first_to_fire(
         self, k: int, start: ArrayLike = 0, stop: ArrayLike | None = None
@@ -361,7 +361,7 @@ class Recording:
         >>> recording.first_to_fire(5).getnnz(axis=1).tolist()
         [5, 5, 5, 5, 5, 5]
         """
-        code = codes.first_to_fire(self.between(start, stop), self._shape, self._length(k))
+        code = self._code(codes.first_to_fire, k, start, stop)
         codes.warn_if_short(code, k)
         return code
 
@@ -375,7 +375,7 @@ class Recording:
         >>> recording.top_by_count(5).shape
         (6, 2000)
         """
-        code = codes.top_by_count(self.between(start, stop), self._shape, self._length(k))
+        code = self._code(codes.top_by_count, k, start, stop)
         codes.warn_if_short(code, k)
         return code
 
@@ -388,11 +388,8 @@ class Recording:
         >>> bool((recording.times[spikes.step] < 0.1).all())
         True
         """
-        self._size(group)  # refuses a group that was not recorded
-        spikes, (first, end) = self.spikes[group], self._steps(start, stop)
-        return spikes.where(
-            (spikes.step >= first[spikes.trial]) & (spikes.step < end[spikes.trial])
-        )
+        blocks = self._window(start, stop, group)
+        return Spikes.join([own._replace(trial=own.trial + trials.start) for trials, own in blocks])
 
     def save(self, path: StrPath) -> None:
         """Write one .npz file of plain arrays.
@@ -438,10 +435,6 @@ class Recording:
                 sizes=header.get("sizes", {}),
             )
 
-    @property
-    def _shape(self) -> tuple[int, int]:
-        return len(self.names), self._size("KC")
-
     def _size(self, group: str) -> int:
         if group not in self.spikes:
             if group == "PN":
@@ -465,10 +458,23 @@ class Recording:
         edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
         return edges, ((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt
 
-    def _length(self, k: int) -> int:
-        if whole_number("k", k) > self._size("KC"):
-            raise FlycircuitError(f"k = {k} exceeds n_kc = {self._shape[1]}")
-        return k
+    def _code(
+        self, read: Callable[..., csr_matrix], k: int, start: ArrayLike, stop: ArrayLike | None
+    ) -> csr_matrix:
+        if whole_number("k", k) > (n_kc := self._size("KC")):
+            raise FlycircuitError(f"k = {k} exceeds n_kc = {n_kc}")
+        blocks = self._window(start, stop, "KC")
+        return vstack([read(own, (rows.stop - rows.start, n_kc), k) for rows, own in blocks], "csr")
+
+    def _window(
+        self, start: ArrayLike, stop: ArrayLike | None, group: str
+    ) -> Iterator[tuple[slice, Spikes]]:
+        """A group's spikes in a window, as `Spikes.blocks` gives them."""
+        self._size(group)  # refuses a group that was not recorded
+        window = self._steps(start, stop)
+        for trials, spikes in self.spikes[group].blocks(len(self.names)):
+            first, end = window[:, trials][:, spikes.trial]
+            yield trials, spikes.where((spikes.step >= first) & (spikes.step < end))
 
     def _steps(self, start: ArrayLike, stop: ArrayLike | None) -> np.ndarray:
         """For each trial, the window's first step and the one after its last."""

@@ -1,10 +1,14 @@
 """What is recorded of one group of cells: its spikes, as three columns, and its traces."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from flycircuit.circuit.dynamics import Dynamics
+
+BLOCK = 2**18  # spikes that are worked on at a time, since that takes five times their room
 
 
 class Trace(NamedTuple):
@@ -44,6 +48,13 @@ class Spikes(NamedTuple):
     def of_trial(self, trial: int) -> "Spikes":
         first, end = np.searchsorted(self.trial, (trial, trial + 1))
         return Spikes(*(column[first:end] for column in self))
+
+    def blocks(self, n_trials: int) -> Iterator[tuple[slice, "Spikes"]]:
+        """Runs of whole trials, each with its spikes, whose trials are numbered from 0 again."""
+        edges = np.union1d(self.trial[::BLOCK], [0, n_trials]).astype(self.trial.dtype)
+        for first, end in pairwise(edges):
+            own = slice(*np.searchsorted(self.trial, [first, end]))
+            yield slice(first, end), Spikes(self.trial[own] - first, self.step[own], self.cell[own])
 
 
 def take_spikes(

@@ -1,6 +1,7 @@
 """Codes and costs of spikes that are written out here, so that every answer is known."""
 
 import dataclasses
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -99,3 +100,42 @@ def test_costs_need_the_pns_and_the_right_model():
 @pytest.mark.parametrize("stop", ["3 ms", 3 * pq.ms, [3, 3, 3] * pq.ms, ["3 ms", 0.003, 3 * pq.ms]])
 def test_a_window_takes_any_spelling_of_a_time(stop):
     assert recorded(KC=KC).counts(0, stop)[0].tolist() == [0, 1, 2, 0, 1, 0]
+
+
+READOUTS = {
+    "counts": lambda recording: recording.counts("1 ms"),
+    "psth": lambda recording: recording.psth("2 ms", cells=[0, 2, 3]).to_numpy(),
+    "rates": lambda recording: recording.rates("2 ms").to_numpy(),
+    "latencies": lambda recording: recording.latencies(),
+    "fired": lambda recording: recording.fired(stop="2 ms").toarray(),
+    "first_to_fire": lambda recording: recording.first_to_fire(2).toarray(),
+    "top_by_count": lambda recording: recording.top_by_count(2).toarray(),
+}
+
+
+@pytest.mark.parametrize("read", READOUTS.values(), ids=READOUTS)
+def test_reading_the_spikes_takes_less_memory_than_they_do(read, monkeypatch):
+    raster = np.random.default_rng(0).random((100, 1000, 6)) < 0.7
+    spikes = Spikes(*np.array(np.nonzero(raster), np.int32))
+    short = recorded()
+    dynamics = dataclasses.replace(short.dynamics, steps=1000)
+    names = ("a", "b") * 50
+    recording = dataclasses.replace(short, spikes={"KC": spikes}, names=names, dynamics=dynamics)
+    monkeypatch.setattr("flycircuit.spiking.spikes.BLOCK", 10**9)
+    at_once = read(recording)
+    monkeypatch.setattr("flycircuit.spiking.spikes.BLOCK", 10**4)
+    tracemalloc.start()
+    in_blocks, peak = read(recording), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert at_once.any() and np.array_equal(in_blocks, at_once)
+    assert peak < sum(column.nbytes for column in spikes)
+
+
+def test_a_window_keeps_its_trials_across_blocks(monkeypatch):
+    monkeypatch.setattr("flycircuit.spiking.spikes.BLOCK", 1)
+    assert np.transpose(recorded(KC=KC).between()).tolist() == [list(own) for own in KC[1:]]
+
+
+def test_a_mask_of_no_cell_has_no_mean_rate():
+    with pytest.raises(FlycircuitError, match="one or more of 0 to 5"):
+        recorded(KC=KC).psth("2 ms", cells=np.zeros(6, bool))
