@@ -138,7 +138,7 @@ class Cells(Kind):
     def _read(self, name: str, value: Any) -> tuple[int, ...]:
         if isinstance(value, str):
             value = [n for part in re.findall(r"[^][,\s]+", value) for n in self._span(name, part)]
-        cells = value if isinstance(value, Iterable) else [value]
+        cells = value if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
         return tuple(sorted(set(cell_numbers(name, cells))))
 
     def _span(self, name: str, text: str) -> range:
@@ -203,6 +203,8 @@ class PerCell(Number):
         if isinstance(value, Mapping):
             by_type = {str(kind).lower(): one(f"{name}.{kind}", v) for kind, v in value.items()}
             return ByType(tuple(sorted(by_type.items())))  # type: ignore[arg-type]
+        if hasattr(value, "to_frame") and list(value.index) != list(range(len(value))):
+            warn(f"{name} takes a Series in its order, whatever its index; use to_dict() for types")
         if is_list(value):
             return tuple(one(f"each of {name}", own) for own in value)
         return one(name, value)
@@ -217,7 +219,9 @@ class PerCell(Number):
 def cell_numbers(name: str, cells: Iterable[Any]) -> list[int]:
     """Refuse a mask, whose 0s and 1s would be taken for cells 0 and 1."""
     own = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-    if len(own) == 1 and is_list(own[0]):  # as np.where gives them
+    if (
+        len(own) == 1 and is_list(own[0]) and not isinstance(own[0], Mapping)
+    ):  # as np.where gives them
         return cell_numbers(name, own[0])
     if any(map(is_list, own)):
         raise FlycircuitError(f"{name} must be one flat list of cells")

@@ -39,7 +39,7 @@ def named_table(stimuli: Any) -> Vectors | None:
     """The table in a DataFrame, a labelled array or a list of named rows. None for bare numbers."""
     if isinstance(stimuli, Vectors):
         return replace(stimuli, values=as_rows(stimuli.values))
-    if hasattr(stimuli, "iloc") and stimuli.ndim == 2:
+    if _is_frame(stimuli):
         from flycircuit.data.frames import from_frame  # pandas is slow to import
 
         return from_frame(stimuli)
@@ -55,6 +55,15 @@ def named_table(stimuli: Any) -> Vectors | None:
         rows = [arranged(_one_row(row), first).values[0] for row in stimuli]
         return Vectors(as_rows(rows), range(len(rows)), columns=first)  # type: ignore[arg-type]
     return None
+
+
+def _is_frame(stimuli: Any) -> bool:
+    """Whether it is a table of pandas, Polars or Arrow, or NumPy's records."""
+    if hasattr(stimuli, "iloc"):
+        return stimuli.ndim == 2
+    if isinstance(stimuli, np.ndarray):
+        return stimuli.ndim == 1 and bool(stimuli.dtype.names)
+    return hasattr(stimuli, "schema") and hasattr(stimuli, "shape")
 
 
 def headings_of(row: Any) -> list[str] | None:
@@ -111,7 +120,7 @@ def _odours_for(circuit: Circuit, names: list[str]) -> Vectors:
 
 def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
     """`stimuli` as a numeric matrix of one row each, without a copy where it is one already."""
-    if hasattr(stimuli, "iloc") and stimuli.ndim == 2:
+    if _is_frame(stimuli):
         stimuli = as_table(stimuli).values
     if issparse(stimuli):
         require_memory(math.prod(stimuli.shape) * stimuli.dtype.itemsize, "making the input dense")

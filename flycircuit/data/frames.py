@@ -1,9 +1,12 @@
-"""Vectors from a pandas DataFrame, by the rules of a table in a file."""
+"""Vectors from a DataFrame, by the rules of a table in a file."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from flycircuit.data.gaps import refuse_gaps
+from flycircuit.data.headings import CONDITIONS, plain
 from flycircuit.data.opening import short, warn
 from flycircuit.data.roles import Column, find_roles, naming_column, role_doubts
 from flycircuit.data.rows import HEAD
@@ -14,7 +17,7 @@ _SETTLE = "to choose for yourself, move ids to the index, or pass frame.to_numpy
 _MEND = "fill the gaps with fillna(0) or fillna(frame.mean()), or drop them with dropna()"
 
 
-def from_frame(frame: pd.DataFrame) -> Vectors:
+def from_frame(frame: Any) -> Vectors:
     """The features of a frame with one stimulus in each row.
 
     The index names the rows, or a column of ids does if the index only numbers them. Other ids
@@ -24,6 +27,10 @@ def from_frame(frame: pd.DataFrame) -> Vectors:
     >>> table.names, table.columns, table.values.tolist()
     (['71', '94'], ['DA1', 'DL5'], [[8, 0], [0, 9]])
     """
+    if not isinstance(frame, pd.DataFrame):  # Polars', Arrow's, or NumPy's records
+        fields = frame.dtype.names if isinstance(frame, np.ndarray) else frame.schema.names
+        fields = fields() if callable(fields) else fields
+        frame = pd.DataFrame({field: np.asarray(frame[field]) for field in fields})
     headings = [_last_level(label) for label in frame.columns]
     first_rows = enumerate(frame.head(HEAD).items())
     roles = find_roles({c: _column(headings[c], cells) for c, (_, cells) in first_rows})
@@ -64,7 +71,7 @@ def _column(heading: str, cells: pd.Series) -> Column:
     numbers = numbers[np.isfinite(numbers)]
     is_text = not len(numbers) and cells.dtype.kind != "f" and cells.notna().any()
     # Fractions under "index" or "sample" are no clear id.
-    is_measured = (numbers % 1).any() and heading.casefold() not in ("label", "target")
+    is_measured = (numbers % 1).any() and plain(heading) not in {"label", "target", *CONDITIONS}
     return Column(["" if is_measured else heading], numbers, is_text, cells.is_unique)
 
 

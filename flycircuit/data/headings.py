@@ -8,17 +8,21 @@ NAME_HEADINGS |= {"#", "stimulus", "trial", "unnamed: 0", "word"}
 # A row under one of these names sums up the others.
 SUMMARIES = {"total", "sum", "mean", "average", "median", "sd", "sem", "std"}
 SUMMARIES |= {"spontaneous firing rate"}
+# These usually say how or when a row was measured, but could be features.
+CONDITIONS = {"time", "times", "timems", "timestamp", "concentration", "dilution", "dose"}
+CONDITIONS |= {"outcome", "valence"}
 
 _THING = (
     "(body|root|ptroot|cell|neurone?|seg|segment|skeleton|supervoxel|nucleus|node|roi|unit|kc|pn"
-    "|row|item|sample|trial|odou?r|odou?rant|stim|stimulus|image|compound|record)"
+    "|row|item|sample|trial|odou?r|odou?rant|stim|stimulus|image|compound|record"
+    "|chemical|molecule|receptor|glomerulus|cas|pubchem|chebi|chembl)"
 )
 _GROUP = (
     "(class(es)?|cluster|label|target|category|categories|type|group|condition|genotype|sex"
     "|species|fly|animal|subject|session|batch|rep|repeat|repetition|replicate|fold|digit|leiden"
     "|louvain|kmeans|groundtruth|ytrue|ypred)"
 )
-_QUALIFIER = f"({_THING}|{_GROUP}|true|pred|predicted|gt|super|sub|seurat|chemical)"
+_QUALIFIER = f"({_THING}|{_GROUP}|true|pred|predicted|gt|super|sub|seurat)"
 _NUMBERING = "(ids?|idx|index|no|nr|num|number|code|name)"
 
 _ID = re.compile(f"{_THING}{_NUMBERING}?|(pre|post)?({_THING}?ids?)(pre|post)?|idx|no|nr")

@@ -29,9 +29,7 @@ def is_numeric_header(rows: list[list[str]]) -> bool | None:
     if from_zero and decimals:
         return True
     if named and (says_id(corner) or says_label(corner)):
-        below = [row[0] for row in rows[1:]]
-        if all(map(is_number, below)):
-            return True
+        return True if all(is_number(row[0]) for row in rows[1:]) else None
     if from_zero or (decimals and len(cells) > 2 and len(steps) == 1 and min(steps) > 0):
         return None
     body = [rough_numbers(row[named:]) for row in rows[1:]]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flycircuit.data.headings import NAME_HEADINGS, plain, says_id, says_label
+from flycircuit.data.headings import CONDITIONS, NAME_HEADINGS, plain, says_id, says_label
 from flycircuit.data.opening import listed, short
 
 
@@ -66,7 +66,7 @@ def _declared_role(column: Column, has_x: bool) -> Role:
         return Role.LABEL
     if column.is_whole and any(map(says_id, column.headings)):
         return Role.NAME if column.is_unique else Role.GROUP
-    return Role.VALUE
+    return Role.MAYBE_ID if CONDITIONS.intersection(map(plain, headings)) else Role.VALUE
 
 
 def _ids_by_digits(numeric: Mapping[int, Column]) -> dict[int, Role]:
@@ -111,5 +111,5 @@ def role_doubts(
     if naming is not None and roles.get(naming) is Role.LONG_ID:
         doubts.append(f"column {short(heading(naming))} holds long ids, and names the rows")
     if suspects := [heading(c) for c, role in roles.items() if role is Role.MAYBE_ID]:
-        doubts.append(f"column {listed(suspects)} is read as a feature, but may hold ids")
+        doubts.append(f"column {listed(suspects)} is read as a feature, but may hold ids or labels")
     return [*doubts, remedy] if doubts else []

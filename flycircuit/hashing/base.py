@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from flycircuit.circuit.columns import arranged
-from flycircuit.circuit.inputs import as_rows, as_table
-from flycircuit.data.vectors import Vectors
+from flycircuit.circuit.inputs import as_rows, named_table
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
@@ -65,10 +64,8 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         if not fitting:
             check_is_fitted(self)
-        named = isinstance(X, Vectors) or (hasattr(X, "iloc") and X.ndim == 2)
-        if named:
-            table = as_table(X) if fitting else arranged(as_table(X), *self._column_names())
-            X = table.values
+        if (table := named_table(X)) is not None:
+            X = (table if fitting else arranged(table, *self._column_names())).values
         try:
             rows = as_rows(X) if issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
             if rows.ndim == 2:  # scikit-learn's messages for other shapes run to many lines
@@ -77,7 +74,7 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                     rows = validate_data(self, rows, reset=fitting, ensure_all_finite=False)
         except ValueError as error:
             raise FlycircuitError(" ".join(str(error).split("\n[")[0].split())) from error
-        if fitting and named and table.columns:
+        if fitting and table is not None and table.columns:
             self.feature_names_in_ = np.array(table.columns, dtype=object)
         return as_rows(rows)
 

@@ -100,6 +100,8 @@ def run_trials(
         pulses = by_trial["dopamine"] = pulse_steps(model.circuit, dopamine, dynamics)
         if len(pulses) != trials.count:
             raise FlycircuitError(f"dopamine has {len(pulses)} entries for {trials.count} trials")
+    if not isinstance(traces or {}, Mapping):
+        raise FlycircuitError('traces needs the cells of each variable, as in {"KC.u": [0, 1]}')
     asked = dict(_traced(network, name, cells) for name, cells in (traces or {}).items())
     traced = asked | {name: tuple(range(network.sizes["APL"])) for name in ALWAYS_TRACED}
     recorded = 4 * trials.count * dynamics.steps * sum(map(len, traced.values()))

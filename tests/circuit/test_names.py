@@ -46,7 +46,8 @@ DOORS = {
 def test_reversed_receptors_give_the_same_at_every_door(door):
     expected = door(TRUE)
     assert expected.any()
-    for table in (REVERSED, frame(REVERSED)):
+    backwards = frame(REVERSED)
+    for table in (REVERSED, backwards, xr.DataArray(backwards), backwards.to_records()):
         np.testing.assert_allclose(door(table), expected, rtol=1e-5, atol=1e-7)
 
 
@@ -169,3 +170,20 @@ def test_a_connectome_is_read_again_when_its_file_or_its_settings_change(tmp_pat
     text = (tmp_path / "c.toml").read_text().replace("\nmin_synapses = 1", "\nmin_synapses = 10")
     (tmp_path / "c.toml").write_text(text)
     assert Circuit.load(tmp_path / "c.toml").connectome.synapses == (14, 30, 17)
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_other_libraries_tables_go_by_name(fly, library):
+    module, columns = pytest.importorskip(library), frame(REVERSED).reset_index().to_dict("list")
+    table = module.DataFrame(columns) if library == "polars" else module.table(columns)
+    assert np.array_equal(fly.drives(table), fly.drives(TRUE))
+    assert Protocol(table).names == tuple(TRUE.names)
+
+
+def test_the_labels_of_a_series_of_values_are_not_dropped_in_silence():
+    thresholds = pd.Series(np.linspace(1, 2, 2000))
+    assert FLY.replace({"kc.threshold": thresholds}).kc.threshold[-1] == 2
+    with pytest.warns(FlycircuitWarning, match="whatever its index"):
+        FLY.replace({"kc.threshold": thresholds[::-1]})
+    with pytest.raises(FlycircuitError, match="one flat list"):
+        FLY.replace({"kc.silenced": {3: True, 4: False}})

@@ -66,7 +66,8 @@ def test_the_cases():
 
 
 @pytest.mark.parametrize(
-    "heading", ["bodyId", "root_id", "Cell ID", "pt_root_id", "NEURON", "skid", "cell.no", "ids"]
+    "heading",
+    ["bodyId", "root_id", "Cell ID", "pt_root_id", "NEURON", "skid", "cell.no", "ids", "PubChem"],
 )
 @pytest.mark.parametrize("at", [0, 4])
 def test_an_id_names_the_rows(read, heading, at):
@@ -100,6 +101,20 @@ def test_long_numbers_are_ids_under_any_heading(read, ids):
 def test_a_column_that_may_be_ids_is_kept_and_named(read, cells):
     with pytest.warns(FlycircuitWarning, match="column n is read as a feature, but may hold ids"):
         assert read(frame("n", cells)).values.shape == (5, 5)
+
+
+@pytest.mark.parametrize("heading", ["Time (s)", "concentration"])
+def test_a_condition_of_the_experiment_is_kept_and_named(read, heading):
+    with pytest.warns(FlycircuitWarning, match="is read as a feature, but may hold ids or labels"):
+        assert read(frame(heading, [0.1, 0.2, 0.3, 0.4, 0.5])).values.shape == (5, 5)
+
+
+@pytest.mark.parametrize("corner", ["compound", "receptor", "neuron"])
+def test_whole_numbers_beside_the_heading_of_names_may_be_a_header(written, corner):
+    file = written(f"{corner},11,12,5,6\na,8,0,1,0\nb,0,9,0,20\n")
+    with pytest.raises(FlycircuitError, match="could be a header"):
+        read_vectors(file)
+    assert read_vectors(file, header=True).names == ["a", "b"]
 
 
 def test_large_measurements_are_no_ids(read):
