@@ -22,7 +22,7 @@ from flycircuit.plotting.runs import FIGURES, search_figure
 from flycircuit.plotting.scorecard import scorecard_figure
 from flycircuit.plotting.style import save_figure, styled
 from flycircuit.plotting.sweep import sweep_figure
-from flycircuit.storage import FORMATS, atomic, check_format, versions, writing
+from flycircuit.storage import FORMATS, atomic, check_format, read_header, versions, writing
 
 # Every file that any command writes. A folder's other files are never touched.
 _TABLES = ["apl", "cells", "codes", "counts", "kcs", "neighbours", "raster", "scorecard"]
@@ -153,8 +153,11 @@ def draw(folder: Path) -> Figure:
             return fit_figure(tables["fit"])
         if run["command"] == "sweep":
             return sweep_figure(tables["sweep"], run["grid"])
-        circuit = from_tables(read_toml(folder / "circuit.toml"), folder)  # which needs no parts
-        return FIGURES[run["command"]](tables, circuit)
+        model = folder / "model.npz"  # which, unlike circuit.toml, is never edited after the run
+        ran = (
+            read_header(model)["circuit"] if model.exists() else read_toml(folder / "circuit.toml")
+        )
+        return FIGURES[run["command"]](tables, from_tables(ran, folder))  # which needs no parts
     except FlycircuitError:
         raise
     except (KeyError, TypeError, ValueError) as error:
@@ -169,7 +172,7 @@ def read_run(folder: Path) -> dict:
         raise FlycircuitError(f"{folder} holds no finished run: it has no run.json")
     try:
         run = json.loads(file.read_bytes())
-        found, run["files"] = run["format"], list(run["files"])
+        found, run["files"] = int(run["format"]), list(run["files"])
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedRun(f"{file} is damaged") from error
     check_format("run", found, file)

@@ -114,7 +114,8 @@ def _without_effect(table: pd.DataFrame, axes: list[str]) -> Iterator[str]:
         for name in varied:
             others = [labels[own] for own in varied if own != name] or [rows["engine"]]
             lines = outcomes.groupby(others)
-            if lines.size().max() > 1 and lines.nunique().max() == 1:
+            is_varied = name != "seed" or labels["seed"].nunique() > 1
+            if is_varied and lines.size().max() > 1 and lines.nunique().max() == 1:
                 what = "the seeds give" if name == "seed" else f"the values of {name} give"
                 yield f"{what} identical measures on the {engine} engine, as if from one run"
 

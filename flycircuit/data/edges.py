@@ -8,7 +8,7 @@ import pandas as pd
 from flycircuit.data import exports
 from flycircuit.data.cell_types import typed
 from flycircuit.data.edge_matrix import read_matrix
-from flycircuit.data.headings import says_id, says_label
+from flycircuit.data.headings import plain, says_id, says_label
 from flycircuit.data.opening import listed, reading, short
 from flycircuit.data.records import Records, as_names, find_records, has_headings, missing_headings
 from flycircuit.data.rows import open_sheet
@@ -81,6 +81,10 @@ def _read_list(
     table, dropped = _pn_to_kc(chunks, cells)
     dropped["from other cells than PNs"] += connections.passed_over
     notes = _report(dropped)
+    if counts is not None and synapse_column is None:
+        notes += _rival_counts(records, counts)
+    if counts is not None and _is_repeated(table):
+        notes.append("most of its rows are listed more than once, and their counts are added up")
     if is_untyped and (notes or "glomerulus" not in columns):  # a raw export, by the look of it
         notes.append(
             "every target of a PN is taken for a KC; give their types in wiring.cell_types, or "
@@ -103,8 +107,8 @@ def _count_column(records: Records, named: str | None, used: Iterable[int]) -> i
         heading or f"column {c + 1}"
         for c, heading in enumerate(records.header)
         if c not in used and records.has_numbers(c)
-        if not (says_id(heading) or says_label(heading))
-        if c > 0 or heading.casefold() not in ("", "index", "unnamed: 0", "#")  # numbers the rows
+        if plain(heading) in ("no", "nr") or not (says_id(heading) or says_label(heading))
+        if c > 0 or plain(heading) not in ("", "index", "unnamed0", "no", "nr")  # numbers the rows
     ]
     if candidates:
         raise FlycircuitError(
@@ -113,6 +117,23 @@ def _count_column(records: Records, named: str | None, used: Iterable[int]) -> i
             '"rows" if each row is one synapse'
         )
     return None
+
+
+def _rival_counts(records: Records, used: int) -> list[str]:
+    """A "weight" beside a "count" may be a share of the KC's input, and no count at all."""
+    known = records.find_all({name: [name] for name in exports.COUNTS}).values()
+    if rivals := [records.header[c] for c in known if c != used]:
+        return [
+            f"the counts are those of {records.header[used]}, and not of {listed(rivals)}; choose "
+            "with wiring.synapse_column"
+        ]
+    return []
+
+
+def _is_repeated(edges: pd.DataFrame) -> bool:
+    """As when two exports overlap. A pair's counts in two regions are equal only if small."""
+    strong = edges[edges["synapses"] > 2]
+    return bool(strong.duplicated(["pn_id", "kc_id", "synapses"], keep=False).mean() > 0.5)
 
 
 def _pn_to_kc(

@@ -17,7 +17,7 @@ from flycircuit.storage import StrPath, atomic
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
-SKY, PINK, YELLOW, GREY = "#56B4E9", "#CC79A7", "#F0E442", "#7F7F7F"
+SKY, PINK, GREY = "#56B4E9", "#CC79A7", "#7F7F7F"
 COLOURS = (BLUE, RED, GREEN, ORANGE, SKY, PINK, "black", GREY)
 DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="0.82")  # grey where there is no value
 KINDS = (".png", ".pdf", ".svg")

@@ -64,7 +64,7 @@ def _kept(file: Path) -> Outcome | None:
     try:
         outcome = json.loads(file.read_bytes())
         found = outcome.pop("format")
-    except (FileNotFoundError, ValueError, LookupError):
+    except (FileNotFoundError, AttributeError, LookupError, TypeError, ValueError):
         return None
     check_format("point", found, file)
     return outcome

@@ -241,3 +241,15 @@ def test_any_file_is_read_or_refused_in_few_words(tmp_path_factory, rows, headed
                 read(*sources[:2], cell_types=sources[2])
         except FlycircuitError as error:
             assert len(str(error)) <= 400
+
+
+def test_a_doubt_about_the_counts_is_told(saved):
+    edges = case("edges.csv")
+    with pytest.raises(FlycircuitError, match="numbers in No"):
+        read(saved(edges.rename(columns={"syn_count": "No."})))
+    both = saved(edges.rename(columns={"syn_count": "count"}).assign(weight=1.5))
+    with pytest.warns(FlycircuitWarning, match="those of weight, and not of count"):
+        read(both)
+    assert read(both, synapse_column="count") == CLEAN
+    with pytest.warns(FlycircuitWarning, match="listed more than once"):
+        assert weights(read(saved(pd.concat([edges, edges]))))[0][0] == 42

@@ -107,6 +107,10 @@ def test_an_edit_to_a_runs_circuit_is_applied_or_refused(said):
     assert said(f"{RATES} run --limit 3") == (0, "")
     assert np.array_equal(np.load("out/counts.npy"), np.load("blocked/counts.npy"))
     assert json.loads(Path("out/run.json").read_text())["set"] == {"apl.gain": 0}
+    edit("count = 2000", "count = 200")
+    assert said("plot run", "again.png") == (0, "")  # of the circuit that ran
+    assert Path("again.png").read_bytes() == Path("run/figure.png").read_bytes()
+    edit("count = 200", "count = 2000")
     edit("claws = 6", "claws = 7")
     assert "wiring.claws cannot change" in said(f"{RATES} run --limit 3")[1]
 
@@ -118,6 +122,12 @@ def test_a_sweep_says_which_axes_and_seeds_changed_nothing(said):
     status, text = said("sweep s.toml --quiet")
     assert status == 0 and "the seeds give identical" in text and "readout.apl_step give" in text
     assert "kc.threshold" not in text and len(pd.read_csv("out/sweep.csv")) == 8
+
+    for point in Path("out/points").iterdir():
+        point.write_text("[1]")
+    assert said("sweep s.toml --quiet") == (status, text)  # damaged points run again
+    Path("s.toml").write_text('engine = "rate"\nlimit = 4\n[grid]\napl.gain = [1, "1.0"]')
+    assert "the seeds" not in said("sweep s.toml --quiet")[1]
 
 
 @pytest.mark.parametrize("end", [b"", b"\n"])
@@ -134,9 +144,10 @@ def test_a_second_run_into_a_busy_folder_is_refused_at_once(said):
     assert said(f"{RATES} --limit 3") == (0, "")
 
 
-def test_a_damaged_record_does_not_block_overwrite(said, run):
+@pytest.mark.parametrize("text", ['{"form', '{"format": "x", "files": []}'])
+def test_a_damaged_record_does_not_block_overwrite(said, run, text):
     said(f"{RATES} --limit 3")
-    Path("out/run.json").write_text('{"form')
+    Path("out/run.json").write_text(text)
     assert "--overwrite" in run(f"{RATES} --limit 3 --out out", status=1)
     assert said(f"{RATES} --limit 3") == (0, "")
 
