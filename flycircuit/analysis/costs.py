@@ -19,6 +19,19 @@ def spike_costs(
     An event is one spike at one synapse: a PN's at each KC that it reaches and that is not
     silenced, a KC's at APL unless that is cut, and any spike at a projection that you added. OFF
     events count as PN spikes. A graded APL sends no events, though every KC reads it at every step.
+
+    Parameters
+    ----------
+    recording : made with `pn_spikes=True`.
+    model : the one that was recorded.
+    start, stop : the window, as for `Recording.counts`.
+
+    Examples
+    --------
+    >>> from flycircuit import Circuit, simulate
+    >>> model = Model.from_circuit(Circuit.load("fly"), ["ethyl acetate"])
+    >>> list(spike_costs(simulate(model, ["ethyl acetate"], pn_spikes=True), model))
+    ['stimulus', 'pn_spikes', 'kc_spikes', 'synaptic_events']
     """
     if recording.circuit != model.circuit:
         raise FlycircuitError("the recording was made with another circuit than this model's")

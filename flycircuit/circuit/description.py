@@ -123,7 +123,10 @@ class Circuit(Tables):
         return _from_settings(settings, self.connectome, own)
 
     def save(self, path: StrPath) -> None:
-        """Write every parameter, any connectome and a record of your parts to a TOML file."""
+        """Write every parameter, any connectome and a record of your parts to the TOML file `path`.
+
+        >>> Circuit.load("fly").save("mine.toml")  # doctest: +SKIP
+        """
         with atomic(path) as partial:
             partial.write_text(tomli_w.dumps(to_tables(self), indent=0), encoding="utf-8")
 

@@ -56,7 +56,18 @@ class Model:
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: ArrayLike) -> "Model":
-        """An untrained model, drawn from wiring.seed, sized and calibrated for `stimuli`."""
+        """An untrained model, drawn from wiring.seed, sized and calibrated for `stimuli`.
+
+        Parameters
+        ----------
+        circuit : its parts and parameters.
+        stimuli : rows × features, as an array or a table, or odours by name.
+
+        Examples
+        --------
+        >>> Model.from_circuit(Circuit.load("softhash"), np.eye(5)).weights.shape
+        (2000, 5)
+        """
         require_parts(circuit.parts)
         table = table_for(circuit, stimuli)
         rows = table.values
@@ -74,16 +85,38 @@ class Model:
         return cls(circuit, synapses, weights, biases, calibration, (), draw_projections(circuit))
 
     def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: ArrayLike) -> "Model":
-        """A copy with these weights (KCs × PNs) and biases, calibrated anew on `stimuli`."""
+        """A copy with other weights and biases, and its readout calibrated anew.
+
+        Parameters
+        ----------
+        weights : KCs × PNs, with no unit, and 0 wherever there is no synapse.
+        biases : one for each KC.
+        stimuli : rows × features, to calibrate on.
+
+        Examples
+        --------
+        >>> model = Model.from_circuit(Circuit.load("fly"), np.ones((3, 24)))
+        >>> float(model.with_weights(model.synapses, model.biases, np.ones((3, 24))).weights.max())
+        1.0
+        """
         w, b = as_rows(weights).astype(np.float32, order="C"), np.array(biases, dtype=np.float32)
         checked = dataclasses.replace(self, weights=w, biases=b)
         calibration = _calibrate(self.circuit, w, b, table_for(self.circuit, stimuli).values)
         return dataclasses.replace(checked, calibration=calibration)._unshared()
 
     def replace(self, changes: Mapping[str, Any], stimuli: ArrayLike | None = None) -> "Model":
-        """A copy with other parameters, such as {"apl.gain": 0}. Nothing is learned again.
+        """A copy with other parameters. Nothing is learned again.
 
-        The readout keeps its calibration, unless you pass `stimuli` to calibrate it on.
+        Parameters
+        ----------
+        changes : values with their units by dotted name, as for `Circuit.replace`.
+        stimuli : rows × features, to calibrate the readout on. Otherwise it keeps its calibration.
+
+        Examples
+        --------
+        >>> model = Model.from_circuit(Circuit.load("fly"), np.ones((3, 24)))
+        >>> model.replace({"apl.gain": 0}).circuit.apl.gain
+        0.0
         """
         return self._with(self.circuit.replace(changes), stimuli)._unshared()
 
@@ -91,6 +124,11 @@ class Model:
         """A copy with other parts, as for `Circuit.with_parts`, and the same weights and biases.
 
         What a part that is replaced had learned besides is dropped.
+
+        >>> from flycircuit.parts import Neuron
+        >>> model = Model.from_circuit(Circuit.load("fly"), np.ones((3, 24)))
+        >>> list(model.with_parts(kc=Neuron("v = u : 1", threshold="v > 1")).circuit.parts)
+        ['kc']
         """
         circuit = self.circuit.with_parts(**parts)
         gone = {slot.lower() for slot in parts}
@@ -126,9 +164,21 @@ class Model:
         return dataclasses.replace(self, circuit=circuit)
 
     def drives(self, stimuli: ArrayLike) -> np.ndarray:
-        """u + b, trials × KCs: what eq. 5 takes the softmax of, and eq. 8 the top k.
+        """Each KC's drive u + b, of which eq. 5 takes the softmax, and eq. 8 the top k.
 
-        A silenced KC has -inf.
+        Parameters
+        ----------
+        stimuli : trials × features, as an array or a table, or odours by name.
+
+        Returns
+        -------
+        Trials × KCs, with no unit. A silenced KC has -inf.
+
+        Examples
+        --------
+        >>> model = Model.from_circuit(Circuit.load("fly"), np.ones((3, 24)))
+        >>> model.drives(["ethyl acetate"]).shape
+        (1, 2000)
         """
         if self.circuit.input.transform == "receptors":
             raise FlycircuitError("this circuit's drives change in time; use expected_counts")
@@ -136,13 +186,21 @@ class Model:
         return np.where(alive(self.circuit), u + offsets(self.circuit, self.biases), -np.inf)
 
     def save(self, path: StrPath) -> None:
-        """Write one .npz file of plain arrays, with the circuit and a record of its parts."""
+        """Write an .npz file of plain arrays to `path`, with the circuit and its parts' record.
+
+        >>> from tempfile import TemporaryDirectory
+        >>> model = Model.from_circuit(Circuit.load("fly"), np.ones((3, 24)))
+        >>> with TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/fly.npz")
+        ...     Model.load(f"{folder}/fly.npz")
+        <Model: 120 PN, 2,000 KC, 12,000 synapses; untrained>
+        """
         header, arrays = pack_model(self)
         write_archive(path, "model", header | {"versions": versions()}, arrays)
 
     @classmethod
     def load(cls, path: StrPath) -> "Model":
-        """Read what `save` wrote. Any parts of your own must be defined first, as they were."""
+        """Read what `save` wrote to `path`. Define any parts of your own first, as they were."""
         with read_archive(path, "model") as (header, arrays):
             return unpack_model(header, arrays)
 

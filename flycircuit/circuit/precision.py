@@ -28,11 +28,24 @@ def integer_weights(weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
 
 
 def quantise(model: Model, bits: int, stimuli: ArrayLike, *, per_kc: bool = False) -> Model:
-    """A copy whose weights take 2^bits evenly spaced values, calibrated anew on `stimuli`.
+    """A copy of a model whose weights take 2^bits evenly spaced values.
 
     The values run from -c to c, or from 0 to c where no weight is negative. c gives the least
-    squared error of 64 tried, and is one for the whole network or, with `per_kc`, one for each KC.
-    Biases keep their precision, and absent synapses stay absent.
+    squared error of 64 tried. Biases keep their precision, and absent synapses stay absent.
+
+    Parameters
+    ----------
+    model : any Model.
+    bits : of each weight, from 1 to 16.
+    stimuli : rows × features, on which the readout is calibrated anew.
+    per_kc : whether each KC has a c of its own.
+
+    Examples
+    --------
+    >>> from flycircuit import Circuit
+    >>> model = Model.from_circuit(Circuit.load("softhash"), np.eye(5))
+    >>> len(np.unique(quantise(model, 2, np.eye(5)).weights))
+    4
     """
     if whole_number("bits", bits) > MOST_BITS:
         raise FlycircuitError(f"bits can be at most {MOST_BITS}, not {bits}")

@@ -69,12 +69,25 @@ class Stimulus:
 
     @classmethod
     def background(cls, values: ArrayLike | str) -> "Stimulus":
-        """On for the whole trial, its baseline too."""
+        """On for the whole trial, its baseline too. `values` is a row of input, or an odour's name.
+
+        >>> masked = Stimulus("ethyl acetate") + 0.2 * Stimulus.background("1-hexanol")
+        """
         return cls._of(_Part(as_row(values), lambda clock: np.zeros_like(clock.steps)))
 
     @classmethod
     def pulses(cls, values: ArrayLike | str, width: Time, period: Time) -> "Stimulus":
-        """On for `width` at the start of each `period`, from the onset."""
+        """On at the start of each period, from the onset.
+
+        Parameters
+        ----------
+        values : a row of input, or an odour's name.
+        width, period : in seconds, or with a unit. The width is rounded to whole time steps.
+
+        Examples
+        --------
+        >>> ten_hertz = Stimulus.pulses("ethyl acetate", width="20 ms", period="100 ms")
+        """
         on, every = seconds("width", width, above=0), seconds("period", period, above=0)
         if on > every:
             raise FlycircuitError("a pulse's width cannot exceed its period")
@@ -93,9 +106,17 @@ class Stimulus:
 
     @classmethod
     def plume(cls, values: ArrayLike | str, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
-        """Whiffs and blanks in turn, of geometrically distributed lengths with these means.
+        """Whiffs and blanks in turn, beginning with a whiff. It is the same in every repeat.
 
-        It begins with a whiff, and is the same in every repeat.
+        Parameters
+        ----------
+        values : a row of input, or an odour's name.
+        whiff, blank : their mean lengths, in seconds or with a unit. Lengths are geometric.
+        seed : draws the lengths.
+
+        Examples
+        --------
+        >>> gusts = Stimulus.plume("ethyl acetate", whiff="50 ms", blank="150 ms", seed=1)
         """
         means = {n: seconds(n, t, above=0) for n, t in (("whiff", whiff), ("blank", blank))}
         whole_number("seed", seed, least=0)
@@ -111,7 +132,17 @@ class Stimulus:
 
     @classmethod
     def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
-        """Your own time course: a row of input for each `interval`, from the onset."""
+        """Your own time course, from the onset.
+
+        Parameters
+        ----------
+        frames : intervals × features, as an array or a table.
+        interval : how long each row lasts, in seconds or with a unit.
+
+        Examples
+        --------
+        >>> ramp = Stimulus.sampled(np.outer([10, 50, 100], np.ones(24)), interval="100 ms")
+        """
         rows, each = _frames(frames), seconds("interval", interval, above=0)
 
         def shown(clock: Clock) -> np.ndarray:

@@ -26,6 +26,7 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read the fitted hasher that `save` wrote to `path`."""
         with read_archive(path, "model") as (header, arrays):
             return cls._from_file(header, arrays)
 

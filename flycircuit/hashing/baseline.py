@@ -23,6 +23,7 @@ class Baseline(Hasher):
     random_state: RandomState
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn from X, which is rows × features, as an array or a table. `y` is ignored."""
         with self._fitting(X) as rows:
             self._require_memory(rows)
             for _ in float_blocks(rows):  # names any faulty row
@@ -79,6 +80,7 @@ class DenseHasher(Baseline):
     """A bit is set where its projection is at least 0."""
 
     def transform(self, X: ArrayLike) -> np.ndarray:
+        """The code of each row of X, as rows × bits."""
         return self._by_block(X, lambda x: self._project(x) >= 0, bool)
 
     def _project(self, x: np.ndarray) -> np.ndarray:

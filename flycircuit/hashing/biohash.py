@@ -24,6 +24,19 @@ class BioHash(Baseline):
     SoftHash paper's BioHash-2, or "uniform" (0 to 1) for BioHash-1. One fit serves every k.
 
     `wins_` counts the training trials that each KC won, so `wins_ == 0` marks those that never did.
+
+    Parameters
+    ----------
+    n_kc, k : the number of KCs, and of those in each code.
+    epochs, batch_size : the passes over the rows, and the rows in each step.
+    random_state : a seed, or None for a new one.
+    verbose : whether to draw a progress bar.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> BioHash(n_kc=50, k=5, epochs=2, random_state=0).fit_transform(X).shape
+    (100, 50)
     """
 
     _state = ("weights_", "wins_")
@@ -67,6 +80,7 @@ class BioHash(Baseline):
         return self
 
     def transform(self, X: ArrayLike) -> csr_matrix:
+        """The code of each row of X, as a sparse matrix of rows × KCs with k ones in each row."""
         rows, n_kc = self._rows(X, fitting=False), len(self.weights_)
         k, offsets = active_count(self.k, n_kc), np.zeros(n_kc, np.float32)
         x = float_blocks(rows, unit=True)

@@ -13,6 +13,18 @@ class ITQ(DenseHasher):
 
     `losses_` has the mean of |B - V R|² for each iteration, and never rises. `n_bits` can exceed
     neither the features nor the rows.
+
+    Parameters
+    ----------
+    n_bits : the length of a code.
+    n_iterations : of the search for the rotation.
+    random_state : a seed, or None for a new one.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> ITQ(8, random_state=0).fit_transform(X).shape
+    (100, 8)
     """
 
     _state = ("weights_", "mean_", "losses_")
@@ -51,6 +63,16 @@ class SpectralHash(DenseHasher):
     """Weiss, Torralba & Fergus 2008: the signs of the slowest cosines along principal directions.
 
     Nothing is random. `random_state` is there so that every hasher takes it.
+
+    Parameters
+    ----------
+    n_bits : the length of a code.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> SpectralHash(8).fit_transform(X).shape
+    (100, 8)
     """
 
     _state = ("weights_", "phases_", "mean_")

@@ -22,6 +22,17 @@ class LSH(DenseHasher):
 
     Two rows differ in a bit with probability angle / pi. The SoftHash paper, which also calls this
     ConvHash, writes it without the mean: `center=False`.
+
+    Parameters
+    ----------
+    n_bits : the length of a code.
+    random_state : a seed, or None for a new one.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> LSH(8, random_state=0).fit_transform(X).shape
+    (100, 8)
     """
 
     _state = ("weights_", "mean_")
@@ -48,6 +59,17 @@ class FlyHash(Baseline):
 
     With "fixed" `wiring`, a KC has max(1, floor(sampling × n_features)) inputs. With "bernoulli",
     it has each with probability `sampling`. Ties go by index. One fit serves every k.
+
+    Parameters
+    ----------
+    n_kc, k : the number of KCs, and of those in each code.
+    random_state : a seed, or None for a new one.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> FlyHash(n_kc=50, k=5, random_state=0).fit_transform(X).shape
+    (100, 50)
     """
 
     _state = ("weights_",)
@@ -73,6 +95,7 @@ class FlyHash(Baseline):
         self.weights_ = _wire(self.n_kc, rows.shape[1], self.sampling, self.wiring, generator)
 
     def transform(self, X: ArrayLike) -> csr_matrix:
+        """The code of each row of X, as a sparse matrix of rows × KCs with k ones in each row."""
         rows, n_kc = self._rows(X, fitting=False), len(self.weights_)
         k, offsets = active_count(self.k, n_kc), np.zeros(n_kc, np.float32)
         return top_k_codes(float_blocks(rows), len(rows), self.weights_, offsets, k)
@@ -82,6 +105,17 @@ class DenseFly(DenseHasher):
     """Sharma & Navlakha 2018: a bit for each KC, set where its inputs sum to at least 0.
 
     The wiring is Bernoulli(`sampling`), and each row first loses its own mean.
+
+    Parameters
+    ----------
+    n_kc : the number of KCs, and so of bits.
+    random_state : a seed, or None for a new one.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> DenseFly(50, random_state=0).fit_transform(X).shape
+    (100, 50)
     """
 
     _state = ("weights_",)

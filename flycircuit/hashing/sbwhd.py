@@ -28,6 +28,18 @@ class SBWHD(DenseHasher):
 
     `bit_weights` gives a query's weights, which `HashSearch(weighting="sbwhd")` ranks by.
     `losses_` has the loss of each step.
+
+    Parameters
+    ----------
+    n_bits : the length of a code.
+    n_steps, learning_rate : of the descent, which is by Adam.
+    random_state : a seed, or None for a new one.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> SBWHD(8, n_steps=10, random_state=0).fit_transform(X).shape
+    (100, 8)
     """
 
     _state = ("weights_", "mean_", "offsets_", "slopes_", "losses_")

@@ -19,6 +19,17 @@ class SGH(DenseHasher):
     Rows are centred, unless `center` is False, and scaled to unit norm. Each bit is the sign of a
     weighted sum of kernels to `n_anchors` random rows, fitted to the similarity that the other bits
     leave unexplained.
+
+    Parameters
+    ----------
+    n_bits : the length of a code.
+    random_state : a seed, or None for a new one.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> SGH(8, n_anchors=30, random_state=0).fit_transform(X).shape
+    (100, 8)
     """
 
     _state = ("weights_", "mean_", "anchors_", "width_", "kernel_means_")

@@ -48,6 +48,7 @@ class CircuitHasher(Hasher):
     verbose: bool
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Wire a new circuit and train it on X, which is rows × features. `y` is ignored."""
         if protocol := as_protocol(X):
             return self._learn_trials(model_for(self._configured(), protocol), protocol, False)
         with self._fitting(X) as rows:

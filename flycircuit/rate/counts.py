@@ -38,9 +38,18 @@ def expected_counts(
 ) -> np.ndarray:
     """The mean of `simulate(model, stimuli).counts()` over seeds, approximated without spikes.
 
-    The arguments are those of `simulate` and `Recording.counts`, where `group` is "KC" or "PN".
-    Every part must have a rate twin. The result is trials × cells, in spikes.
+    Parameters
+    ----------
+    model, stimuli, regime, progress : as for `simulate`. Every part must have a rate twin.
+    start, stop : the window, in seconds from the onset or with a unit. By default, the stimulus.
+    group : "KC" or "PN".
 
+    Returns
+    -------
+    Trials × cells, in spikes.
+
+    Examples
+    --------
     >>> expected_counts(Circuit.load("fly"), np.full((3, 24), 50)).shape
     (3, 2000)
     """
