@@ -1,6 +1,6 @@
 """Time and memory of `simulate`, from a fly's KCs to a bee's and from few trials to many."""
 
-import resource
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from flycircuit.plotting.style import GREY
 
 def measure(run: Run) -> Rows:
     sizes = [("KCs", kcs, run.size(220, 5)) for kcs in run.size((2000, 20_000, 170_000), (2000,))]
-    sizes += [("trials", 2000, trials) for trials in run.size((300, 3000, 30_000), (5, 50))]
+    sizes += [("trials", 2000, trials) for trials in run.size((200, 2000, 20_000), (5, 50))]
     for grown, kcs, trials in sizes:
         for count in (1, trials):  # the first compiles the network
             with ProcessPoolExecutor(1) as fresh:  # a process's peak never comes down
@@ -40,8 +40,9 @@ def recorded(kcs: int, trials: int) -> dict[str, float]:
 
 
 def peak() -> float:
-    """In MB, on Linux."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    """In MB, on Linux. getrusage would not do, since its peak starts at the parent's."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def draw(table: pd.DataFrame) -> Figure:

@@ -4,7 +4,6 @@ Drives are in units of the temperature. The loops are short and in float32, so t
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,6 @@ def chance(a: float, shrink: float, windows: float, table: np.ndarray) -> float:
     return _one_less_exp(_hazard(_look_up(table, entry, across, down), f32(windows)))
 
 
-@_vectorised
 def integrate(
     means: np.ndarray,
     variances: np.ndarray,
@@ -66,41 +64,64 @@ def integrate(
     windows in a step, step of adaptation, share of inhibition and charge. `apl` has its level at
     the start and at rest, and its gain.
     """
-    counts = np.zeros((len(means) - 1, means.shape[1]), f32)
+    # This stays in NumPy, since Numba takes a second to compile each operation on whole arrays.
     # log(hazard) is at most a + variance / 2, so that sum tells the KCs that matter.
     cutoffs = np.log(f32(_NEGLIGIBLE / timing[3]) / cells[1])
     offsets = cells[0] - f32(min(apl[:2])) * cells[3] - cutoffs
-    margins = np.empty_like(offsets)
-    resting_rise, resting_noise = _largest(means[0]), variances[0].mean()
+    cells = np.vstack([cells, cutoffs])
+    blurs = 1 + np.sqrt(variances.mean(axis=1), dtype=float)
+    changes = np.vstack([means[0], means[1:] - means[0]])
+    rises = np.abs(changes).max(axis=1).astype(float)
+    counts = np.zeros((len(means) - 1, len(offsets)), f32)
+    places = np.empty((2, len(offsets)), int)
     for trial in range(1, len(means)):
-        for j in range(len(margins)):
-            drive = max(means[0, j], means[trial, j], f32(0))
-            margins[j] = drive + max(variances[0, j], variances[trial, j]) * f32(0.5) + offsets[j]
-        near = _positive_in_rough_order(margins)
-
-        drives, own = np.empty((5, len(near)), f32), np.empty((5, len(near)), f32)
-        for place, j in enumerate(near):
-            drives[0, place], drives[1, place] = means[0, j], means[trial, j]
-            drives[2, place], drives[3, place] = variances[0, j], variances[trial, j]
-            drives[4, place] = cutoffs[j]
-            for row in range(5):
-                own[row, place] = cells[row, j]
-        rises = resting_rise, _largest(means[trial] - means[0])
-        blurs = 1 + math.sqrt(resting_noise), 1 + math.sqrt(variances[trial].mean())
-        counts[trial - 1][near] = _trial(drives, own, rises, blurs, timing, leaks, apl, table)
+        near = _near_threshold(means, variances, trial, offsets, places)
+        drives, own = np.empty((4, len(near)), f32), np.empty((len(cells), len(near)), f32)
+        _gather(means, variances, trial, cells, near, drives, own)
+        paces = (rises[0], rises[trial]), (blurs[0], blurs[trial])
+        counts[trial - 1][near] = _trial(drives, own, *paces, timing, leaks, apl, table)
     return counts
 
 
 @_vectorised
-def _positive_in_rough_order(margins: np.ndarray) -> np.ndarray:
-    """The largest come first, so that the KCs that matter at any time are those up to some KC."""
-    kept = np.flatnonzero(margins > 0)
-    bins = (f32(62.5) - margins[kept] * f32(62 / max(_largest(margins[kept]), 1))).astype(np.int64)
-    places, ordered = np.cumsum(np.bincount(bins, minlength=1)), np.empty_like(kept)
-    for at, j in enumerate(kept):
-        places[bins[at]] -= 1
-        ordered[places[bins[at]]] = j
-    return ordered
+def _near_threshold(
+    means: np.ndarray, variances: np.ndarray, trial: int, offsets: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """The KCs that may fire, in rough order, so that those that matter at any time come first."""
+    margins, bins, ordered = _zeros(len(offsets)), places[0], places[1]
+    for j in range(len(margins)):
+        drive = max(means[0, j], means[trial, j], f32(0))
+        noise = max(variances[0, j], variances[trial, j])
+        margins[j] = max(drive + noise * f32(0.5) + offsets[j], f32(0))
+    # A counting sort, whose last bin has the KCs to leave out.
+    scale, ends = f32(62 / max(_largest(margins), 1)), _zeros(64).view(np.int32)
+    for j in range(len(margins)):
+        bins[j] = int(f32(62.5) - margins[j] * scale) + (margins[j] == 0)
+        ends[bins[j]] += 1
+    for own in range(1, 64):
+        ends[own] += ends[own - 1]
+    count = ends[62]
+    for j in range(len(margins)):
+        ends[bins[j]] -= 1
+        ordered[ends[bins[j]]] = j
+    return ordered[:count]
+
+
+@_vectorised
+def _gather(
+    means: np.ndarray,
+    variances: np.ndarray,
+    trial: int,
+    cells: np.ndarray,
+    near: np.ndarray,
+    drives: np.ndarray,
+    own: np.ndarray,
+) -> None:
+    for place, j in enumerate(near):
+        drives[0, place], drives[1, place] = means[0, j], means[trial, j]
+        drives[2, place], drives[3, place] = variances[0, j], variances[trial, j]
+        for row in range(6):
+            own[row, place] = cells[row, j]
 
 
 @_vectorised
@@ -149,7 +170,7 @@ def _trial(
         for j in range(n_kc):
             adaptation[j] *= kept
         for j in range(n_kc):
-            matters = a[j] + shrink[j] * f32(0.5) > drives[4, j]
+            matters = a[j] + shrink[j] * f32(0.5) > cells[5, j]
             active = max(active, np.int32((j + 1) * matters))
         for j in range(active):
             repeats = fired[j] * (adaptation_steps[j] > 0) > f32(_FIRED)
