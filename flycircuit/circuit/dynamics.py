@@ -1,7 +1,6 @@
 """A regime with every value worked out: the numbers that both engines run a trial with."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +10,8 @@ from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.drives import common_threshold, offsets
 from flycircuit.circuit.model import Model
 from flycircuit.circuit.table import note
-from flycircuit.errors import FlycircuitError, FlycircuitWarning, unknown, warn
-from flycircuit.kinds import Multiple, nearest_step, times
+from flycircuit.errors import FlycircuitError, unknown, warn
+from flycircuit.kinds import Multiple, in_seconds, nearest_step, times
 from flycircuit.parts.streaming import streams
 
 REGIMES = ("readout", "learning")
@@ -48,6 +47,25 @@ class Dynamics:
     def offset(self) -> int:
         """The step at which the stimulus ends."""
         return self.steps - self.after
+
+    def steps_between(self, start: Any, stop: Any, trials: int) -> np.ndarray:
+        """For each trial, a window's first step and the one after its last, as 2 × trials."""
+        stop = (self.offset - self.onset) * self.dt if stop is None else stop
+        ends = in_seconds("start", start), in_seconds("stop", stop)
+        try:
+            seconds = np.array([np.broadcast_to(end, trials) for end in ends], float)
+        except (TypeError, ValueError) as error:
+            raise FlycircuitError(
+                "start and stop must each be a time, or one for each trial"
+            ) from error
+        steps = np.ceil(seconds / self.dt - 1e-3) + self.onset  # a time on a step may be rounded up
+        if not np.all((steps[0] >= 0) & (steps[0] <= steps[1]) & (steps[1] <= self.steps)):
+            raise FlycircuitError(
+                "start and stop must be in that order, and within the trial: "
+                f"{-self.onset * self.dt:g} to {(self.steps - self.onset) * self.dt:g} seconds "
+                "from the stimulus's onset"
+            )
+        return steps.astype(np.int64)
 
 
 def resolve(
@@ -130,12 +148,10 @@ def warn_if_saturated(busiest: float, dynamics: Dynamics, regime: str) -> None:
     """`busiest` is the most spikes of any KC in one trial."""
     share = busiest / (dynamics.steps - max(dynamics.onset, dynamics.release))
     if busiest > 1 and share > 0.5:
-        warnings.warn(
+        warn(
             f"a KC fires in {min(share, 1):.0%} of a trial's steps, a rate too high for "
             f"simulation.dt, so the shares of spikes are distorted; raise {regime}.apl_step to "
-            "lower the rate, or shorten dt",
-            FlycircuitWarning,
-            stacklevel=3,
+            "lower the rate, or shorten dt"
         )
 
 
@@ -235,12 +251,10 @@ def _fill_readout(model: Model, values: dict) -> None:
 
     def fill_tau(name: str, needed: float, least: float) -> float:
         if values[name] is None and needed > LONGEST_AUTO_TAU and k < circuit.kc.count:
-            warnings.warn(
+            warn(
                 f"the drives near rank {k} are so alike that readout.{name} would need "
                 f"{needed:.3g} s; it is held to {LONGEST_AUTO_TAU:g} s, so spikes will follow the "
-                "order of the drives less well",
-                FlycircuitWarning,
-                stacklevel=2,
+                "order of the drives less well"
             )
         return fill(name, min(max(needed, least, 2 * dt), LONGEST_AUTO_TAU))
 

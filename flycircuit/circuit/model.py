@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +17,7 @@ from flycircuit.circuit.description import Circuit, from_tables, settings_of, to
 from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.inputs import activity, as_rows, check_rows, resting_activity, table_for
 from flycircuit.circuit.wiring import draw_projections, draw_wiring
-from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.errors import FlycircuitError, warn
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Part
 from flycircuit.parts.records import require_parts
@@ -155,11 +154,9 @@ class Model:
             changed = dataclasses.replace(self, circuit=circuit)
             return changed.with_weights(self.weights, self.biases, stimuli)
         if None in vars(circuit.readout).values() and _scales(circuit) != _scales(self.circuit):
-            warnings.warn(
+            warn(
                 'this change moves the drives, but the readout\'s "auto" values still fit the old '
-                "ones; calibrate again with model.replace(changes, stimuli), or train",
-                FlycircuitWarning,
-                stacklevel=3,
+                "ones; calibrate again with model.replace(changes, stimuli), or train"
             )
         return dataclasses.replace(self, circuit=circuit)
 

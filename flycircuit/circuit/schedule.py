@@ -1,13 +1,12 @@
 """The order of training trials, the fall of the learning rate, and the check on divergence."""
 
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from flycircuit.circuit.description import Circuit
-from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.errors import FlycircuitError, warn
 from flycircuit.kinds import times
 from flycircuit.memory import require_memory
 
@@ -77,20 +76,16 @@ def check_convergence(learned: Mapping[str, np.ndarray], schedule: str, trials: 
 
 def warn_if_silent(trials: int, spikes: float) -> None:
     if trials and spikes < 1:
-        warnings.warn(
+        warn(
             f"no KC fired in {trials} trials, so nothing was learned; the input is probably too "
-            "weak for kc.threshold, or the inhibition too strong",
-            FlycircuitWarning,
-            stacklevel=3,
+            "weak for kc.threshold, or the inhibition too strong"
         )
 
 
 def warn_if_alike(weights: np.ndarray) -> None:
     spread = weights.std(axis=0).mean()
     if min(weights.shape) > 1 and spread < 1e-3 * np.abs(weights).mean():
-        warnings.warn(
+        warn(
             "learning has made every KC's weights alike, so codes will say little of the input; "
-            "train for less long, or lower learning.temperature",
-            FlycircuitWarning,
-            stacklevel=4,
+            "train for less long, or lower learning.temperature"
         )

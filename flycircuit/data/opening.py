@@ -2,13 +2,13 @@
 
 import gzip
 import io
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit import errors
+from flycircuit.errors import FlycircuitError
 
 _LONGEST = 380  # characters in an error, which leaves a caller room for a prefix
 
@@ -47,7 +47,7 @@ def _fault(file: Path, cause: str) -> FlycircuitError:
 def warn(source: object, doubts: Sequence[str]) -> None:
     """One warning for all the doubts, if there are any."""
     if doubts:
-        warnings.warn(f"{source}: {'; '.join(doubts)}", FlycircuitWarning, stacklevel=3)
+        errors.warn(f"{source}: {'; '.join(doubts)}")
 
 
 def short(value: object, length: int = 40) -> str:

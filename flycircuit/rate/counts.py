@@ -55,15 +55,9 @@ def expected_counts(
     """
     trials, values = _prepare(model, stimuli, group, regime)
     d, size = trials.dynamics, cell_count(trials.circuit, group)
-    ends = seconds("start", start, least=-np.inf), (d.offset - d.onset) * d.dt
-    if stop is not None:
-        ends = ends[0], seconds("stop", stop, least=-np.inf)
-    edges = np.ceil(np.array(ends) / d.dt - 1e-3).astype(int) + d.onset  # as a Recording's
-    if not 0 <= edges[0] <= edges[1] <= d.steps:
-        raise FlycircuitError(
-            f"start and stop must be in that order, and within the trial: {-d.onset * d.dt:g} to "
-            f"{(d.steps - d.onset) * d.dt:g} seconds from the stimulus's onset"
-        )
+    start = seconds("start", start, least=-np.inf)  # one window serves all trials
+    stop = None if stop is None else seconds("stop", stop, least=-np.inf)
+    edges = d.steps_between(start, stop, 1).ravel()
     require_counts(trials.count, size)
     counts = np.empty((trials.count, size), np.float32)
     steady = not isinstance(stimuli, Protocol | Mapping) and edges.tolist() == [d.onset, d.steps]

@@ -1,11 +1,9 @@
 """Codes read from KC spikes alone. Each is trials × KCs, and holds no KC that was silent."""
 
-import warnings
-
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from flycircuit.errors import FlycircuitWarning
+from flycircuit.errors import warn
 from flycircuit.spiking.spikes import Spikes
 
 
@@ -37,11 +35,9 @@ def top_by_count(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
 def warn_if_short(codes: csr_matrix, k: int) -> None:
     short = np.flatnonzero(codes.getnnz(axis=1) < k)
     if len(short):
-        warnings.warn(
+        warn(
             f"fewer than k = {k} KCs fired in {len(short)} of {codes.shape[0]} trials (the first "
-            f"is row {short[0]}, counting from 0); those codes hold only the KCs that fired",
-            FlycircuitWarning,
-            stacklevel=3,
+            f"is row {short[0]}, counting from 0); those codes hold only the KCs that fired"
         )
 
 
@@ -50,12 +46,10 @@ def warn_if_uneven(codes: csr_matrix, k: int) -> None:
     sizes = codes.getnnz(axis=1)
     uneven = np.flatnonzero(np.abs(sizes - k) > max(k / 2, 2))
     if len(uneven):
-        warnings.warn(
+        warn(
             f"APL did not hold the code near k = {k} KCs in {len(uneven)} of {len(sizes)} trials "
             f"(the first is row {uneven[0]}, counting from 0, with {sizes[uneven[0]]}); the input "
-            "may be too weak or brief, or unlike what the circuit was calibrated on",
-            FlycircuitWarning,
-            stacklevel=3,
+            "may be too weak or brief, or unlike what the circuit was calibrated on"
         )
 
 

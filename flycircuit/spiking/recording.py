@@ -13,7 +13,7 @@ from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.description import Circuit, from_tables, to_tables
 from flycircuit.circuit.dynamics import Dynamics, imposed
 from flycircuit.errors import FlycircuitError, unknown, warn, whole_number
-from flycircuit.kinds import Time, chosen_cells, in_seconds, whole_steps
+from flycircuit.kinds import Time, chosen_cells, whole_steps
 from flycircuit.memory import require_counts, require_memory
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
@@ -275,7 +275,7 @@ class Recording:
         (3, 2000)
         """
         counts, axes = self.counts(start, stop, group), [self.trials, self.cells(group)]
-        first, end = self._steps(start, stop)
+        first, end = self.dynamics.steps_between(start, stop, len(self.names))
         seconds = np.where(end > first, end - first, np.nan) * self.dynamics.dt
         responses = labelled(counts, axes, "counts").to_dataset()
         return responses.assign(
@@ -471,27 +471,7 @@ class Recording:
     ) -> Iterator[tuple[slice, Spikes]]:
         """A group's spikes in a window, as `Spikes.blocks` gives them."""
         self._size(group)  # refuses a group that was not recorded
-        window = self._steps(start, stop)
+        window = self.dynamics.steps_between(start, stop, len(self.names))
         for trials, spikes in self.spikes[group].blocks(len(self.names)):
             first, end = window[:, trials][:, spikes.trial]
             yield trials, spikes.where((spikes.step >= first) & (spikes.step < end))
-
-    def _steps(self, start: ArrayLike, stop: ArrayLike | None) -> np.ndarray:
-        """For each trial, the window's first step and the one after its last."""
-        d = self.dynamics
-        earliest, latest = -d.onset * d.dt, (d.steps - d.onset) * d.dt
-        stop = (d.offset - d.onset) * d.dt if stop is None else stop
-        ends = in_seconds("start", start), in_seconds("stop", stop)
-        try:
-            times = np.array([np.broadcast_to(end, len(self.names)) for end in ends], float)
-        except (TypeError, ValueError) as error:
-            raise FlycircuitError(
-                "start and stop must each be a time, or one for each trial"
-            ) from error
-        steps = np.ceil(times / d.dt - 1e-3) + d.onset  # a time on a step may be rounded up
-        if not np.all((steps[0] >= 0) & (steps[0] <= steps[1]) & (steps[1] <= d.steps)):
-            raise FlycircuitError(
-                f"start and stop must be in that order, and within the trial: {earliest:g} to "
-                f"{latest:g} seconds from the stimulus's onset"
-            )
-        return steps.astype(np.int64)

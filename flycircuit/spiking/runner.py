@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError, FlycircuitWarning
+from flycircuit.errors import FlycircuitError, warn
 from flycircuit.memory import out_of_memory
 from flycircuit.network import Network
 from flycircuit.resuming import Checkpoint
@@ -233,9 +232,7 @@ class Runner:
 
 @functools.cache
 def _say_no_compiler() -> None:
-    warnings.warn(
+    warn(
         "no C++ compiler (g++ or $CXX, on Linux or macOS) was found, so Brian2 runs on "
-        "its much slower NumPy target",
-        FlycircuitWarning,
-        stacklevel=2,
+        "its much slower NumPy target"
     )
