@@ -1,5 +1,6 @@
 """A run's CSV files, in which users' text stays text."""
 
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -20,11 +21,9 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     require_whole(path)
     empty = {name: [""] for name in ("turn_degrees", "model", "model_low", "model_high")}
-    once = dict.fromkeys(_NAMES, "category")  # a name can recur in millions of rows
-    table = pd.read_csv(path, dtype=once, keep_default_na=False, na_values=empty)
-    for name in table.columns.intersection(_NAMES):
-        table[name] = table[name].map(lambda text: text.removeprefix("'")).astype(object)
-    return table
+    # With the cache, a name that recurs in millions of rows is held once.
+    names = dict.fromkeys(_NAMES, cache(lambda text: text.removeprefix("'")))
+    return pd.read_csv(path, converters=names, keep_default_na=False, na_values=empty)
 
 
 def require_whole(path: Path) -> None:
