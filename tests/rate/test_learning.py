@@ -63,3 +63,14 @@ def test_kcs_that_grow_alike_are_reported(digits):
 def test_the_batch_schedule_refuses_what_it_cannot_honour(dense, digits, change):
     with pytest.raises(FlycircuitError, match="cannot honour"):
         train(dense.replace(change), digits, engine="rate")
+
+
+def test_an_online_step_is_eq_4(dense, digits):
+    model = dense.replace({"plasticity.rate_schedule": "online", "learning.rho": "3.5 Hz"})
+    model = model.with_weights(model.weights, np.linspace(-4, 0, 600), digits[:1])
+    y = 160 * softmax(model.drives(digits[:1])[0] / 10)
+    expected = model.circuit.online.bias_learning_rate * (y * np.exp(-model.biases) - y.sum())
+    change = train(model, digits[:1], engine="rate").biases - model.biases
+    assert np.ptp(change) == pytest.approx(np.ptp(expected), rel=0.1)
+    assert np.corrcoef(change, expected)[0, 1] > 0.99
+    assert change.mean() == pytest.approx(expected.mean(), rel=0.1)

@@ -99,3 +99,13 @@ def test_the_bias_rule_passes_through_apl_and_its_lesions(fly, odours, engine, g
         own = biases(scale)
         fall = -own.min()
         assert fall > 50 and fall == pytest.approx(scale * (own + fall).sum(), rel=0.01)
+
+
+def test_with_no_drive_a_weight_moves_toward_the_signed_input(dense, signed_digits):
+    """At w = 0, eq. 3 is its Hebbian term alone, which the decay otherwise dwarfs."""
+    rows = signed_digits[:1]
+    model = dense.replace({"online.learning_rate": 1e-5, "learning.duration": "1 s"})
+    model = model.with_weights(0 * model.weights, 0 * model.biases, rows)
+    moved = train(model, rows).weights.sum(axis=0)
+    assert moved.any() and rows.min() < 0
+    assert moved @ rows[0] / np.linalg.norm(moved) / np.linalg.norm(rows) > 0.99
