@@ -1,21 +1,91 @@
 """Files as each format version wrote them. These are never written again."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, HammingIndex, HashSearch, Model, Recording
 from flycircuit.cli import main
 from flycircuit.hashing import HASHERS
-from flycircuit.storage import read_archive
+from flycircuit.parts import Neuron, Population, Projection, Rule
+from flycircuit.storage import FORMATS, read_archive, read_header
 from flycircuit.sweeps.file import read_sweep
 from flycircuit.sweeps.pool import run_points
 
 STORED = Path(__file__).with_name("stored")
 X = np.random.default_rng(0).random((30, 6))
 EXPECTED = json.loads((STORED / "expected-1.json").read_text())
+TABLE = pd.DataFrame(100 * X).add_prefix("receptor ").add_prefix("odour ", axis=0)
+
+
+def own_parts():
+    """Those of the files model-2-parts.npz, circuit-2-parts.toml and recording-2-parts.npz."""
+    kc = Neuron(
+        "dv/dt = (u - inhibition - v) / tau_m : 1",
+        threshold="v > v_th",
+        reset="v = 0",
+        parameters={"tau_m": "10 ms", "v_th": 1.0},
+        learned=["v_th"],
+    )
+    rule = Rule(on_post="w += 0.01 * (trace_pre - w)", adds={"KC": Neuron(reset="v_th += 0.001")})
+    listener = Neuron("dv/dt = -v / (50 * ms) : volt", threshold="v > 5 * mV", reset="v = 0 * mV")
+    return {
+        "kc": kc,
+        "plasticity": rule,
+        "OUT": Population(listener, count=3),
+        "KC_OUT": Projection("KC", "OUT", "v_post += w", probability=0.5, weight="3 mV"),
+    }
+
+
+@pytest.fixture
+def expected():
+    return json.loads((STORED / "expected-2.json").read_text())
+
+
+def test_every_version_of_every_format_has_a_file():
+    found = {(h["kind"], h["format"]) for h in map(read_header, STORED.rglob("*.npz"))}
+    for file in STORED.rglob("*.toml"):
+        kind = "sweep" if file.stem == "sweep" else "circuit"
+        found.add((kind, tomllib.loads(file.read_text(encoding="utf-8")).get("format", 1)))
+    for kind, pattern in (("run", "run.json"), ("point", "points/*.json")):
+        found |= {(kind, json.loads(file.read_text())["format"]) for file in STORED.rglob(pattern)}
+    assert found == {(kind, n + 1) for kind, last in FORMATS.items() for n in range(last)}
+
+
+def test_a_model_and_a_circuit_with_own_parts(expected):
+    parts = own_parts()
+    model = Model.load(STORED / "model-2-parts.npz")
+    assert model.circuit == Circuit.load(STORED / "circuit-2-parts.toml")
+    assert (dict(model.circuit.parts), model.circuit.kc.v_th) == (parts, 0.4)
+    assert model.circuit.input.columns == tuple(TABLE.columns)
+    assert model.weights.sum() == pytest.approx(expected["weights"])
+    assert {n: v.sum() for n, v in model.learned.items()} == pytest.approx(expected["learned"])
+    assert model.projections["KC_OUT"].sum() == expected["projection"]
+
+
+def test_a_recording_of_own_parts(expected):
+    recording = Recording.load(STORED / "recording-2-parts.npz")
+    totals = {group: recording.counts(group=group).sum(1).tolist() for group in recording.spikes}
+    assert (totals, recording.names) == (expected["spikes"], ("odour 0", "odour 1"))
+    assert float(recording.trace("OUT.v").max()) == expected["trace"]
+    assert recording.units["OUT.v"] == "volt"
+
+
+def test_models_that_name_our_parts(expected):
+    stream, adult = (Model.load(STORED / f"model-2-{name}.npz") for name in ("streaming", "adult"))
+    assert stream.circuit.parts == Circuit.load("streaming").parts
+    assert adult.circuit.parts == Circuit.load("adult").parts
+    assert stream.drives(X).sum() == pytest.approx(expected["streaming"], rel=1e-5)
+    assert adult.weights.sum() == pytest.approx(expected["adult"])
+
+
+def test_a_hasher_remembers_its_columns(expected):
+    codes = HASHERS["LSH"].load(STORED / "model-2-LSH.npz").transform(TABLE.iloc[:4, ::-1])
+    assert np.transpose(codes.nonzero()).tolist() == expected["codes"]["LSH"]
 
 
 @pytest.mark.parametrize("name", EXPECTED["codes"])
