@@ -18,6 +18,8 @@ from flycircuit.spiking.alike import shortcut
 from flycircuit.spiking.assembly import locate
 from flycircuit.spiking.shape import Shape
 
+_REFRACTORY = re.compile(r"_own_timestep\(t - lastspike, dt\) >= (_lio_\d+);")
+
 
 def use_own_templates() -> None:
     """Set this process's Brian2 to generate our program."""
@@ -39,6 +41,8 @@ def in_floats(lines: list[str]) -> str:
     """
     code = re.sub(r"(?<![\w.])\d+\.\d{1,9}(?![\w.])", r"\g<0>f", "\n".join(lines))
     code = code.replace("_own_exp(_own_clip(", "_own_exp(_bounded(")
+    # Brian2's test of refractoriness, rearranged so that no cell's time need be divided or rounded.
+    code = _REFRACTORY.sub(r"lastspike <= t - (\1 - 1e-3) * dt;", code)
     return re.sub(r"const double (?!key|last|d?t\b)(\w+ = _ptr)", r"const float \1", code)
 
 
