@@ -11,12 +11,17 @@ from experiments.adult.adult_learning import scores, task
 from experiments.adult.adult_recordings import MEAN, PAIRS, kc_codes, kc_scores
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, Protocol, load_dataset, simulate, train
+from flycircuit.analysis import responders
 from flycircuit.circuit.cells import kcs_of_type
 from flycircuit.data.odours import door, fill_gaps
+from flycircuit.plausibility.odour_assays import kc_responses, present
 from flycircuit.plotting.style import BLUE
 
 ODOURS = load_dataset("odours").names
-INPUTS = ("DoOR's background left in", "no filling of gaps", "only Hallem's glomeruli")
+BACKGROUND, BOTH = "DoOR's background left in", "with that and the background"
+INPUTS = (BACKGROUND, "no filling of gaps", "only Hallem's glomeruli")
+# Olsen et al.'s half-maximum, with the time course fitted again as in adult_fit.py.
+OLSEN = {"pn.half": "12 Hz", "pn.receptor_tau": "171 ms", "pn.depression": 6.69}
 CHANGES = {
     "adult": {},
     **{name: {} for name in INPUTS},
@@ -34,6 +39,8 @@ CHANGES = {
     "with local APL": {"apl.sites": 8},
     "with homeostasis": {},
     "with FlyWire": {"wiring.edges": "flywire"},
+    "with Olsen's half-maximum": OLSEN,
+    BOTH: OLSEN,
 }
 LABELS = {
     "pn_tuning": "PN tuning (r)",
@@ -56,7 +63,7 @@ def measure(run: Run) -> Rows:
 def table_of(name: str) -> pd.DataFrame:
     """The receptors' responses that a variant is given."""
     raw, values = door(raw=True), door().values
-    if name == "DoOR's background left in":
+    if name in (BACKGROUND, BOTH):
         values = fill_gaps(raw.values, np.ones(len(raw), bool))
     elif name == "no filling of gaps":
         values = np.where(np.isnan(raw.values), 0, values)
@@ -93,7 +100,13 @@ def variant(run: Run, name: str, seed: int) -> Rows:
     imaged = kc_scores(*kc_codes(model, inputs(name, names), names, seed), run.quick)
     row |= {"kc_match": imaged[PAIRS], "kc_mean": imaged[MEAN]}
     row["concentration"] = level(model, 2 * held, seed) / level(model, held / 2, seed)
-    if name not in INPUTS:  # which are other tasks
+    if name in ("adult", BACKGROUND) or CHANGES[name] is OLSEN:  # rows that the scorecard misses
+        row["pn_responding"] = 100 * responders(
+            present(model, held, seed, pn_spikes=True), "PN"
+        ).mean(axis=None)
+        blocked = present(model.replace({"apl.gain": 0}), held, seed)
+        row["correlation_blocked"] = kc_responses(blocked)["correlation"]
+    if name not in (*INPUTS, BOTH):  # which are other tasks
         counts = simulate(model, task(run, seed)[1], seed).counts()
         row["accuracy"] = scores(counts)["accuracy"]
         for kc_type in ("KCa'b'", "KCab", "KCg") if model.circuit.connectome else ():
@@ -110,7 +123,7 @@ def pn_scores(run: Run, name: str, model: Model, seed: int) -> dict[str, float]:
     counts = simulate(model, Protocol(inputs(name, odours), repeats=3), seed, pn_spikes=True)
     own = recordings.by_glomerulus(model, counts.counts(group="PN"), odours)[recorded.columns]
     results = {"pn_tuning": recordings.agreement(own - own.mean(), recorded - recorded.mean())}
-    if name == "adult" or CHANGES[name]:
+    if name not in (*INPUTS, BOTH):
         trials = recordings.pn_trains(run.quick).query("~fitted")
         trains = recordings.model_trains(model, trials, seed)
         errors = recordings.psth(trains) - recordings.psth(trials)
