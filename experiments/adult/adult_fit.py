@@ -147,7 +147,7 @@ def novelty(run: Run, circuit: Circuit) -> dict[str, Any]:
     """Hattori et al.'s second response, which is 0.413 of the first."""
 
     def residuals(model: Model) -> float:
-        first, second = np.sum([familiarise(model, odour, 0, 2) for odour in ODOURS[::3]], axis=0)
+        first, second = familiarise(model, ODOURS[::2], 0, 2)
         return np.log(second / first / 0.413)
 
     return solve(circuit, ["mbon.novelty.alpha'3"], residuals)
@@ -157,7 +157,10 @@ def decision(run: Run, circuit: Circuit) -> dict[str, Any]:
     """The median score of -0.40 after punishment, in Bennett et al.'s collection."""
     model = Model.from_circuit(circuit, ODOURS)
     pairs = np.random.default_rng(0).permutation(ODOURS)[:40].reshape(-1, 2).tolist()
-    scores = [choice(reinforce(model, a, "punishment"), a, b, 1) for a, b in pairs]
+    scores = [
+        choice(reinforce(model, a, "punishment", 2 * n), a, b, 2 * n + 1)
+        for n, (a, b) in enumerate(pairs)
+    ]
     factor = np.arctanh(-0.4) / np.arctanh(np.median(scores))
     return {"mbon.decisiveness": round(factor * settings_of(circuit)["mbon.decisiveness"], 4)}
 

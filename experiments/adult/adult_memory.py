@@ -56,7 +56,7 @@ def novelty(run: Run, seed: int) -> Rows:
         "others": odours[: run.size(None, 1) : 6],
     }
     for name, rows in chosen.items():
-        spikes = np.sum([familiarise(model, row, seed) for row in rows], axis=0)
+        spikes = familiarise(model, rows, seed)
         for meeting, own in enumerate(spikes, start=1):
             yield {"odour": name, "meeting": meeting, "value": own / spikes[0]}
 
@@ -69,11 +69,10 @@ def discrimination(run: Run, seed: int) -> Rows:
     for apl, gain in {"intact": 1, "blocked": 0}.items():
         lesioned = model.replace({"apl.gain": gain})
         for task, shares in MIXTURES.items():
-            for pair, (a, b) in [
-                ("Lin's", shares @ own),
-                *(("random", two) for two in drawn[task]),
-            ]:
-                avoidance = -choice(reinforce(lesioned, [a], "punishment", seed), a, b, seed + 1)
+            pairs = [("Lin's", shares @ own), *(("random", two) for two in drawn[task])]
+            for n, (pair, (a, b)) in enumerate(pairs, start=seed * len(pairs)):
+                punished = reinforce(lesioned, [a], "punishment", 2 * n)
+                avoidance = -choice(punished, a, b, 2 * n + 1)
                 yield {"pair": pair, "task": task, "apl": apl, "value": avoidance}
 
 

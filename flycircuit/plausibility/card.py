@@ -164,7 +164,7 @@ def _learning(
     )
     results["similar"], results["novelty"] = 100 * _ratio(similar, dissimilar), np.nan
     if per_cell(model.circuit, "mbon", "novelty").any():
-        spikes = np.sum([familiarise(model, pair[0], seed, 2) for pair in tasks["pure"]], axis=0)
+        spikes = familiarise(model, [pair[0] for pair in tasks["pure"]], seed, 2)
         results["novelty"] = 100 * _ratio(spikes[1], spikes[0])
     return results
 

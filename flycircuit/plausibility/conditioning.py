@@ -1,5 +1,8 @@
 """Pair an odour with dopamine, as Hige et al. (2015) and Lin et al. (2014) did."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from joblib import Parallel, delayed
 
@@ -38,11 +41,17 @@ def condition(
     return np.array([spikes[: len(tests)], spikes[-len(tests) :]]).reshape(2, TESTS, 2).mean(axis=1)
 
 
-def familiarise(model: Model, odour: np.ndarray, seed: int, times: int = 10) -> np.ndarray:
-    """The spikes of the MBON that tells novelty, at each meeting with an odour."""
-    protocol = Protocol([odour], repeats=times, duration=ODOUR, after=WINDOW - ODOUR)
-    spikes = simulate(model, protocol, seed, dopamine=[None] * times).counts(0, WINDOW, "MBON")
-    return spikes[:, per_cell(model.circuit, "mbon", "novelty").argmax()]
+def familiarise(model: Model, odours: Sequence[Any], seed: int, times: int = 10) -> np.ndarray:
+    """The spikes of the MBON that tells novelty at each meeting, summed over odours.
+
+    Each odour meets a naive MBON, with noise of its own.
+    """
+    compartment, spikes = per_cell(model.circuit, "mbon", "novelty").argmax(), np.zeros(times)
+    for own, odour in enumerate(odours, start=seed * len(odours)):
+        protocol = Protocol([odour], repeats=times, duration=ODOUR, after=WINDOW - ODOUR)
+        recording = simulate(model, protocol, own, dopamine=[None] * times)
+        spikes += recording.counts(0, WINDOW, "MBON")[:, compartment]
+    return spikes
 
 
 def falls(responses: np.ndarray) -> np.ndarray:
