@@ -143,7 +143,6 @@ def test_local_apl_has_amins_excess_and_a_global_limit(adult, names):
     )
 
 
-@pytest.mark.slow
 def test_a_distant_kc_escapes_local_inhibition_in_spikes(adult, names):
     """The second half of the KCs charge no APL, so only those near the first half are inhibited."""
     changes = {
@@ -158,7 +157,7 @@ def test_a_distant_kc_escapes_local_inhibition_in_spikes(adult, names):
     assert expected_counts(model, names).sum() == pytest.approx(local.sum(), rel=0.2)
 
 
-@pytest.mark.parametrize("engine", ["rate", pytest.param("spiking", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("engine", ["rate", "spiking"])
 def test_homeostasis_draws_each_kc_toward_its_target(adult, names, engine):
     start = adult.replace({"online.epochs": 8, "online.bias_learning_rate": 0.03})
     trained = train(start, names, engine=engine)

@@ -22,7 +22,7 @@ def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> d
             "these weights learn from the PNs' traces at each spike, which the rate twin lacks; "
             "set plasticity.weights to false, or use the spiking engine"
         )
-    change = values["bias_etas"] * (values["KC.target"] - spikes) * values["KC.alive"]
+    change = values["bias_etas"] * (values["KC.wanted"] - spikes) * values["KC.alive"]
     return {"KC.b": np.minimum(values["KC.b"] + change, values["KC.highest_bias"])}
 
 
@@ -30,11 +30,13 @@ HOMEOSTASIS = Rule(
     on_post=SOFT_WTA.on_post,
     adds={
         "KC": Neuron(
+            "wanted : 1 (shared, constant)",  # Brian2 reserves the name target
+            constants={"wanted": "plasticity.target"},
             reset="b -= eta_b",
             events={
                 "trial_end": (
                     "step == trial_steps - 1 and eta_b > 0",
-                    "b = clip(b + alive * eta_b * target, -inf, highest_bias)",
+                    "b = clip(b + alive * eta_b * wanted, -inf, highest_bias)",
                 )
             },
         )
