@@ -20,6 +20,7 @@ from flycircuit.plotting.style import BLUE, GREY, RED
 HIGE = ["3-octanol", "4-methylcyclohexanol"]
 LIN = ["isopentyl acetate", "ethyl butyrate", "delta-decalactone"]
 HATTORI = (1, 0.413, 0.192, 0.098, 0.048, 0.048)  # medians of 72 cells, and then about 0
+LEAST = 20  # spikes to each odour of a pair that is drawn, since a fall from fewer is mostly noise
 MIXTURES = {"similar": [[0.8, 0.2, 0], [0.2, 0.8, 0]], "dissimilar": [[0.8, 0.2, 0], [0, 0, 1]]}
 
 
@@ -79,28 +80,25 @@ def discrimination(run: Run, seed: int) -> Rows:
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(12, 3.6))
     left, middle, right = figure.subplots(1, 3)
-    rows = table[(table["assay"] == "depression") & (table["pair"] != "backward")]
-    for pair, look in {
-        "random": {"marker": ".", "c": GREY},
-        "Hige's": {"marker": "o", "c": BLUE},
-    }.items():
-        own = rows[rows["pair"] == pair]
-        trained, other = (own["value"][own["odour"] == odour] for odour in ("trained", "other"))
-        left.plot(trained, other, ls="", label=f"{pair} pair", **look)
+    for pair, look in {"random": {"ms": 3, "c": GREY}, "Hige's": {"c": BLUE}}.items():
+        rows = table[(table["assay"] == "depression") & (table["pair"] == pair)]
+        before, fall = (rows[name].to_numpy().reshape(-1, 2) for name in ("before", "value"))
+        left.plot(*fall[before.min(axis=1) >= LEAST].T, "o", label=f"{pair} pair", **look)
     left.errorbar(80, 27, 7.1, 5.7, fmt="*", ms=11, c="k", label="flies, with SEM")
-    left.set(xlabel="fall to the paired odour (%)", ylabel="fall to the other odour (%)")
+    left.set(
+        xlabel="fall to the paired odour (%)", ylabel="fall to the other odour (%)", xlim=(0, 100)
+    )
 
-    rows = table[table["assay"] == "novelty"]
-    for (name, own), look in zip(
-        rows.groupby("odour"), ({"c": BLUE}, {"c": GREY, "ls": "--"}), strict=True
-    ):
-        middle.plot(
-            own.groupby("meeting")["value"].mean(),
-            label={"others": "other odours"}.get(name, "Hattori's odour"),
-            **look,
-        )
+    looks = {"Hattori's": ("Hattori's odour", BLUE, "-"), "others": ("other odours", GREY, "--")}
+    for name, rows in table[table["assay"] == "novelty"].groupby("odour"):
+        own, (label, colour, line) = rows.groupby("meeting")["value"], looks[name]
+        means, spread = own.mean(), own.std().fillna(0)
+        middle.plot(means, label=label, c=colour, ls=line)
+        middle.fill_between(means.index, means - spread, means + spread, fc=colour, alpha=0.25)
     middle.plot(range(1, len(HATTORI) + 1), HATTORI, "k*", ms=9, label="flies")
-    middle.set(xlabel="meeting with the odour", ylabel="α′3's response, of its first")
+    middle.set(
+        xlabel="meeting with the odour", ylabel="α′3's response, of its first", ylim=(0, None)
+    )
 
     rows = table[table["assay"] == "discrimination"]
     for shift, apl, colour in ((-0.2, "intact", BLUE), (0.2, "blocked", RED)):
