@@ -208,3 +208,12 @@ def test_spike_times_that_stop_long_before_the_reading_are_reported(model):
 def test_settings_that_cannot_hold_are_refused(model, rows, changes, cause):
     with pytest.raises(fc.FlycircuitError, match=cause):
         spikes_of(model.replace(changes), rows)
+
+
+def test_a_kcs_bias_adds_to_its_drive(model, rows):
+    biases = model.biases + np.ptp(model.drives(rows)) * (np.arange(N_KC) < 8)
+    before, after = (
+        spikes_of(own, rows[:10])[:, :8].mean()
+        for own in (model, model.with_weights(model.weights, biases, rows))
+    )
+    assert before < 0.3 and after > 0.9
