@@ -128,11 +128,12 @@ def run_trials(
         parts = runner.map(record, trials.count, jobs)
     warn_if_saturated(max(most_spikes(part["KC"]) for part in parts), dynamics, regime)
     variables = (name.split(".") for name in traced)
+    levels = states["APL.level"]
     recording = Recording(
         spikes={
             group: Spikes.join([part.pop(group) for part in parts]) for group in runner.recorded
         },
-        apl=states["APL.level"].mean(axis=2),
+        apl=levels[..., 0] if levels.shape[2] == 1 else levels.mean(axis=2),  # which would copy
         traces={name: Trace(np.array(traced[name]), states[name]) for name in asked},
         names=labels,
         circuit=model.circuit,
