@@ -53,7 +53,8 @@ def diagram(ax: Axes) -> None:
     ax.text(5, 16.8, "Projection neurons\n(one for each pixel)", ha="center", va="bottom")
     box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     ax.text(5, 13.3, "synapses that learn", ha="center", va="center", bbox=box)
-    about = f"2,000 Kenyon cells (KCs).\nThe {K} that are active\nare the input's code."
+    about = f"2,000 Kenyon cells (KCs).\nThe {K} that are active\nare the input's code.\n"
+    about += "Similar inputs get\nsimilar codes."
     ax.text(5, 9.7, about, ha="center", va="top")
     ax.text(5, 3, "APL", ha="center", va="center", bbox={"boxstyle": "circle,pad=0.7", "fc": "w"})
     ax.text(5, 1.6, "one inhibitory neuron", ha="center", va="top")
@@ -75,6 +76,15 @@ def raster_rows(spikes: pd.DataFrame, each: float) -> pd.Series:
     return pd.Series(np.arange(len(preferred)), preferred.index)
 
 
+def point_out_repeat(raster: Axes, each: float) -> None:
+    """An arrow from the first digit's KCs to that digit's return."""
+    start, end, height = 1.25 * each, SHOWN.index(SHOWN[0], 1) * each, 0.91
+    place = raster.get_xaxis_transform()
+    raster.annotate("", (end, height), (start, height), place, place, {"arrowstyle": "<->"})
+    note = f"the two {SHOWN[0]}s share some KCs"
+    raster.text((start + end) / 2, height + 0.015, note, transform=place, ha="center", va="bottom")
+
+
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(11.5, 5.4))
     left, right = figure.subfigures(1, 2, width_ratios=(1, 3.9))
@@ -85,7 +95,7 @@ def draw(table: pd.DataFrame) -> Figure:
     row_of = raster_rows(table[table["what"] == "spike"], each)
     panels = {
         "intact": ("b", f"APL's feedback keeps {K} KCs active", BLUE),
-        "cut": ("c", "Feedback cut: too few, or too many", RED),
+        "cut": ("c", "Without feedback: too few, or too many", RED),
     }
     for column, (feedback, (letter, title, colour)) in zip(axes.T, panels.items(), strict=True):
         shown, raster, apl, count = column
@@ -108,11 +118,18 @@ def draw(table: pd.DataFrame) -> Figure:
         read = active.iloc[every - 1 :: every]
         look = {"color": "black", "clip_on": False, "label": "a code is read"}
         count.plot(read["s"], read["value"], "o", **look)
+        for s, size in zip(read["s"], read["value"], strict=True):
+            count.annotate(
+                f"{size:.0f}", (s, size), (0, 8), textcoords="offset points", ha="center"
+            )
         count.set(xlabel="time (s)", xlim=(0, len(SHOWN) * each))
-    labels = "input", "KC spikes\n(a row for each KC,\nsorted by its favourite digit)"
-    for ax, label in zip(axes[:, 0], (*labels, "APL's\ninhibition", "active KCs"), strict=True):
+    labels = "input", "KC spikes\n(a row for each KC that fires,\nsorted by its favourite digit)"
+    for ax, label in zip(
+        axes[:, 0], (*labels, "APL's\ninhibition\n(no unit)", "active KCs"), strict=True
+    ):
         ax.set_ylabel(label)
-    axes[3, 0].set_ylim(bottom=0)
+    point_out_repeat(axes[1, 0], each)
+    axes[3, 0].set_ylim(0, 1.25 * table.loc[table["what"] == "active", "value"].max())
     axes[3, 0].legend(loc="upper center", ncols=2, borderaxespad=0)
     right.align_ylabels(axes[:, 0])
     return figure

@@ -26,8 +26,9 @@ def measure(run: Run) -> Rows:
     yield from grid(fashion, ["own"], both, [32], run.size((48, 100, 200, 400, 800, 1600), (100,)))
     if not run.quick:
         yield from grid(fashion, ["own"], ["poisson"], [64, 128], [400])
-        yield from grid(fashion, ["SoftHash-2"], both, lengths, default)
-        yield from grid(["digits", "glove", "cifar-10"], ["own"], both, lengths, default)
+        others = ["digits", "glove", "cifar-10"]
+        yield from grid(others, ["own"], ["regular"], lengths, default)
+        yield from grid(others, ["own"], ["poisson"], [32], default)
 
 
 def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) -> Rows:

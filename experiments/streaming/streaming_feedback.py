@@ -74,7 +74,10 @@ def draw(table: pd.DataFrame) -> Figure:
     axes[0].set_yscale("symlog", linthresh=1, linscale=0.3)
     axes[0].set(ylabel="active KCs (mean ± SD)", ylim=(0, None))
     axes[1].set(ylabel="share of inputs within 15% of k", title=f"Fashion-MNIST, k = {K}")
-    axes[2].set(ylabel="share of the unscaled rate code's score", ylim=(0, None))
+    axes[2].set(ylabel="score / unscaled rate code's", ylim=(0, None))
+    axes[2].text(
+        0.97, 0.76, "with far\nlonger codes", c=RED, ha="right", transform=axes[2].transAxes
+    )
     ticks = [0.1, 0.25, 0.5, 1, 2, 4, 8]
     for ax in axes:
         ax.set(xscale="log", xlabel="factor on the PNs' rates")

@@ -23,9 +23,8 @@ def measure(run: Run) -> Rows:
     sets, seeds = run.size(("fashion-mnist", "cifar-10"), ("fashion-mnist",)), run.size(3, 1)
     for seed, weights, data in itertools.product(range(seeds), ORDER, sets):
         yield from run.step(f"{data}-{weights}-{seed}", one, run, data, weights, seed)
-    for data, seed in itertools.product(sets, range(seeds)):
-        yield from run.step(f"{data}-switch-{seed}", switch, run, data, seed)
     for data in sets:
+        yield from run.step(f"{data}-switch", switch, run, data, 0)
         yield from run.step(f"{data}-paper", papers_task, run, data)
 
 
@@ -97,18 +96,24 @@ def draw(table: pd.DataFrame) -> Figure:
                 ax.plot(rows["score"], places, mark, color=colour, mfc="none", label=codes)
             ax.set(yticks=range(6), yticklabels=ORDER if k == 32 else [], ylim=(5.5, -0.5))
             ax.set(xlabel="retrieval score (AP)", title=f"{TITLES[data]}, k = {k}")
-        for _, rows in own[own["weights"] == "switched"].groupby("seed"):
-            last.plot(rows["since_switch"], rows["score"], "o-", color=BLUE, mfc="none")
-        native = own.loc[own["weights"] == "new classes only", "score"].mean()
+        rows = own[own["weights"] == "switched"]
+        last.plot(rows["since_switch"], rows["score"], "o-", color=BLUE, mfc="none")
+        native = own.loc[own["weights"] == "new classes only", "score"].item()
         line = last.axhline(native, color=GREY, linestyle="--")
         last.set(xlabel="inputs since the classes changed", ylabel="AP on the new classes")
-        last.set_title(f"{TITLES[data]}, k = 32")
+        last.set_title(f"{TITLES[data]}, k = 32, one seed")
     labels = [
         "top k of the drives",
         "last k KCs to fire, in Brian2",
         "learned from the new classes only",
     ]
-    figure.legend([*axes[0, 0].lines, line], labels, loc="outside lower center", ncols=3)
+    figure.legend(
+        [*axes[0, 0].lines, line],
+        labels,
+        loc="outside lower center",
+        ncols=3,
+        title="A mark for each seed",
+    )
     return figure
 
 

@@ -1,7 +1,6 @@
 """The exported NIR graph, run by Norse. Without Norse, only the weights' rounding is scored."""
 
 import importlib.util
-import itertools
 import tempfile
 from pathlib import Path
 
@@ -21,10 +20,10 @@ LANES = 50  # streams that run side by side, as a batch
 
 
 def measure(run: Run) -> Rows:
-    runners = ["top k", *(["Norse"] if importlib.util.find_spec("norse") else [])]
-    settings = run.size([(32, 8), (64, 8), (128, 8), (64, 4), (64, 2)], [(32, 8)])
-    for runner, (k, bits) in itertools.product(runners, settings):
-        yield from run.step(f"{runner}-{k}-{bits}", one, run, runner, k, bits)
+    for k, bits in run.size([(32, 8), (64, 8), (128, 8), (64, 4), (64, 2)], [(32, 8)]):
+        yield from run.step(f"top k-{k}-{bits}", one, run, "top k", k, bits)
+        if bits == 8 and importlib.util.find_spec("norse"):
+            yield from run.step(f"Norse-{k}-{bits}", one, run, "Norse", k, bits)
 
 
 def one(run: Run, runner: str, k: int, bits: int) -> Rows:
