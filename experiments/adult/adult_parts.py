@@ -10,7 +10,7 @@ from experiments.adult import recordings
 from experiments.adult.adult_learning import scores, task
 from experiments.adult.adult_recordings import MEAN, PAIRS, kc_codes, kc_scores
 from experiments.common.harness import Rows, Run, main
-from flycircuit import Circuit, Model, Protocol, load_dataset, simulate, train
+from flycircuit import Circuit, FlycircuitError, Model, Protocol, load_dataset, simulate, train
 from flycircuit.analysis import responders
 from flycircuit.circuit.cells import kcs_of_type
 from flycircuit.data.odours import door, fill_gaps
@@ -82,6 +82,16 @@ def level(model: Model, rows: np.ndarray, seed: int) -> float:
     return float(np.mean(simulate(model, rows, seed).counts() > 0))
 
 
+def at_level(model: Model, rows: np.ndarray, aim: float, seed: int) -> Model:
+    """With the threshold that gives this coding level, to within 3%."""
+    power = 0.4 if model.circuit.apl.gain else 0.2  # without APL the level is steeper
+    for _ in range(12):
+        if abs((ratio := level(model, rows, seed) / aim) - 1) < 0.03:
+            return model
+        model = model.replace({"kc.threshold": model.circuit.kc.threshold * ratio**power})
+    raise FlycircuitError("the coding level did not settle")
+
+
 def variant(run: Run, name: str, seed: int) -> Rows:
     adult = Circuit.load("adult").replace({"wiring.seed": seed})
     odours = ODOURS[: run.size(None, 8)]
@@ -90,10 +100,8 @@ def variant(run: Run, name: str, seed: int) -> Rows:
     if name == "with homeostasis":
         model = train(model, np.tile(fitted, (4, 1)), seed)
     aim = level(Model.from_circuit(adult, fitted), inputs("adult", odours[::2]), seed)
-    for _ in range(run.size(8, 1)):
-        if abs((ratio := level(model, fitted, seed) / aim) - 1) < 0.03:
-            break
-        model = model.replace({"kc.threshold": model.circuit.kc.threshold * ratio**0.4})
+    if not run.quick:
+        model = at_level(model, fitted, aim, seed)
     row = {"variant": name, "seed": seed, "threshold": model.circuit.kc.threshold}
 
     names = recordings.kc_odours(run.quick)
