@@ -66,10 +66,10 @@ def cell(ax: Axes, x: int, y: int, row: Any) -> None:
     value = f"{row.model:,.0f}" if abs(row.model) >= 100 else f"{round(row.model, 3):.3g}"
     value = "–" if pd.isna(row.model) else value.replace("-", "−")
     ax.text(x + 0.03, y, value, ha="right", va="center")
-    if (margin := row.model_high - row.model) >= 0.0005:
-        ax.text(x + 0.05, y, f"±{float(f'{margin:.1g}'):g}", va="center", size=6.5)
+    if (margin := round(row.model_high - row.model, 3)) > 0:
+        ax.text(x + 0.05, y, f"±{margin:.{1 + (margin >= 1)}g}", va="center", size=6.5)
     if row.basis != "predicted":
-        ax.text(x + 0.38, y, row.basis[0], va="center", size=7, style="italic")
+        ax.text(x + 0.4, y, row.basis[0], va="center", size=7, style="italic")
     if row.matches:
         ax.add_patch(Rectangle((x - 0.47, y - 0.45), 0.94, 0.9, color=SKY, alpha=0.5, lw=0))
         ax.text(x - 0.455, y, "✓", va="center", size=8)
