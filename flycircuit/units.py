@@ -89,7 +89,8 @@ def unit_text(dimension: Dimension) -> str:
 def brian_unit(dimension: Dimension) -> str:
     """The unit as it follows the colon of a Brian2 equation."""
     powers = zip(_BASE.values(), dimension, strict=True)
-    return "*".join(f"{unit}**{n}" for unit, n in powers if n) or "1"
+    # With NumPy 2.0, Brian2 does not take second**1 for a unit.
+    return "*".join(unit if n == 1 else f"{unit}**{n}" for unit, n in powers if n) or "1"
 
 
 def has_unit(value: Any) -> bool:
@@ -107,7 +108,7 @@ def unit_of(quantity: Any) -> str:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, timedelta | np.timedelta64):
-        return f"{value / np.timedelta64(1, 's'):.15g} s"
+        return f"{np.timedelta64(value) / np.timedelta64(1, 's'):.15g} s"
     if has_unit(value) and value.size == 1:
         # 15 digits, so that 20 * ms is the very float that "20 ms" is.
         return f"{np.asarray(value).item():.15g} {unit_of(value)}"

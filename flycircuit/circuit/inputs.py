@@ -43,7 +43,7 @@ def named_table(stimuli: Any) -> Vectors | None:
         from flycircuit.data.frames import from_frame  # pandas is slow to import
 
         return from_frame(stimuli)
-    if hasattr(stimuli, "coords") and getattr(stimuli, "ndim", None) == 2:
+    if hasattr(stimuli, "dims") and getattr(stimuli, "ndim", None) == 2:
         down = stimuli.dims[0]
         labels = [
             n for n in ("stimulus", down) if n in stimuli.coords and stimuli[n].dims == (down,)
@@ -70,7 +70,7 @@ def headings_of(row: Any) -> list[str] | None:
     """The features' names, if this is a table's Row, a pandas Series or a labelled array."""
     if isinstance(row, Row):
         return row.columns
-    if hasattr(row, "coords"):
+    if hasattr(row, "dims"):
         index = row.indexes.get(row.dims[-1], ()) if getattr(row, "ndim", 0) else ()
     else:
         index = row.index if hasattr(row, "to_frame") else ()

@@ -47,7 +47,8 @@ def test_analyses_match_their_definitions_on_dense_and_sparse_counts(seed):
     a, b, c = generator.poisson(2, (3, 12, 30)).astype(np.uint8) * 20
     inputs = generator.normal(size=(12, 5))
     values = np.linalg.eigvalsh(np.cov(a.T))
-    r = np.mean([pearsonr(p / 1, q / 1, axis=1)[0] for p, q in ((a, b), (a, c), (b, c))], axis=0)
+    pairs = (a, b), (a, c), (b, c)
+    r = np.mean([[pearsonr(*rows)[0] for rows in zip(p, q, strict=True)] for p, q in pairs], axis=0)
     sparseness = (1 - a.mean(axis=1) ** 2 / np.mean((a / 1) ** 2, axis=1)) / (1 - 1 / 30)
     rho = spearmanr(pdist(a, "cosine"), pdist(inputs, "cosine")).statistic
     for codes in (a, csr_matrix(a)):

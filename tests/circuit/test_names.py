@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import coo_array, csr_array, csr_matrix
 
 import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, Protocol, Stimulus
@@ -141,7 +141,7 @@ def test_the_names_of_rows_reach_the_recording_and_the_search():
         assert fc.HashSearch(fc.LSH(random_state=0)).fit(table).names_ == TRUE.names
 
 
-@pytest.mark.parametrize("sparse", [csr_matrix, csr_array])
+@pytest.mark.parametrize("sparse", [csr_matrix, csr_array, coo_array])
 def test_a_sparse_matrix_goes_wherever_an_array_does(fly, sparse):
     x = TRUE.values.clip(0)
     for door in ("simulate", "protocol", "expected_counts", "train", "fit", "search"):

@@ -100,6 +100,7 @@ def test_the_repr_says_what_was_recorded(recording):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The 'paths' argument")  # from older inspectors
 def test_an_nwb_file_holds_the_recording_and_passes_the_inspector(recording, tmp_path):
     recording.to_nwb(tmp_path / "a.nwb")
     advice = {m.check_function_name for m in inspect_nwbfile(nwbfile_path=tmp_path / "a.nwb")}
