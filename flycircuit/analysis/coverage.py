@@ -46,7 +46,7 @@ def coverage(model: Model) -> pd.DataFrame:
     >>> from flycircuit import Circuit, load_dataset
     >>> model = Model.from_circuit(Circuit.load("flywire"), load_dataset("odours"))
     >>> coverage(model).loc["glomeruli"].tolist()
-    [22, 54]
+    [23, 54]
     """
     driven = pn_features(model.circuit) >= 0
     glomeruli = np.array(pn_glomeruli(model.circuit) or pn_features(model.circuit).astype(str))

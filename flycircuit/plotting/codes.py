@@ -138,7 +138,7 @@ def _means(responses: Codes) -> pd.DataFrame:
     values = sparse(responses).toarray()
     if isinstance(responses, Recording):
         return by_stimulus(values, responses.names)
-    if "stimulus" in getattr(responses, "coords", ()):
+    if hasattr(responses, "dims") and "stimulus" in responses.coords:
         return by_stimulus(values, np.broadcast_to(responses.coords["stimulus"], len(values)))
     return by_stimulus(values, as_table(responses).names)
 
@@ -146,7 +146,7 @@ def _means(responses: Codes) -> pd.DataFrame:
 def _quantity(responses: Codes) -> str:
     if isinstance(responses, Recording):
         return "spikes in a trial"
-    if not hasattr(responses, "coords"):
+    if not hasattr(responses, "dims"):
         return "response"
     name, unit = getattr(responses, "name", None), getattr(responses, "attrs", {}).get("units")
     return literal(f"{name or 'response'} ({unit})" if unit else name or "response")

@@ -57,4 +57,5 @@ def _leading(ranked: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
     """Ones at the cells of each trial's first k entries."""
     place = np.arange(len(ranked.trial)) - np.searchsorted(ranked.trial, ranked.trial)
     kept = ranked.where(place < k)
-    return csr_matrix((np.ones(len(kept.cell), np.float32), (kept.trial, kept.cell)), shape)
+    ones = np.ones(len(kept.cell), np.float32)
+    return csr_matrix((ones, (kept.trial, kept.cell)), shape).sorted_indices()  # for SciPy 1.13

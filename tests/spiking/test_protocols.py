@@ -97,6 +97,6 @@ def test_a_stimulus_that_cannot_be_presented_is_named(fly, stimuli, cause):
         simulate(fly, Protocol(stimuli))
 
 
-def test_the_rate_engine_refuses_a_protocol(fly, odours):
-    with pytest.raises(FlycircuitError, match="only simulate and build_network"):
-        fc.expected_counts(fly, Protocol(odours))
+def test_the_rate_engine_does_not_learn_from_a_protocol(fly, odours):
+    with pytest.raises(FlycircuitError, match="the rate engine takes rows"):
+        fc.train(fly, Protocol(odours), engine="rate")
