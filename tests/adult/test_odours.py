@@ -50,10 +50,10 @@ def test_a_barely_measured_odour_is_flagged(adult):
 
 def test_door_in_hertz_agrees_with_hallem(adult):
     hallem = load_dataset("odours")
-    own = table_for(adult.circuit, hallem.names)
     shared = [name for name in hallem.columns if name != "Or33b"]
     a, b = (
-        pd.DataFrame(t.values, columns=t.columns)[shared].to_numpy().ravel() for t in (own, hallem)
+        pd.DataFrame(t.values, t.names, columns).loc[hallem.names, shared].to_numpy().ravel()
+        for t, columns in ((door(raw=True), adult.circuit.input.columns), (hallem, hallem.columns))
     )
     assert np.corrcoef(a, b)[0, 1] > 0.93
     assert a @ b / (a @ a) == pytest.approx(1, abs=0.05)
