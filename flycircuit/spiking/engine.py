@@ -22,7 +22,7 @@ from flycircuit.progress import progress_bar
 from flycircuit.spiking.recording import Recording
 from flycircuit.spiking.runner import Runner
 from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
-from flycircuit.spiking.spikes import Spikes, Trace, most_spikes, take_spikes
+from flycircuit.spiking.spikes import Pile, Spikes, Trace, most_spikes, take_spikes
 from flycircuit.storage import versions
 
 
@@ -123,16 +123,20 @@ def run_trials(
         runner.hold(sum(column.nbytes for own in spikes.values() for column in own))
         return spikes
 
+    def keep(spikes: dict[str, Spikes]) -> int:
+        for name, own in spikes.items():
+            piles[name].add(own)
+        return most_spikes(spikes["KC"])
+
     with progress_bar("Simulating", trials.count, "trial", progress) as bar:
         runner = Runner(network, trials, bar, room, traced, inputs=bool(pn_spikes))
-        parts = runner.map(record, trials.count, jobs)
-    warn_if_saturated(max(most_spikes(part["KC"]) for part in parts), dynamics, regime)
+        piles = {name: Pile() for name in runner.recorded}
+        busiest = max(runner.map(record, trials.count, jobs, then=keep))
+    warn_if_saturated(busiest, dynamics, regime)
     variables = (name.split(".") for name in traced)
     levels = states["APL.level"]
     recording = Recording(
-        spikes={
-            group: Spikes.join([part.pop(group) for part in parts]) for group in runner.recorded
-        },
+        spikes={name: pile.spikes() for name, pile in piles.items()},
         apl=levels[..., 0] if levels.shape[2] == 1 else levels.mean(axis=2),  # which would copy
         traces={name: Trace(np.array(traced[name]), states[name]) for name in asked},
         names=labels,

@@ -389,7 +389,7 @@ class Recording:
         True
         """
         blocks = self._window(start, stop, group)
-        return Spikes.join([own._replace(trial=own.trial + trials.start) for trials, own in blocks])
+        return Spikes.join(own._replace(trial=own.trial + trials.start) for trials, own in blocks)
 
     def save(self, path: StrPath) -> None:
         """Write one .npz file of plain arrays.

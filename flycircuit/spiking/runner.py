@@ -72,12 +72,21 @@ class Runner:
         count = min(n_trials, jobs * -(-n_trials // (most * jobs)))
         return [slice(n_trials * c // count, n_trials * (c + 1) // count) for c in range(count)]
 
-    def map(self, task: Callable[[slice], Result], n_trials: int, jobs: int) -> list[Result]:
-        """`task` of every chunk, `jobs` at a time. The threads only wait for their processes."""
+    def map(
+        self,
+        task: Callable[[slice], Result],
+        n_trials: int,
+        jobs: int,
+        then: Callable[[Result], Any] = lambda result: result,
+    ) -> list[Any]:
+        """`task` of every chunk, `jobs` at a time, and `then` of each result in order.
+
+        The threads only wait for their processes.
+        """
         jobs = self._jobs = 1 if self._in_order else min(jobs, n_trials)
         pool = ThreadPoolExecutor(jobs)
         try:
-            return list(pool.map(task, self.chunks(n_trials, jobs)))
+            return [then(result) for result in pool.map(task, self.chunks(n_trials, jobs))]
         except BaseException:
             self._stopped.set()
             raise

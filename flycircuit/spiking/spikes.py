@@ -1,6 +1,6 @@
 """What is recorded of one group of cells: its spikes, as three columns, and its traces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,16 +31,11 @@ class Spikes(NamedTuple):
         return cls(*(column.astype(np.int32, copy=False) for column in (trial, step, cells)))
 
     @classmethod
-    def join(cls, parts: list["Spikes"]) -> "Spikes":
-        """This empties `parts` as it goes, so that the spikes are never held twice."""
-        end = sum(len(part.cell) for part in parts)
-        whole = cls(*(np.empty(end, np.int32) for _ in cls._fields))
-        while parts:
-            part = parts.pop()
-            for column, values in zip(whole, part, strict=True):
-                column[end - len(values) : end] = values
-            end -= len(part.cell)
-        return whole
+    def join(cls, parts: Iterable["Spikes"]) -> "Spikes":
+        pile = Pile()
+        for part in parts:
+            pile.add(part)
+        return pile.spikes()
 
     def where(self, kept: np.ndarray) -> "Spikes":
         return Spikes(*(column[kept] for column in self))
@@ -55,6 +50,20 @@ class Spikes(NamedTuple):
         for first, end in pairwise(edges):
             own = slice(*np.searchsorted(self.trial, [first, end]))
             yield slice(first, end), Spikes(self.trial[own] - first, self.step[own], self.cell[own])
+
+
+class Pile:
+    """Spikes as they arrive. A bytearray grows in place, so they are never held twice."""
+
+    def __init__(self) -> None:
+        self._columns = [bytearray() for _ in Spikes._fields]
+
+    def add(self, spikes: Spikes) -> None:
+        for column, values in zip(self._columns, spikes, strict=True):
+            column.extend(np.ascontiguousarray(values, np.int32).data)
+
+    def spikes(self) -> Spikes:
+        return Spikes(*(np.frombuffer(column, np.int32) for column in self._columns))
 
 
 def take_spikes(

@@ -113,3 +113,11 @@ np.save(sys.argv[1], monitor.count[:])
     assert (done.returncode, done.stderr) == (0, "")
     compiled = recording.counts()[:2].sum(axis=0)
     assert np.abs(np.load(tmp_path / "counts.npy") - compiled).sum() < 0.05 * compiled.sum()
+
+
+def test_joining_spikes_leaves_the_parts_whole(recording):
+    spikes = recording.spikes["KC"]
+    parts = [spikes.of_trial(trial) for trial in range(len(recording.names))]
+    parts.insert(1, spikes.where(spikes.cell < 0))
+    assert np.array_equal(type(spikes).join(parts), spikes)
+    assert len(parts) == len(recording.names) + 1
