@@ -8,9 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
-from experiments.common.image_sets import task
 from experiments.streaming.stream_sets import judge, spike_codes, stream
-from flycircuit import FlycircuitWarning, SpikingSoftHash
+from flycircuit import FlycircuitWarning
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.plotting.style import BLUE, RED
 
@@ -22,28 +21,25 @@ def measure(run: Run) -> Rows:
 
     fashion, both, default = ["fashion-mnist"], ["regular", "poisson"], [None]
     lengths = run.size((32, 64, 128), (32,))
-    yield from grid(fashion, ["own"], both, lengths, default)
-    yield from grid(fashion, ["own"], both, [32], run.size((48, 100, 200, 400, 800, 1600), (100,)))
+    yield from grid(fashion, both, lengths, default)
+    yield from grid(fashion, both, [32], run.size((48, 100, 200, 400, 800, 1600), (100,)))
     if not run.quick:
-        yield from grid(fashion, ["own"], ["poisson"], [64, 128], [400])
+        yield from grid(fashion, ["poisson"], [64, 128], [400])
         others = ["digits", "glove", "cifar-10"]
-        yield from grid(others, ["own"], ["regular"], lengths, default)
-        yield from grid(others, ["own"], ["poisson"], [32], default)
+        yield from grid(others, ["regular"], lengths, default)
+        yield from grid(others, ["poisson"], [32], default)
 
 
-def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) -> Rows:
+def one(run: Run, data: str, firing: str, k: int, ms: int | None) -> Rows:
     slow = data == "cifar-10" and firing == "poisson"  # seconds for each input
     rows = stream(run, data).unseen[: 400 if slow else 1000]
-    if weights == "own":
-        model = stream(run, data).learned()
-    else:
-        model = SpikingSoftHash.from_fitted(task(run, data).softhash(), circuit="streaming").model_
+    model = stream(run, data).learned()
     timing = {"readout.duration": f"{ms} ms", "apl.window": f"{min(ms / 8, 50)} ms"} if ms else {}
     model = model.replace({"code.k": k, "pn.firing": firing} | timing)
     with warnings.catch_warnings():  # that tau is at its limit, which the time shows
         warnings.simplefilter("ignore", FlycircuitWarning)
         dynamics = resolve(model, "readout")
-    facts = {"data": data, "weights": weights, "firing": firing, "k": k, "default": not ms}
+    facts = {"data": data, "firing": firing, "k": k, "default": not ms}
     facts |= {"rows": len(rows), "ms": round(1e3 * dynamics.steps * dynamics.dt)}
     yield facts | judge(spike_codes(model, rows), model, rows)
 
@@ -51,7 +47,7 @@ def one(run: Run, data: str, weights: str, firing: str, k: int, ms: int | None) 
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 3.2))
     axes = figure.subplots(1, 3)
-    timed = table.query("data == 'fashion-mnist' and weights == 'own' and k == 32 and not default")
+    timed = table.query("data == 'fashion-mnist' and k == 32 and not default")
     panels = {
         "overlap": "share of the top k that are active",
         "kept": "share of the rate code's score",

@@ -28,7 +28,7 @@ def measure(run: Run) -> Rows:
 
 def one(run: Run, runner: str, k: int, bits: int) -> Rows:
     images = stream(run, "fashion-mnist")
-    rows, model = images.unseen[: run.size(1000, LANES)], images.learned().replace({"code.k": k})
+    rows, model = images.unseen[: run.size(500, LANES)], images.learned().replace({"code.k": k})
     if runner == "Norse":
         codes = in_norse(model, bits, rows)
     else:
