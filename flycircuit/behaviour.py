@@ -8,6 +8,7 @@ import numpy as np
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import cell_count, per_cell
 from flycircuit.circuit.dopamine import Dopamine
+from flycircuit.circuit.inputs import odour_names
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.trials import wired
 from flycircuit.errors import FlycircuitError
@@ -37,6 +38,8 @@ def reinforce(
     --------
     >>> punished = reinforce(Circuit.load("adult"), "3-octanol", "punishment")  # doctest: +SKIP
     """
+    if getattr(stimuli, "ndim", None) == 1 and not odour_names(stimuli):
+        stimuli = [stimuli]  # a lone row, as `choice` takes
     model = wired(model, stimuli)
     if not isinstance(stimuli, Protocol):
         train = (model.circuit.mbon.pulses - 1) * model.circuit.mbon.period

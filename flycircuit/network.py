@@ -152,6 +152,7 @@ def _check_time_step(group: Group, values: Mapping[str, Any]) -> None:
                 raise FlycircuitError(
                     line.fault(
                         f"its time constant, {tau * 1e3:g} ms, must span two steps of "
-                        f"simulation.dt = {dt * 1e3:g} ms; shorten dt, or set another method="
+                        f"simulation.dt = {dt * 1e3:g} ms; shorten dt, or set a method= such "
+                        'as "exponential_euler"'
                     )
                 )

@@ -41,10 +41,20 @@ def pn_features(circuit: Tables) -> np.ndarray:
 
 
 def silenced_pns(circuit: Tables) -> list[int]:
-    glomeruli, silenced = pn_glomeruli(circuit), circuit.pn.silenced_glomeruli
-    if silenced and not glomeruli:
-        raise FlycircuitError("pn.silenced_glomeruli needs names for the input, in input.glomeruli")
-    return [pn for name in silenced for pn in _named("glomerulus", name, glomeruli)]
+    """A glomerulus also goes by the name of its column, which is usually its receptor."""
+    glomeruli, columns = pn_glomeruli(circuit), circuit.input.columns
+    if not circuit.pn.silenced_glomeruli:
+        return []
+    if not (glomeruli or columns):
+        raise FlycircuitError(
+            "pn.silenced_glomeruli needs names for the input, in input.glomeruli or input.columns"
+        )
+    receptors = [columns[at] if columns and at >= 0 else "" for at in pn_features(circuit)]
+    known, pns = {name.casefold() for name in receptors}, []
+    for name in circuit.pn.silenced_glomeruli:
+        by_column = name.casefold() in known or not glomeruli
+        pns += _named("glomerulus", name, receptors if by_column else glomeruli)
+    return pns
 
 
 def kcs_of_type(circuit: Tables, name: str) -> list[int]:

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 
-from flycircuit import FlycircuitError, Model, Protocol, choice, forget, reinforce, simulate
+from flycircuit import (
+    FlycircuitError,
+    Model,
+    Protocol,
+    choice,
+    forget,
+    load_dataset,
+    reinforce,
+    simulate,
+)
 
 A, B = "3-octanol", "4-methylcyclohexanol"
 WEIGHTS = "KC_MBON.w"
@@ -57,3 +66,8 @@ def test_mistakes(adult, fly):
         choice(fly, "ethanol", "hexanal")
     with pytest.raises(FlycircuitError, match="nothing to forget"):
         forget(adult, "1 s")
+
+
+def test_a_lone_row_teaches_what_its_name_does(adult, punished):
+    by_row = reinforce(adult, load_dataset("door").row(A), "punishment")
+    assert by_row.learned[WEIGHTS] == pytest.approx(punished.learned[WEIGHTS])

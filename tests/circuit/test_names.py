@@ -14,6 +14,7 @@ from scipy.sparse import coo_array, csr_array, csr_matrix
 
 import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, Protocol, Stimulus
+from flycircuit.circuit.inputs import activity
 
 CASES = Path(__file__).parents[1] / "cases"
 FLY = Circuit.load("fly")
@@ -187,3 +188,19 @@ def test_the_labels_of_a_series_of_values_are_not_dropped_in_silence():
         FLY.replace({"kc.threshold": thresholds[::-1]})
     with pytest.raises(FlycircuitError, match="one flat list"):
         FLY.replace({"kc.silenced": {3: True, 4: False}})
+
+
+@pytest.mark.parametrize("name", ["fly", "flywire"])
+def test_a_glomerulus_is_silenced_by_its_receptors_name_too(name, odours):
+    by_glomerulus, by_receptor = (
+        activity(Circuit.load(name).replace({"pn.silenced_glomeruli": [own]}), odours)
+        for own in ("DM2", "or22a")
+    )
+    assert not by_receptor.any(axis=0).all()
+    assert np.array_equal(by_glomerulus, by_receptor)
+
+
+def test_a_users_own_column_is_silenced_by_its_heading():
+    own = {"input.features": 3, "input.columns": ["a", "b", "c"], "pn.silenced_glomeruli": ["B"]}
+    x = activity(Circuit.load("fly").replace(own), np.full((1, 3), 50))
+    assert np.flatnonzero(x == 0).tolist() == [5, 6, 7, 8, 9]
