@@ -32,6 +32,7 @@ def test_so_are_too_many_trials_and_neighbours(fly, odours, monkeypatch):
         lambda: simulate(fly, rows),
         lambda: expected_counts(fly, rows),
         lambda: count_table(np.ones((500, 2000)), range(500)),
+        lambda: count_table(np.ones((100, 2000)), range(100), held=40_000_000),
         lambda: Protocol(odours, repeats=10**9),
         lambda: HammingIndex(codes).search(codes, 2000),
     ):

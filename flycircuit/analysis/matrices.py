@@ -1,6 +1,6 @@
 """Codes as the analyses take them in."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from flycircuit.spiking import Recording
 MOST_PAIRED = 10_000  # rows, in an analysis that holds a number for each pair of them
 
 
-Codes = ArrayLike | csr_matrix | Recording
+Codes: TypeAlias = ArrayLike | csr_matrix | Recording
 
 
 def values_of(codes: Any) -> Any:

@@ -28,10 +28,15 @@ def apl_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
     return _named(np.repeat(trials, len(times)), recording.names, columns)
 
 
-def count_table(counts: np.ndarray, names: Sequence[str], least: float = 0.01) -> pd.DataFrame:
-    """One row for each trial and KC with at least `least` spikes."""
-    rows = np.count_nonzero(counts >= least)
-    require_memory(120 * rows, f"a table of {rows:,} counts")  # to write it, and to draw from it
+def count_table(
+    counts: np.ndarray, names: Sequence[str], least: float = 0.01, held: int = 0
+) -> pd.DataFrame:
+    """One row for each trial and KC with at least `least` spikes.
+
+    `held` is the bytes that the caller keeps meanwhile, which count against the memory limit.
+    """
+    rows = int(np.count_nonzero(counts >= least))
+    require_memory(held + 120 * rows, f"writing and drawing a table of {rows:,} counts")
     trial, kc = np.nonzero(counts >= least)
     return _named(trial, names, {"kc": kc, "spikes": counts[trial, kc]})
 

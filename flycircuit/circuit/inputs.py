@@ -152,7 +152,7 @@ def _plain(values: Any) -> Any:
         is_bare = not values or isinstance(values[0], int | float)  # and may be very long
         return values if is_bare else [_plain(own) for own in values]
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     if has_unit(values) and (unit := read_amount(f"1 {unit_of(values)}")):
         return np.asarray(values) * (unit.value if unit.dimension == RATE else 1)
     return values

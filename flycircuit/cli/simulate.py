@@ -48,6 +48,7 @@ def simulate(
     tables: dict[str, pd.DataFrame] = {}
     arrays: dict[str, Callable[[Path], None]] = {"counts.npy": lambda path: np.save(path, counts)}
     trials = pd.DataFrame({"trial": range(len(names)), "stimulus": names})
+    held = 0
     if engine == "spiking":
         recording = spiking.simulate(
             wired,
@@ -59,6 +60,7 @@ def simulate(
         )
         counts, drawn = recording.counts(), range(min(3, len(names)))
         arrays["recording.npz"] = recording.save
+        held = sum(column.nbytes for spikes in recording.spikes.values() for column in spikes)
         tables["raster"] = tidy.spike_table(recording, drawn)
         tables["apl"] = tidy.apl_table(recording, drawn)
         trials["responding_kcs"] = np.count_nonzero(counts, axis=1)
@@ -69,7 +71,7 @@ def simulate(
             f"The rate engine expects {counts.sum(axis=1).mean():.1f} KC spikes in a trial, "
             f"over {len(names):,} trials."
         )
-    tables["counts"] = tidy.count_table(counts, names)
+    tables["counts"] = tidy.count_table(counts, names, held=held + counts.nbytes)
     tables["trials"] = trials.assign(spikes=counts.sum(axis=1))
     report = [*reports.provenance(wired), summary, *reports.impositions(wired, "readout")]
     folder.write(wired, tables, arrays, report)
