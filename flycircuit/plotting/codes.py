@@ -138,8 +138,9 @@ def _means(responses: Codes) -> pd.DataFrame:
     values = sparse(responses).toarray()
     if isinstance(responses, Recording):
         return by_stimulus(values, responses.names)
-    if hasattr(responses, "dims") and "stimulus" in responses.coords:
-        return by_stimulus(values, np.broadcast_to(responses.coords["stimulus"], len(values)))
+    labels = getattr(responses, "coords", {})  # a sparse array's are its entries' places
+    if hasattr(responses, "dims") and "stimulus" in labels:
+        return by_stimulus(values, np.broadcast_to(labels["stimulus"], len(values)))
     return by_stimulus(values, as_table(responses).names)
 
 
