@@ -7,21 +7,18 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import task
-from experiments.common.methods import scores
+from experiments.common.methods import centred_scores
 from flycircuit import SoftHash, SpikingSoftHash
+
+CENTRED = "untrained, centred inputs"
 
 
 def measure(run: Run) -> Rows:
     for seed in range(run.size(3, 1)):
         yield from run.step(f"seed-{seed}", learners, run, seed)
-        yield from centred(run, seed)
-
-
-def centred(run: Run, seed: int) -> Rows:
-    for k in (32, 128):
-        for row in scores(run, "fashion-mnist", "Untrained, centred", k, seed):
-            own = {name: row[name] for name in row if name.endswith((" unit", " raw"))}
-            yield {"weights": "untrained, centred inputs", "seed": seed, "k": k} | own
+        for k in (32, 128):
+            facts = {"weights": CENTRED, "seed": seed, "k": k}
+            yield facts | centred_scores(run, "fashion-mnist", k, seed)
 
 
 def learners(run: Run, seed: int) -> Rows:
@@ -46,6 +43,9 @@ def learners(run: Run, seed: int) -> Rows:
 
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(9, 2.6))
+    table = table.sort_values(
+        "weights", key=lambda w: ~w.str.startswith("untrained"), kind="stable"
+    )
     for ax, (k, rows) in zip(figure.subplots(1, 2, sharey=True), table.groupby("k"), strict=True):
         ax.plot(rows["AP unit"], rows["weights"], "o", markerfacecolor="none")
         ax.set(xlabel="AP@1000, unit-norm truth", title=f"Fashion-MNIST, k = {k}; one dot a seed")

@@ -25,6 +25,7 @@ STYLES = {
 }
 # What learning must beat: SoftHash-2's own random weights, on plain and on centred inputs.
 UNTRAINED = ("Untrained", "Untrained, centred")
+AUTHORS = "BioHash, p = 2"  # with no anti-Hebbian term, on centred inputs
 LENGTHS = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
@@ -33,6 +34,12 @@ def scores(run: Run, data: str, method: str, k: int, seed: int = 0, inputs: str 
     shared = dataclasses.replace(run, name="methods")
     key = f"{data}-{method}-{k}-{seed}-{inputs}"
     return shared.step(key, _scores, run, data, method, k, seed, inputs)
+
+
+def centred_scores(run: Run, data: str, k: int, seed: int = 0) -> dict[str, float]:
+    """Those of untrained weights on centred inputs, to stand beside any that have learned."""
+    (row,) = scores(run, data, "Untrained, centred", k, seed)
+    return {name: row[name] for name in row if name.endswith((" unit", " raw"))}
 
 
 def _scores(run: Run, data: str, method: str, k: int, seed: int, inputs: str) -> Rows:
@@ -48,7 +55,7 @@ def _scores(run: Run, data: str, method: str, k: int, seed: int, inputs: str) ->
         hasher.fit(images.database)
     elif method in UNTRAINED:
         hasher = images.untrained(seed, centred=method.endswith("centred")).set_params(k=k)
-    elif method == "BioHash, p = 2":
+    elif method == AUTHORS:
         hasher, vectors = images.biohash_centred(seed)
         hasher.set_params(k=k)
     else:

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import task
+from experiments.common.methods import centred_scores
 from flycircuit import SoftHash
 from flycircuit.plotting.style import BLUE, GREY
 
@@ -18,7 +19,8 @@ def measure(run: Run) -> Rows:
     for epochs in run.size((0, 1, 2, 5, 10, 20, 40, 80, 160), (0, 1, 2)):
         key = f"fashion-mnist-constant-rate-{epochs}"
         hasher = run.fitted(key, hasher, images.database, passes=epochs - done)
-        yield from run.step(str(epochs), describe, run, hasher, epochs)
+        for row in run.step(str(epochs), describe, run, hasher, epochs):
+            yield row | {"AP centred": centred_scores(run, images.name, row["k"])["AP unit"]}
         done = epochs
 
 
@@ -33,7 +35,9 @@ def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(9, 3.5))
     left, right = figure.subplots(1, 2)
     for k, rows in table.groupby("k"):
-        left.plot(rows["epochs"], rows["AP unit"], "o-", label=f"k = {k}")
+        (line,) = left.plot(rows["epochs"], rows["AP unit"], "o-", label=f"k = {k}")
+        look = {"color": line.get_color(), "ls": "-.", "lw": 1, "label": "untrained, centred"}
+        left.axhline(rows["AP centred"].iloc[0], **look)
     left.set(ylabel="AP@1000, unit-norm truth", ylim=(0, None), title="Fashion-MNIST")
     right.fill_between("epochs", "norm_5", "norm_95", data=rows, alpha=0.2, label="5 to 95% of KCs")
     right.plot(rows["epochs"], rows["norm_50"], "o-", color=BLUE, label="median")

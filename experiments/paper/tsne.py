@@ -20,6 +20,9 @@ def measure(run: Run) -> Rows:
     images, n = task(run, "fashion-mnist"), run.size(2000, 100)
     database, labels = images.vectors("unit")[0], images.labels[:n]
     codes = {"LSH, 32 bits": LSH(32, random_state=0).fit(database).transform(database[:n])}
+    for name, centred in {"Untrained": False, "Untrained, centred": True}.items():
+        hasher = images.untrained(centred=centred).set_params(k=32)
+        codes[f"{name}, k = 32"] = hasher.transform(database[:n])
     for k in (32, 128, 512):
         codes[f"SoftHash-2, k = {k}"] = images.softhash().set_params(k=k).transform(database[:n])
     for method, own in codes.items():
@@ -35,8 +38,8 @@ def measure(run: Run) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, methods = Figure(figsize=(8.6, 7.6)), table.groupby("method", sort=False)
-    for ax, (method, rows) in zip(figure.subplots(2, 2).flat, methods, strict=True):
+    figure, methods = Figure(figsize=(11.5, 7.2)), table.groupby("method", sort=False)
+    for ax, (method, rows) in zip(figure.subplots(2, 3).flat, methods, strict=True):
         for label, own in rows.groupby("label"):
             # Ten classes are more than the colour-blind can tell by colour, so shapes help.
             look = {"color": COLOURS[label % 7], "ms": 2.6, "mew": 0, "label": CLASSES[label]}

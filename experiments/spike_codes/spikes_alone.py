@@ -21,8 +21,8 @@ PATHS = {
     ("untrained", "rates"): ("untrained", GREY, "v"),
     ("centred", "rates"): ("untrained, centred inputs", "black", "^"),
     ("rates", "rates"): ("learned in rates, read from rates", BLUE, "s"),
-    ("spikes", "rates"): ("learned in spikes, read from rates", GREEN, "D"),
-    ("spikes", "spikes"): ("learned in spikes, read from spikes", RED, "o"),
+    ("spikes", "rates"): ("learned in spikes, read from rates (one seed)", GREEN, "D"),
+    ("spikes", "spikes"): ("learned in spikes, read from spikes (one seed)", RED, "o"),
 }
 
 
@@ -32,24 +32,31 @@ def measure(run: Run) -> Rows:
             for row in scores(run, DATA, method, k, seed):
                 own = {name: row[name] for name in row if name.endswith((" unit", " raw"))}
                 yield {"weights": weights, "codes": "rates", "seed": seed, "k": k} | own
-        yield from run.step(f"seed-{seed}", in_spikes, run, seed)
+    yield from run.step("rates", learned_in_spikes, run)
+    yield from run.step("spikes", all_in_spikes, run)
 
 
-def in_spikes(run: Run, seed: int) -> Rows:
+def learned_in_spikes(run: Run) -> Rows:
     images = task(run, DATA)
-    model, rows = images.spiking(seed).model_, np.concatenate([images.queries, images.database])
+    for k in LENGTHS:
+        hasher = SoftHash.from_fitted(images.spiking(), k=k)
+        yield {"weights": "spikes", "codes": "rates", "seed": 0, "k": k} | images.score(hasher)
+
+
+def all_in_spikes(run: Run) -> Rows:
+    """For one seed only, since Brian2 must encode 70,000 images."""
+    images = task(run, DATA)
+    model, rows = images.spiking().model_, np.concatenate([images.queries, images.database])
     starts = range(0, len(rows), BATCH)
-    parts = [run.array(f"{seed}-{n}", read, model, rows[n : n + BATCH], n + seed) for n in starts]
+    parts = [run.array(str(n), read, model, rows[n : n + BATCH], n) for n in starts]
     for k, packed in zip(LENGTHS, np.concatenate(parts, axis=1), strict=True):
         spikes = csr_matrix(np.unpackbits(packed, axis=1, count=model.circuit.kc.count))
         same_weights = SoftHash.from_fitted(model, k=k).transform(rows)
-        for codes, own in {"rates": same_weights, "spikes": spikes}.items():
-            queries, database = own[: len(images.queries)], own[len(images.queries) :]
-            facts = {"weights": "spikes", "codes": codes, "seed": seed, "k": k}
-            if codes == "spikes":
-                facts["overlap"] = overlap(spikes, same_weights).mean()
-                facts["short_trials"] = np.sum(spikes.getnnz(axis=1) < k)
-            yield facts | images.score_ids(HammingIndex(database).search(queries, images.top)[0])
+        queries, database = spikes[: len(images.queries)], spikes[len(images.queries) :]
+        facts = {"weights": "spikes", "codes": "spikes", "seed": 0, "k": k}
+        facts["overlap"] = overlap(spikes, same_weights).mean()
+        facts["short_trials"] = np.sum(spikes.getnnz(axis=1) < k)
+        yield facts | images.score_ids(HammingIndex(database).search(queries, images.top)[0])
 
 
 def read(model: Model, rows: np.ndarray, seed: int) -> np.ndarray:
