@@ -71,3 +71,9 @@ def test_mistakes(adult, fly):
 def test_a_lone_row_teaches_what_its_name_does(adult, punished):
     by_row = reinforce(adult, load_dataset("door").row(A), "punishment")
     assert by_row.learned[WEIGHTS] == pytest.approx(punished.learned[WEIGHTS])
+
+
+def test_each_odour_meets_a_naive_fly_with_noise_of_its_own(adult):
+    first, second = (familiarise(adult, [A], seed, 2) for seed in (0, 1))
+    assert first[0] > 1.5 * first[1] > 0 and (first != second).any()
+    assert (familiarise(adult, [A, A], 0, 2) == first + second).all()
