@@ -11,6 +11,7 @@ from flycircuit import (
     reinforce,
     simulate,
 )
+from flycircuit.plausibility.conditioning import familiarise
 
 A, B = "3-octanol", "4-methylcyclohexanol"
 WEIGHTS = "KC_MBON.w"
