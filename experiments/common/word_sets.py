@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import normalize
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
 
 from experiments.common.harness import Run
 from experiments.common.image_sets import centre
+from experiments.common.methods import AUTHORS
 from flycircuit import LSH, BioHash, SoftHash, SpikingSoftHash, load_word_pairs
 from flycircuit.data.downloads import data_folder
 from flycircuit.data.words import VOCABULARY, glove
@@ -45,6 +47,13 @@ class Words:
             plain, mean = self.hasher("SoftHash, untrained", k, seed), self.vocabulary.mean(axis=0)
             return centre(plain, mean, self.vocabulary)
         n_kc, size = self.run.size(2000, 600), self.run.size
+        if method == AUTHORS:
+            centring = StandardScaler(with_std=False).fit(self.vocabulary)
+            schedule = {"epochs": size(25, 2), "learning_rate": 0.16}  # as for the images
+            hasher = BioHash(n_kc, p=2, delta=0, random_state=seed, **schedule)
+            rows = centring.transform(self.vocabulary)
+            hasher = self.run.fitted(f"glove-BioHash-p2-{seed}", hasher, rows).set_params(k=k)
+            return make_pipeline(centring, hasher)
         hasher = {
             "BioHash": BioHash(n_kc, epochs=size(100, 2), random_state=seed),
             "SoftHash": SoftHash(n_kc, epochs=size(None, 2), random_state=seed),

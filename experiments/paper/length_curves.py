@@ -5,18 +5,19 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import TITLES
-from experiments.common.methods import LENGTHS, STYLES, UNTRAINED, scores
+from experiments.common.methods import AUTHORS, LENGTHS, STYLES, UNTRAINED, scores
+from flycircuit.plotting.style import BLUE
 
 CONTROLS = dict(zip(UNTRAINED, [("black", ".:"), ("black", ".--")], strict=True))
+CONTROLS[AUTHORS] = (BLUE, "*--")
 
 
 def measure(run: Run) -> Rows:
     for data in run.size(TITLES, ["fashion-mnist"]):
-        for method in STYLES:
+        for method in STYLES | CONTROLS:
+            if method == AUTHORS and data != "fashion-mnist":
+                continue
             for k in run.size(LENGTHS, (2, 16)):
-                yield from scores(run, data, method, k)
-        for method in UNTRAINED:
-            for k in run.size((32, 64, 128), (16,)):
                 yield from scores(run, data, method, k)
 
 

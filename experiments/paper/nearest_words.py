@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
+from experiments.common.methods import AUTHORS
 from experiments.common.word_sets import Words
 from flycircuit import HashSearch
 from flycircuit.plotting.style import GREY, literal
@@ -12,7 +13,8 @@ from flycircuit.retrieval.protocol import true_neighbours
 from flycircuit.retrieval.scores import rel_score
 
 TARGETS, LENGTHS = ("apple", "women"), (64, 512)
-METHODS = ("LSH", "BioHash", "SoftHash", "SoftHash, untrained", "SoftHash, untrained, centred")
+METHODS = ("LSH", "BioHash", AUTHORS, "SoftHash")
+METHODS += ("SoftHash, untrained", "SoftHash, untrained, centred")
 
 
 def measure(run: Run) -> Rows:
@@ -43,7 +45,7 @@ def nearest_by(words: Words, rows: list[int], method: str, k: int) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, panels = Figure(figsize=(12.5, 6.8)), table.groupby(["k", "word"])
+    figure, panels = Figure(figsize=(14, 6.8)), table.groupby(["k", "word"])
     for ax, ((k, word), rows) in zip(figure.subplots(2, 2).flat, panels, strict=True):
         for column, (method, own) in enumerate(rows.groupby("method", sort=False)):
             ax.text(column, 0, method.replace(", ", ",\n"), va="bottom")
@@ -51,8 +53,8 @@ def draw(table: pd.DataFrame) -> Figure:
                 look = {"weight": "bold"} if row.true else {"color": "0.35"}
                 ax.text(column, row.rank + 0.2, literal(row.neighbour, 13), size=8, **look)
             ax.text(column, 11.7, f"{row.rel_score:.2f} ({row.mean_rel_score:.2f})")
-        ax.hlines([0.3, 10.7], 0, 5.85, GREY, linewidth=0.6)
-        ax.set(xlim=(0, 6), ylim=(12.5, -2.6), title=f"Nearest to “{word}”, k = {k}")
+        ax.hlines([0.3, 10.7], 0, 6.85, GREY, linewidth=0.6)
+        ax.set(xlim=(0, 7), ylim=(12.5, -2.6), title=f"Nearest to “{word}”, k = {k}")
         ax.set_axis_off()
     note = "Bold words are in GloVe's ten. Last row: Rel_score (and its mean over 1,000 words)."
     figure.supxlabel(f"{note} One seed.", size=9)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import TITLES
-from experiments.common.methods import DENSE, STYLES, UNTRAINED, scores
+from experiments.common.methods import AUTHORS, DENSE, STYLES, UNTRAINED, scores
 from flycircuit.plotting.style import BLUE, RED
 
 PUBLISHED = Path(__file__).with_name("table_2_published.csv")
@@ -41,8 +41,8 @@ def controls(run: Run) -> Rows:
         seeds = range(3 if data == "fashion-mnist" and not run.quick else 1)
         for method, seed, k in itertools.product(UNTRAINED, seeds, lengths):
             yield from scores(run, data, method, k, seed)
-    for data, k in itertools.product(run.size(["fashion-mnist"], ["fashion-mnist"]), lengths):
-        yield from scores(run, data, "BioHash, p = 2", k)
+    for k in lengths:
+        yield from scores(run, "fashion-mnist", AUTHORS, k)
 
 
 def under(table: pd.DataFrame, truth: str, score: str = "prefix") -> pd.DataFrame:
@@ -52,19 +52,22 @@ def under(table: pd.DataFrame, truth: str, score: str = "prefix") -> pd.DataFram
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    methods = [*STYLES, *UNTRAINED]
+    methods = [*STYLES, *UNTRAINED, AUTHORS]
     table = table[table["method"].isin(methods)]
     sets, lengths, places = table["data"].unique(), table["k"].unique(), np.arange(len(methods))
-    figure = Figure(figsize=(11, 0.6 + 2.7 * len(sets)))
+    figure = Figure(figsize=(11, 0.6 + 3 * len(sets)))
     axes = figure.subplots(len(sets), len(lengths), sharex="row", sharey=True, squeeze=False)
     paper = table.groupby(["data", "k", "method"])["paper"].first()
     for data, row in zip(sets, axes, strict=True):
         for k, ax in zip(lengths, row, strict=True):
-            ax.barh(places, paper[data, k][methods], color="0.85", label="the paper")
+            ax.barh(places, paper[data, k].reindex(methods), color="0.85", label="the paper")
             truths = (("unit", "unit-norm truth", BLUE, "o"), ("raw", "raw-pixel truth", RED, "x"))
             for truth, label, colour, mark in truths:
-                ours = under(table, truth).loc[data, k].loc[methods].fillna(0)
-                ax.errorbar(ours["mean"], places, xerr=ours["std"], fmt=mark, c=colour, label=label)
+                ours = under(table, truth).loc[data, k].reindex(methods)
+                spread = ours["std"].fillna(0)
+                ax.errorbar(ours["mean"], places, xerr=spread, fmt=mark, c=colour, label=label)
+            for place in places[ours["mean"].isna()]:
+                ax.text(0.01, place, "not run", va="center", color="0.4")
             ax.set(title=f"{TITLES[data]}, k = {k}", xlabel="prefix score of the top 1,000")
             ax.set(yticks=places, yticklabels=methods, ylim=(len(methods) - 0.4, -0.6))
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy.sparse import csr_matrix
 
 from experiments.common.harness import Rows, Run, main
-from experiments.common.methods import LENGTHS
+from experiments.common.methods import AUTHORS, LENGTHS
 from experiments.common.word_sets import Words
 from flycircuit.plotting.style import BLUE, GREEN, GREY, RED
 from flycircuit.retrieval.scores import spearman
@@ -14,6 +14,7 @@ from flycircuit.retrieval.scores import spearman
 STYLES = {
     "LSH": (GREY, "v-"),
     "BioHash": (BLUE, "s-"),
+    AUTHORS: (BLUE, "*--"),
     "SoftHash": (RED, "o-"),
     "SoftHash, untrained": ("black", "x:"),
     "SoftHash, untrained, centred": (GREEN, "+--"),
@@ -26,7 +27,7 @@ def measure(run: Run) -> Rows:
         cosines = np.sum(words.vectors[first] * words.vectors[second], axis=1)
         yield {"set": name, "method": "GloVe", "spearman": spearman(cosines, ratings)}
     for method in STYLES:
-        for seed in range(1 if run.quick or method == "BioHash" else 3):
+        for seed in range(1 if run.quick or method.startswith("BioHash") else 3):
             yield from run.step(f"{method}-{seed}", correlations, words, method, seed)
 
 
@@ -40,7 +41,7 @@ def correlations(words: Words, method: str, seed: int) -> Rows:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, sets = Figure(figsize=(11, 3.6)), table.groupby("set", sort=False)
+    figure, sets = Figure(figsize=(11, 3.9)), table.groupby("set", sort=False)
     for ax, (name, rows) in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets, strict=True):
         cosine = rows.query("method == 'GloVe'")["spearman"].item()
         ax.axhline(cosine, color="black", linewidth=0.8, label="GloVe's cosine")
@@ -51,7 +52,7 @@ def draw(table: pd.DataFrame) -> Figure:
         ax.set_xscale("log", base=2)
         ax.set(xticks=LENGTHS, xticklabels=LENGTHS, xlabel="k (active KCs, or bits)")
         ax.set(ylabel="Spearman's correlation with ratings", title=name)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 
