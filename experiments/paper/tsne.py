@@ -25,9 +25,12 @@ def measure(run: Run) -> Rows:
         codes[f"{name}, k = 32"] = hasher.transform(database[:n])
     for k in (32, 128, 512):
         codes[f"SoftHash-2, k = {k}"] = images.softhash().set_params(k=k).transform(database[:n])
+    # On a few points, the threads of Barnes-Hut spend their time waiting for one another.
+    solver = run.size("barnes_hut", "exact")
+    tsne = TSNE(metric="precomputed", init="random", method=solver, random_state=0)
     for method, own in codes.items():
         distances = pairwise_distances(csr_matrix(own, dtype=np.float32), metric="manhattan")
-        points = TSNE(metric="precomputed", init="random", random_state=0).fit_transform(distances)
+        points = tsne.fit_transform(distances)
         # A t-SNE plot distorts distances, so how well the classes part is measured on the codes.
         silhouette = silhouette_score(distances, labels, metric="precomputed")
         nearest = np.argsort(distances + np.diag(np.full(n, np.inf)), kind="stable")[:, :10]
