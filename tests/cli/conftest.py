@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -17,7 +18,18 @@ def names():
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, digits, names):
+def printed(capsys):
+    """Output and errors, without the progress bars that a slow machine draws."""
+
+    def read():
+        out, err = capsys.readouterr()
+        return out, re.sub(r"\r.*\n?", "", err)
+
+    return read
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, printed, digits, names):
     """Runs a command in an empty folder that holds mine.csv, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
     table = pd.DataFrame(digits[:5], names).add_prefix("pixel ")
@@ -25,7 +37,7 @@ def run(tmp_path, monkeypatch, capsys, digits, names):
 
     def command(line, *more, status=0):
         assert main([*line.split(), *more]) == status
-        out, err = capsys.readouterr()
+        out, err = printed()
         if status:
             assert err.startswith("error: ") and err.count("\n") == 1
         assert "warning" not in err

@@ -24,13 +24,13 @@ WIRED = f"{RATES} flywire --limit 2 --set wiring.min_synapses=1 --set code.k=1"
 
 
 @pytest.fixture
-def said(run, capsys):
+def said(run, printed):
     """Runs a command beside the cases, and gives its status and its warnings or error."""
     shutil.copytree(Path(__file__).parents[1] / "cases", ".", dirs_exist_ok=True)
 
     def command(line, out="out"):
         status = main([*line.split(), "--out", out, "--overwrite"])
-        return status, capsys.readouterr().err
+        return status, printed()[1]
 
     return command
 
