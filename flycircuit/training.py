@@ -10,7 +10,7 @@ from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.inputs import check_rows, table_for
 from flycircuit.circuit.model import as_model
 from flycircuit.circuit.presented import as_protocol, calibrated, model_for
-from flycircuit.circuit.schedule import Spell, warn_if_alike
+from flycircuit.circuit.schedule import Spell, check_weights_differ
 from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.parts.slots import has_bias
 from flycircuit.parts.streaming import streams
@@ -79,7 +79,7 @@ def learn(
     weights = learned.pop("PN_KC.w", model.weights)
     biases = learned.pop("KC.b", model.biases) if has_bias(model.circuit.parts) else model.biases
     if trials:
-        warn_if_alike(weights)
+        check_weights_differ(weights)
     entry = {"engine": engine, "schedule": schedule, "seed": spell.seed, "trials": trials}
     if protocol:
         w, b = (np.array(values, np.float32) for values in (weights, biases))

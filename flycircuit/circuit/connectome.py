@@ -48,6 +48,8 @@ def read_connectome(
     min_synapses: int,
     cell_types: str | None = None,
     synapse_column: str | None = None,
+    side: str | None = None,
+    glomerulus_names: str | None = None,
 ) -> Connectome:
     """The PNs and KCs of an edge list or a matrix. One warning reports what was dropped.
 

@@ -17,6 +17,7 @@ from flycircuit.circuit.parameters import (
     COMMON,
     PLAIN,
     WIRING_FILES,
+    WIRING_OPTIONS,
     WIRING_SOURCES,
     defaults_of,
     kinds_of,
@@ -340,8 +341,8 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
     edges, kc_to_apl, apl_to_kc, cell_types = sources
     if not edges and any(sources):
         raise FlycircuitError("wiring.kc_to_apl, apl_to_kc and cell_types need wiring.edges")
-    column, least = (kinds[n.split(".")[1]].read(n, settings[n]) for n in WIRING_SOURCES[-2:])
-    return edges and read_connectome(edges, kc_to_apl, apl_to_kc, least, cell_types, column)
+    options = {n: kinds[n].read(f"wiring.{n}", settings[f"wiring.{n}"]) for n in WIRING_OPTIONS}
+    return edges and read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, **options)
 
 
 def _flatten(tables: Mapping[str, Any]) -> Settings:

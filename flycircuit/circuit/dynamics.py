@@ -131,7 +131,7 @@ def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:
         )
 
 
-def warn_if_coarse(circuit: Circuit, x: np.ndarray) -> None:
+def check_pn_step(circuit: Circuit, x: np.ndarray) -> None:
     """A PN fires at most once in a step, so a long step takes variance from a Poisson one."""
     if getattr(circuit.pn, "firing", None) != "poisson" or not x.any():
         return
@@ -144,7 +144,7 @@ def warn_if_coarse(circuit: Circuit, x: np.ndarray) -> None:
         )
 
 
-def warn_if_saturated(busiest: float, dynamics: Dynamics, regime: str) -> None:
+def check_saturation(busiest: float, dynamics: Dynamics, regime: str) -> None:
     """`busiest` is the most spikes of any KC in one trial."""
     share = busiest / (dynamics.steps - max(dynamics.onset, dynamics.release))
     if busiest > 1 and share > 0.5:

@@ -64,6 +64,8 @@ COMMON: Kinds = {
         **dict.fromkeys(("edges", "kc_to_apl", "apl_to_kc", "cell_types"), Source(word="none")),
         "synapse_column": Source(word="auto"),
         "min_synapses": Count(),
+        "side": Choice(("left", "right", "both"), word="auto"),
+        "glomerulus_names": Choice(("current", "hemibrain"), word="auto"),
         "pattern": Choice(("random", "measured", "shuffled")),
         "claws": Count(word="all"),
         "weights": Choice(("normal", "uniform", "positive", "equal", "synapses", "balanced")),
@@ -92,13 +94,15 @@ COMMON: Kinds = {
     },
 }
 WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc", "wiring.cell_types")
-WIRING_SOURCES = (*WIRING_FILES, "wiring.synapse_column", "wiring.min_synapses")
+WIRING_OPTIONS = ("synapse_column", "min_synapses", "side", "glomerulus_names")  # of reading them
+WIRING_SOURCES = (*WIRING_FILES, *(f"wiring.{name}" for name in WIRING_OPTIONS))
 # What a file may leave out: no lesion, no connectome, all KCs alike, a global APL and one MBON.
 PLAIN: dict[str, Any] = {
     **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
     **dict.fromkeys(("kc.inhibition_scale", "kc.output_scale"), 1),
     **dict.fromkeys(WIRING_FILES, "none"),
     **{"input.columns": (), "wiring.synapse_column": "auto"},
+    **{"wiring.side": "auto", "wiring.glomerulus_names": "auto"},
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
     **{f"wiring.{name}": 0 for name in _VARIETY},
     **{"kc.position": "auto", "apl.sites": 1, "apl.matching": 0},

@@ -74,7 +74,7 @@ def check_convergence(learned: Mapping[str, np.ndarray], schedule: str, trials: 
             )
 
 
-def warn_if_silent(trials: int, spikes: float) -> None:
+def check_firing(trials: int, spikes: float) -> None:
     if trials and spikes < 1:
         warn(
             f"no KC fired in {trials} trials, so nothing was learned; the input is probably too "
@@ -82,7 +82,7 @@ def warn_if_silent(trials: int, spikes: float) -> None:
         )
 
 
-def warn_if_alike(weights: np.ndarray) -> None:
+def check_weights_differ(weights: np.ndarray) -> None:
     spread = weights.std(axis=0).mean()
     if min(weights.shape) > 1 and spread < 1e-3 * np.abs(weights).mean():
         warn(

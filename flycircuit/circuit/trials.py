@@ -10,7 +10,7 @@ import numpy as np
 
 from flycircuit.circuit.cells import silenced_pns
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, resolve, warn_if_coarse
+from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, check_pn_step, resolve
 from flycircuit.circuit.inputs import (
     activity,
     activity_blocks,
@@ -124,7 +124,7 @@ def _check_activity(circuit: Circuit, x: np.ndarray, given: bool = False) -> boo
         x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
     check_pn_rates(circuit, x)
     if not given:
-        warn_if_coarse(circuit, x)
+        check_pn_step(circuit, x)
     return bool(x.min() < 0)
 
 

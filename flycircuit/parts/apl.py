@@ -22,6 +22,7 @@ APL = Neuron(
     start="level = initial",
     constants={"rest": "regime.apl_rest", "initial": "regime.apl_start", "tau": "regime.apl_tau"},
     twin=leak,
+    precision="single",
     name="built-in APL",
     citation="Lin et al. 2014, Nat Neurosci 17:559; Amin et al. 2020, eLife 9:e56954",
 )

@@ -126,11 +126,18 @@ TO_SYNAPSES = {
 DRIVE = Rule(
     on_pre={"on": "u_post += jump * w", "off": "u_post -= jump * w"},
     on_event={"off": "off"},
+    precision="single",
     name="built-in PN→KC synapse",
 )
-CHARGE_LEVEL = Rule(on_pre="level_post += charge", name="built-in KC→APL synapse")
-CHARGE_INPUT = Rule(on_pre="u_post += charge", name="built-in KC→APL synapse")
-INHIBIT_BY_LEVEL = Rule(
-    "inhibition_post = strength * level_pre : 1 (summed)", name="built-in APL→KC synapse"
+CHARGE_LEVEL = Rule(
+    on_pre="level_post += charge", precision="single", name="built-in KC→APL synapse"
 )
-INHIBIT_BY_SPIKES = Rule(on_pre="inhibition_post += strength", name="built-in APL→KC synapse")
+CHARGE_INPUT = Rule(on_pre="u_post += charge", precision="single", name="built-in KC→APL synapse")
+INHIBIT_BY_LEVEL = Rule(
+    "inhibition_post = strength * level_pre : 1 (summed)",
+    precision="single",
+    name="built-in APL→KC synapse",
+)
+INHIBIT_BY_SPIKES = Rule(
+    on_pre="inhibition_post += strength", precision="single", name="built-in APL→KC synapse"
+)

@@ -112,6 +112,7 @@ KC = Neuron(
         "adaptation_tau": "regime.adaptation_tau",
     },
     twin=expected_spikes,
+    precision="single",
     name="built-in KC",
     citation="Nessler, Pfeiffer, Buesing & Maass 2013, PLoS Comput Biol 9:e1003037",
 )

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from flycircuit.errors import FlycircuitError
+from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.parts.language import Line, split
 from flycircuit.parts.parameter import Parameter
 from flycircuit.units import TIME, read_amount
@@ -15,6 +15,7 @@ from flycircuit.units import TIME, read_amount
 DEFINED: list["Part"] = []
 # Those that come with the package, by name. A file keeps only their names.
 SHIPPED: dict[str, "Part"] = {}
+PRECISIONS = ("double", "single")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,12 +33,13 @@ class Part:
         DEFINED.append(self)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other arguments. It has no name and no rate twin, unless you give them.
+        """A copy with other arguments. It has no name, twin or precision, unless you give them.
 
         >>> Neuron("dv/dt = -v / second : 1").replace(threshold="v > 2").threshold
         'v > 2'
         """
-        fresh: dict[str, Any] = {name: None for name in ("name", "twin") if hasattr(self, name)}
+        untested: dict[str, Any] = {"name": None, "twin": None, "precision": "double"}
+        fresh = {name: value for name, value in untested.items() if hasattr(self, name)}
         return dataclasses.replace(self, **fresh | changes)
 
     @cached_property
@@ -103,8 +105,11 @@ class Dynamic(Part):
     learned: Sequence[str] = ()
     constants: Mapping[str, str] = field(default_factory=dict)
     twin: Callable[..., Any] | None = None
+    precision: str = "double"
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        if self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
         for section in ("equations", "start", "each_step", "method"):
             yield section, getattr(self, section), ""
         for variable in [self.learned] if isinstance(self.learned, str) else self.learned:
@@ -130,6 +135,8 @@ class Neuron(Dynamic):
     constants : for variables that the equations declare constant, a formula of the circuit's
         parameters, such as {"tau": "regime.tau"}.
     twin : a function that stands for the part in the rate engine.
+    precision : "single" declares that you have tested the part in single precision, which is
+        faster. A circuit uses it only if all of its parts declare so.
     name, citation : for messages and files.
 
     Examples
@@ -168,7 +175,8 @@ class Rule(Dynamic):
     equations, on_pre, on_post, on_event : as in Brian2. The weight `w` is given, and is learned.
     adds : what the rule needs elsewhere, as a Neuron or a Rule for a group such as "KC". Their
         lines join the group's own.
-    parameters, start, learned, each_step, method, constants, twin, name, citation : as for Neuron.
+    parameters, start, learned, each_step, method, constants, twin, precision, name, citation : as
+        for Neuron.
 
     Examples
     --------

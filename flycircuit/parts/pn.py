@@ -38,6 +38,7 @@ PN = Neuron(
     # A regular PN replays given spikes, since its phase can be made to wrap in any step.
     constants={"tau": "regime.tau", "irregular": "pn.firing == 'poisson' and not trials.replayed"},
     twin=trace_statistics,
+    precision="single",
     name="built-in PN",
     citation="A regular or Poisson rate code",
 )

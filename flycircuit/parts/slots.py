@@ -17,7 +17,9 @@ BUILT_IN: dict[str, Part] = {"pn": PN, "kc": KC, "apl": APL, "plasticity": SOFT_
 SLOTS = dict.fromkeys(("pn", "kc", "apl"), Neuron) | dict.fromkeys(
     ("plasticity", "pn_kc", "kc_apl", "apl_kc"), Rule
 )
-_WEIGHTS_ALONE = SOFT_WTA.replace(adds={}, name=SOFT_WTA.name, twin=SOFT_WTA.twin)
+_WEIGHTS_ALONE = SOFT_WTA.replace(
+    adds={}, name=SOFT_WTA.name, twin=SOFT_WTA.twin, precision="single"
+)
 
 
 class Placed(NamedTuple):

@@ -46,6 +46,7 @@ SOFT_WTA = Rule(
         "rate_schedule": Parameter(options=("batch", "online")),
     },
     twin=mean_step,
+    precision="single",
     name="built-in soft-WTA rule",
     citation="SoftHash, eqs. 3 and 4; Nessler et al. 2013, PLoS Comput Biol 9:e1003037",
 )

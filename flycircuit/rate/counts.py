@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import cell_count
-from flycircuit.circuit.dynamics import warn_if_saturated
+from flycircuit.circuit.dynamics import check_saturation
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.trials import Trials, trials_of, wired
 from flycircuit.errors import FlycircuitError, unknown
@@ -73,7 +73,7 @@ def expected_counts(
                 counts[trial] = own[0]
                 bar.update()
     if group == "KC":
-        warn_if_saturated(float(counts.max()), d, regime)
+        check_saturation(float(counts.max()), d, regime)
     return counts
 
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit.dynamics import warn_if_saturated
+from flycircuit.circuit.dynamics import check_saturation
 from flycircuit.circuit.inputs import as_rows
 from flycircuit.circuit.model import Model, pack_model
 from flycircuit.circuit.schedule import (
     Spell,
     check_convergence,
+    check_firing,
     online_order,
     starting_rates,
-    warn_if_silent,
 )
 from flycircuit.circuit.trials import trials_of
 from flycircuit.network import describe
@@ -55,6 +55,6 @@ def learn_online(
     for name in learned:
         if name.startswith("PN_KC."):
             learned[name] = learned[name] * model.synapses
-    warn_if_saturated(busiest, replace(trials.dynamics, onset=first_step), "learning")
-    warn_if_silent(len(order), spikes)
+    check_saturation(busiest, replace(trials.dynamics, onset=first_step), "learning")
+    check_firing(len(order), spikes)
     return learned, len(order)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.dopamine import Dopamine, pulse_steps
-from flycircuit.circuit.dynamics import warn_if_saturated
+from flycircuit.circuit.dynamics import check_saturation
 from flycircuit.circuit.keys import trial_keys
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.schedule import (
@@ -132,7 +132,7 @@ def run_trials(
         runner = Runner(network, trials, bar, room, traced, inputs=bool(pn_spikes))
         piles = {name: Pile() for name in runner.recorded}
         busiest = max(runner.map(record, trials.count, jobs, then=keep))
-    warn_if_saturated(busiest, dynamics, regime)
+    check_saturation(busiest, dynamics, regime)
     variables = (name.split(".") for name in traced)
     levels = states["APL.level"]
     recording = Recording(
@@ -146,6 +146,7 @@ def run_trials(
         seed=seed,
         versions=versions(),
         units={f"{g}.{name}": network.groups[g].equations[name].unit for g, name in variables},
+        dopamine=by_trial.get("dopamine"),
     )
     return recording, {name: runner.carried[name] for name in network.learning}
 

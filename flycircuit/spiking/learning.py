@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from flycircuit.circuit import Model
-from flycircuit.circuit.dynamics import warn_if_saturated
+from flycircuit.circuit.dynamics import check_saturation
 from flycircuit.circuit.keys import trial_keys
 from flycircuit.circuit.model import pack_model
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.schedule import (
     Spell,
     check_convergence,
+    check_firing,
     online_order,
     starting_rates,
-    warn_if_silent,
 )
 from flycircuit.circuit.trials import trials_of
 from flycircuit.errors import FlycircuitError
@@ -59,8 +59,8 @@ def learn_from_spikes(
             runner.hand_on(outputs, len(keys))
             busiest = max(busiest, most_spikes(take_spikes(outputs, "KC", dynamics)))
             checkpoint.save_if_due(runner.carried | {"done": chunk.stop, "busiest": busiest})
-    warn_if_saturated(busiest, dynamics, "learning")
-    warn_if_silent(len(order), busiest)
+    check_saturation(busiest, dynamics, "learning")
+    check_firing(len(order), busiest)
     learned = {name: runner.carried[name] for name in network.learning if name in runner.carried}
     return {name: _as_wired(network, name, values) for name, values in learned.items()}, len(order)
 

@@ -68,6 +68,7 @@ class Recording:
     versions: dict[str, str]
     units: dict[str, str] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)  # that the circuit cannot tell
+    dopamine: np.ndarray | None = None  # for each trial, as `pulse_steps` gives it
 
     @classmethod
     def from_monitors(

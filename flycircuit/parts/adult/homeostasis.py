@@ -49,6 +49,7 @@ HOMEOSTASIS = Rule(
         "highest_bias": Parameter(0.4),
     },
     twin=mean_step,
+    precision="single",
     name="threshold homeostasis",
     citation="Abdelrahman, Vasilaki & Lin 2021, PNAS 118:e2102158118; SoftHash, eq. 3",
 )

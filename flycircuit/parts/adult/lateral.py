@@ -23,6 +23,7 @@ LN = Population(
         excitation                                     : Hz
         """,
         parameters={"tau": Parameter("50 ms", above=0)},
+        precision="single",
     ),
     name="local neuron",
     citation=_CITATION,
@@ -31,7 +32,8 @@ PN_LN = Projection(
     "PN",
     "LN",
     Rule(
-        "excitation_post = w * gain_pre * clip(x_pre - resting_pre, 0, inf) / N_pre : Hz (summed)"
+        "excitation_post = w * gain_pre * clip(x_pre - resting_pre, 0, inf) / N_pre : Hz (summed)",
+        precision="single",
     ),
     name="receptors to local neuron",
     citation=_CITATION,
@@ -46,6 +48,7 @@ LN_PN = Projection(
         """,
         parameters={"spread": Parameter(0.0, least=0)},
         adds={"PN": Neuron("lateral : Hz\nspillover : Hz")},
+        precision="single",
     ),
     name="lateral inhibition",
     citation=f"{_CITATION}; Olsen, Bhandawat & Wilson 2007, Neuron 54:89",

@@ -47,6 +47,7 @@ LOCAL_APL = Rule(
         "span": "kc_apl.length / kc_apl.space_constant if apl.sites > 1 else 0.0",
     },
     twin=charges,
+    precision="single",
     name="local APL",
     citation="Amin et al. 2020, eLife 9:e56954",
 )

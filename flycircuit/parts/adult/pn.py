@@ -103,6 +103,7 @@ DYNAMIC_PN = Neuron(
         "replays": "trials.replayed",
     },
     twin=InTime(follow, covers=(LN, PN_LN, LN_PN)),
+    precision="single",
     name="dynamic PN",
     citation="Olsen, Bhandawat & Wilson 2010, Neuron 66:287; Nagel, Hong & Wilson 2015, "
     "Nat Neurosci 18:56",

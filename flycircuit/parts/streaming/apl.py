@@ -40,6 +40,7 @@ APL = Neuron(
         "initial": "regime.apl_start",
     },
     twin=clear,
+    precision="single",
     name="streaming APL",
     citation="Feedback as in Lin et al. 2014, Nat Neurosci 17:559; the constant clearance is ours",
 )

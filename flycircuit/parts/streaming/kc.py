@@ -62,6 +62,7 @@ KC = Neuron(
         "window": "apl.window",
     },
     twin=expected_spikes,
+    precision="single",
     name="streaming KC",
     citation="A threshold unit with an absolute refractory period",
 )

@@ -80,6 +80,7 @@ PROTOTYPES = Rule(
         "memory": Parameter("60 s", above=0),
     },
     twin=mean_step,
+    precision="single",
     name="streaming prototypes",
     citation="Competitive learning, after Grossberg's instar and online k-means",
 )
