@@ -1,7 +1,7 @@
 """The network as data: populations, projections and tables of input. It is all that engines see."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,34 +12,18 @@ from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions,
 from flycircuit.circuit.compensation import matched_inhibition
 from flycircuit.circuit.table import note
 from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError, warn
+from flycircuit.errors import FlycircuitError
+from flycircuit.kinds import times
 from flycircuit.parts.contract import check_groups
-from flycircuit.parts.given import TABLES
-from flycircuit.parts.language import mentioned
-from flycircuit.parts.layout import Group, changed, lay_out
-from flycircuit.parts.linear import refractory_period, time_constant
+from flycircuit.parts.language import Group
+from flycircuit.parts.layout import Network, lay_out
+from flycircuit.parts.linear import check_time_step, time_constants
 from flycircuit.parts.slots import has_bias
 
-
-@dataclass(frozen=True)
-class Network:
-    """Variables go by names such as "KC.theta", and their values are in SI units."""
-
-    groups: dict[str, Group]
-    sizes: dict[str, int]  # the cells or the synapses of each group
-    wiring: dict[str, np.ndarray]  # of each projection, targets × sources
-    values: dict[str, Any]  # and "dt". What synapses have learned is shaped as their wiring.
-
-    @property
-    def tables(self) -> list[str]:
-        read = {n for g in self.groups.values() for n in mentioned(g.lines) - g.equations.keys()}
-        return [name for name in TABLES if name in read]
-
-    @property
-    def learning(self) -> list[str]:
-        """The learned variables that a run changes."""
-        learned = [f"{g.name}.{name}" for g in self.groups.values() for name in g.learned]
-        return sorted(changed(self.groups).intersection(learned))
+# Single precision rounds a variable by up to 6e-8 of itself in each step. These keep that near 1%
+# of what the step changes.
+_MOST_STEPS = 2.1e5  # in a time constant
+_LEAST_RATE = 1e-4  # of learning, for each spike
 
 
 def describe(
@@ -49,7 +33,7 @@ def describe(
     circuit = model.circuit
     by_cell = {f"{table}.{name}" for table, name in varying(circuit)}
     options = {"learning": learning, "dopamine": dopamine, "signed": trials.signed}
-    groups = lay_out(circuit.parts, by_cell=by_cell, **options)
+    groups = lay_out(circuit.parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
     if circuit.parts:
         check_groups(groups)
     sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
@@ -73,8 +57,34 @@ def describe(
         else:
             own |= constants(group, sizes[name], model, trials, but=own)
         values |= {f"{name}.{variable}": value for variable, value in own.items()}
-        _check_time_step(group, values)
-    return Network(groups, sizes, wiring, values)
+    network = Network(groups, sizes, wiring, values)
+    taus = {name: time_constants(network, name) for name in groups}
+    for name in groups:
+        check_time_step(network, name, taus[name])
+    return replace(network, single=_single_groups(network, circuit, taus))
+
+
+def _single_groups(
+    network: Network, circuit: Circuit, taus: dict[str, dict[str, np.ndarray]]
+) -> frozenset[str]:
+    """The groups whose parts declare single precision, if these values keep it safe.
+
+    One part that declares nothing has the whole network run in double precision, as in Brian2.
+    """
+    names = network.groups.keys() - {"MBON", "KC_MBON"}  # these are small, and always double
+    if not all(network.groups[name].bears_single for name in names):
+        return frozenset()
+    single = frozenset(name for name in names if network.sizes[name] > 1)  # a lone cell hears many
+    slowest = _MOST_STEPS * network.values["dt"]
+    too_slow = any(
+        np.any(tau > slowest)
+        for name in single
+        for variable, tau in taus[name].items()
+        if variable not in network.groups[name].learned or network.groups[name].ends
+    )
+    rate = times(vars(circuit.online)["learning_rate"], vars(circuit.kc)["count"])
+    too_gentle = "etas" in network.tables and 0 < rate < _LEAST_RATE
+    return frozenset() if too_slow or too_gentle else single
 
 
 def _at_each_site(value: Any, name: str, wiring: np.ndarray) -> Any:
@@ -138,25 +148,3 @@ class _Regime:
     def __getattr__(self, name: str) -> Any:
         note(f"{self._trials.regime}.{name}")
         return getattr(self._trials.dynamics, name)
-
-
-def _check_time_step(group: Group, values: Mapping[str, Any]) -> None:
-    steps = refractory_period(group, values) / values["dt"]
-    if abs(steps - round(steps)) > 1e-3:
-        warn(
-            f"the refractory period of {group.name} is {steps:.3g} steps of simulation.dt, and "
-            f"runs as {int(steps)}"
-        )
-    if any(line.text != "euler" for line in group.section("method")):
-        return
-    for line in group.section("equations"):
-        if (equation := line.equation) and "event-driven" not in equation.flags:
-            tau, dt = time_constant(group, equation.name, values), values["dt"]
-            if tau < 2 * dt * (1 - 1e-5):
-                raise FlycircuitError(
-                    line.fault(
-                        f"its time constant, {tau * 1e3:g} ms, must span two steps of "
-                        f"simulation.dt = {dt * 1e3:g} ms; shorten dt, or set a method= such "
-                        'as "exponential_euler"'
-                    )
-                )

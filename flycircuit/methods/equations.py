@@ -69,7 +69,7 @@ def equation_table(circuit: Circuit, learning: bool, dopamine: bool) -> pd.DataF
 def citation_table(circuit: Circuit, learning: bool, dopamine: bool) -> pd.DataFrame:
     cited: dict[str, str] = {}
     for site in place(circuit.parts, learning, dopamine).values():
-        for part, owner, table in site.placed:
+        for part, owner, table, _ in site.placed:
             for own in (part, owner):
                 if own.citation:
                     cited[own.name or table] = own.citation

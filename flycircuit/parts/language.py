@@ -1,12 +1,16 @@
 """As much of Brian2's language as putting parts together needs. Brian2 checks the rest."""
 
+import ast
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 NAME = r"(?<![\w.])[A-Za-z_]\w*"
 STATEMENTS = ("reset", "on_pre", "on_post", "each_step", "start")  # sections that assign
 EXPRESSIONS = ("threshold", "refractory")
+Variable = tuple[str, str]  # the name of its group, and its own
 
 _FLAGS = r" ?\( ?((?:shared|constant|unless|summed|linked|event-|clock-)[a-z ,-]*)\)"
 _EQUATION = re.compile(rf"(?:d(\w+) ?/ ?dt|(\w+)) ?(?:=([^:]+))?: ?(.+?)(?:{_FLAGS})?")
@@ -49,6 +53,17 @@ class Line(NamedTuple):
         match = self.section in STATEMENTS and re.match(r"(\w+) ?[-+*/%]*=", self.text)
         return match[1] if match else None
 
+    @property
+    def formula(self) -> ast.expr | None:
+        """The value that the line works out. None if it has none, or if it cannot be read."""
+        try:
+            (tree,) = ast.parse(self.code.strip()).body
+        except (SyntaxError, ValueError):
+            return None
+        if isinstance(tree, ast.AugAssign) and self.assigned:
+            return ast.BinOp(ast.Name(self.assigned, ast.Load()), tree.op, tree.value)
+        return getattr(tree, "value", None)
+
 
 class Equation(NamedTuple):
     name: str
@@ -61,6 +76,59 @@ class Equation(NamedTuple):
     def stored(self) -> bool:
         """Whether the variable keeps a value, as a subexpression does not."""
         return self.differential or not self.expression
+
+
+@dataclass(frozen=True)
+class Group:
+    """The whole text of a population or, with a source and a target as `ends`, a projection.
+
+    Lines of the sections "constants" and "parameters" say where a variable's value comes from.
+    """
+
+    name: str
+    lines: tuple[Line, ...]
+    ends: tuple[str, ...] = ()
+    bears_single: bool = False  # whether all of its parts declare single precision
+
+    @cached_property
+    def equations(self) -> dict[str, Equation]:
+        return equations_of(self.lines)
+
+    def section(self, *names: str) -> list[Line]:
+        return [line for line in self.lines if line.section in names]
+
+    @property
+    def events(self) -> list[str]:
+        return list(dict.fromkeys(line.key for line in self.section("threshold")))
+
+    @property
+    def learned(self) -> list[str]:
+        return list(dict.fromkeys(line.text for line in self.section("learned")))
+
+    @property
+    def state(self) -> list[str]:
+        """The variables that start afresh with each trial."""
+        kept = {*self.learned, *(line.key for line in self.section("constants", "parameters"))}
+        return [name for name, own in self.equations.items() if own.stored and name not in kept]
+
+    def may_change(self, name: str) -> bool:
+        return name in self.state or name in self.learned
+
+    def event_of(self, pathway: str) -> str:
+        return {line.key: line.text for line in self.section("on_event")}.get(pathway, "spike")
+
+    def reaches(self, name: str) -> Variable:
+        """The group and the variable that a name in this group's text stands for."""
+        is_summed = name in self.equations and "summed" in self.equations[name].flags
+        if not self.ends or (name in self.equations and not is_summed):
+            return self.name, name
+        return self.ends[not name.endswith("_pre")], re.sub("_(pre|post)$", "", name)
+
+    def written_by(self, line: Line) -> Variable | None:
+        """The variable to which one of this group's equations or statements gives a value."""
+        equation = line.equation
+        name = equation.name if equation and equation.expression else line.assigned
+        return self.reaches(name) if name else None
 
 
 def split(section: str, text: str, key: str = "") -> list[Line]:

@@ -2,14 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from flycircuit.errors import FlycircuitError
 from flycircuit.kinds import Choice, Flag, Number
 from flycircuit.parts import given
-from flycircuit.parts.language import NAME, Equation, Line, equations_of, mentioned
+from flycircuit.parts.clock import from_onset, times_to_move
+from flycircuit.parts.language import NAME, Group, Line, Variable, equations_of, mentioned
 from flycircuit.parts.parameter import Parameter
 from flycircuit.parts.part import Dynamic, Part, Projection
 from flycircuit.parts.slots import Placed, Site, place
@@ -19,48 +22,25 @@ _STREAM = 2**20  # more than the steps of a trial, so that each rand() has numbe
 
 
 @dataclass(frozen=True)
-class Group:
-    """The whole text of a population or, with a source and a target as `ends`, a projection.
+class Network:
+    """Variables go by names such as "KC.theta", and their values are in SI units."""
 
-    Lines of the sections "constants" and "parameters" say where a variable's value comes from.
-    """
-
-    name: str
-    lines: tuple[Line, ...]
-    ends: tuple[str, ...] = ()
-
-    @cached_property
-    def equations(self) -> dict[str, Equation]:
-        return equations_of(self.lines)
-
-    def section(self, *names: str) -> list[Line]:
-        return [line for line in self.lines if line.section in names]
+    groups: dict[str, Group]
+    sizes: dict[str, int]  # the cells or the synapses of each group
+    wiring: dict[str, np.ndarray]  # of each projection, targets × sources
+    values: dict[str, Any]  # and "dt". What synapses have learned is shaped as their wiring.
+    single: frozenset[str] = frozenset()  # the groups that may run in single precision
 
     @property
-    def events(self) -> list[str]:
-        return list(dict.fromkeys(line.key for line in self.section("threshold")))
+    def tables(self) -> list[str]:
+        read = {n for g in self.groups.values() for n in mentioned(g.lines) - g.equations.keys()}
+        return [name for name in given.TABLES if name in read]
 
     @property
-    def learned(self) -> list[str]:
-        return list(dict.fromkeys(line.text for line in self.section("learned")))
-
-    @property
-    def state(self) -> list[str]:
-        """The variables that start afresh with each trial."""
-        kept = {*self.learned, *(line.key for line in self.section("constants", "parameters"))}
-        return [name for name, own in self.equations.items() if own.stored and name not in kept]
-
-    def may_change(self, name: str) -> bool:
-        return name in self.state or name in self.learned
-
-    def event_of(self, pathway: str) -> str:
-        return {line.key: line.text for line in self.section("on_event")}.get(pathway, "spike")
-
-    def reaches(self, name: str) -> tuple[str, str]:
-        """The group and the variable that a name in this group's text stands for."""
-        if name in self.equations or not self.ends:
-            return self.name, name
-        return self.ends[not name.endswith("_pre")], re.sub("_(pre|post)$", "", name)
+    def learning(self) -> list[str]:
+        """The learned variables that a run changes."""
+        learned = [f"{g.name}.{name}" for g in self.groups.values() for name in g.learned]
+        return sorted(changed(self.groups).intersection(learned))
 
 
 def lay_out(
@@ -69,6 +49,7 @@ def lay_out(
     learning: bool = False,
     dopamine: bool = False,
     signed: bool = False,
+    carry: bool = False,
     by_cell: Collection[str] = (),
 ) -> dict[str, Group]:
     """The network's groups by name. `by_cell` has the parameters that differ from cell to cell."""
@@ -77,13 +58,15 @@ def lay_out(
     for name, site in sites.items():
         lines = [line for placed in site.placed for line in _own_lines(placed, by_cell)]
         lines += _synapse_duties(name, site, lines) if site.ends else _cell_duties(name, lines)
-        groups[name] = Group(name, tuple(_seeded(lines, bool(site.ends), streams)), site.ends)
+        bears_single = all(placed.bears_single for placed in site.placed)
+        groups[name] = Group(name, tuple(lines), site.ends, bears_single)
+    moving = _moving_back(groups, times_to_move(groups, carry))
+    for name, group in groups.items():
+        groups[name] = replace(group, lines=(*_seeded(group, streams), *moving[name]))
 
     wanted = {("APL", "level")}  # is always recorded
     for group in groups.values():
-        summed = (name for name, own in group.equations.items() if "summed" in own.flags)
-        wanted |= {(group.ends[name.endswith("_post")], name.rsplit("_")[0]) for name in summed}
-        wanted |= set(map(group.reaches, mentioned(group.lines)))
+        wanted |= set(map(group.reaches, mentioned(group.lines) | group.equations.keys()))
     groups = {name: _completed(group, wanted) for name, group in groups.items()}
 
     if not (signed and "off" in groups["PN"].events):
@@ -146,7 +129,7 @@ def _synapse_duties(name: str, site: Site, lines: list[Line]) -> list[Line]:
     """Give the synapses a weight, and keep that of PN→KC from going below its least."""
     if name in ("KC_APL", "APL_KC"):
         return []
-    owner, table = site.placed[0][1:]
+    owner, table = site.placed[0].owner, site.placed[0].table
     duties, unit = [Line("learned", "w"), Line("constants", "1.0", "w")], "1"
     if isinstance(owner, Projection):
         duties[1] = Line("parameters", f"{table}.weight", "w")
@@ -159,12 +142,29 @@ def _synapse_duties(name: str, site: Site, lines: list[Line]) -> list[Line]:
     return duties
 
 
-def _seeded(lines: Iterable[Line], synaptic: bool, streams: Iterator[int]) -> Iterator[Line]:
+def _moving_back(groups: Mapping[str, Group], times: list[Variable]) -> dict[str, list[Line]]:
+    """Each group's lines that move stored times back, as a trial goes on from the last one."""
+    lines: dict[str, list[Line]] = {name: [] for name in groups}
+    event = Line("threshold", "step == 0 and trial >= resets", "next_trial")
+    for name, variable in times:
+        if ends := groups[name].ends:
+            lines[name].append(Line("on_pre", f"{variable} -= trial_steps_pre * dt", "move_back"))
+            lines[name].append(Line("on_event", "next_trial", "move_back"))
+        else:
+            lines[name].append(Line("reset", f"{variable} -= trial_steps * dt", "next_trial"))
+        lines[ends[0] if ends else name].append(event)
+    return {name: list(dict.fromkeys(own)) for name, own in lines.items()}
+
+
+def _seeded(group: Group, streams: Iterator[int]) -> Iterator[Line]:
     """Have random numbers and `t` follow the trial, so that no split of a run can change them."""
     noises: dict[str, str] = {}
+    suffix = "_post" if group.ends else ""  # a synapse may have a `step` or a `key` of its own
+    flags = {flag for equation in group.equations.values() for flag in equation.flags}
+    stages = "event-driven" in flags or any(m.text != "euler" for m in group.section("method"))
 
     def uniform() -> str:
-        return f"keyed_uniform(key, {cell}, step + {next(streams) * _STREAM})"
+        return f"keyed_uniform(key{suffix}, {cell}, step{suffix} + {next(streams) * _STREAM})"
 
     def normal() -> str:
         return f"(sqrt(-2 * log({uniform()})) * cos(2 * pi * {uniform()}))"
@@ -175,16 +175,14 @@ def _seeded(lines: Iterable[Line], synaptic: bool, streams: Iterator[int]) -> It
             return uniform() if word == "rand" else normal()
         if re.fullmatch(r"xi(_\w+)?", word):
             return noises.setdefault(word, f"({normal()} / sqrt(dt))")
-        if re.fullmatch("lastspike(_pre|_post)?|lastupdate", word):
-            return f"({word} - t + trial_time)"
-        return "trial_time" if word == "t" else match[0]
+        return from_onset(word, suffix, within_step=stages and bool(line.equation))
 
-    for line in lines:
-        cell = "i * N_post + j" if synaptic else "i"
+    for line in group.lines:
+        cell = "i * N_post + j" if group.ends else "i"
         if line.equation and "shared" in line.equation.flags:
             cell = "0"
         code = re.sub(rf"\brandn? ?\( ?\)|{NAME}", rewrite, line.code)
-        if code != line.code:
+        if code != line.code and line.part:  # the engine's own lines go by the run's clock
             start, _, end = line.text.rpartition(line.code)
             line = line._replace(text=start + code + end, typed=line.text)
         yield line
@@ -200,13 +198,13 @@ def _completed(group: Group, wanted: set[tuple[str, str]]) -> Group:
     lines, names = list(group.lines), {name for at, name in wanted if at == group.name}
     while lacking := (names | mentioned(lines)) & offered.keys() - equations_of(lines).keys():
         lines += offered[min(lacking)].lines
-    group = Group(group.name, tuple(lines), group.ends)
+    group = replace(group, lines=tuple(lines))
     zeros = {"boolean": "False", "integer": "0", "1": "0"}
     units = {name: group.equations[name].unit for name in group.state}
     resets = [f"{name} = {zeros.get(unit, f'0 * ({unit})')}" for name, unit in units.items()]
     if group.section("refractory"):
         resets += ["lastspike = -1e4 * second", "not_refractory = True"]
-    return Group(group.name, (*(Line("start", text) for text in resets), *lines), group.ends)
+    return replace(group, lines=(*(Line("start", text) for text in resets), *lines))
 
 
 def _without_off(group: Group) -> Group:
@@ -216,4 +214,4 @@ def _without_off(group: Group) -> Group:
         from_pns = group.ends[:1] == ("PN",) and line.section in ("on_pre", "on_event")
         return from_pns and group.event_of(line.key) == "off"
 
-    return Group(group.name, tuple(line for line in group.lines if not is_off(line)), group.ends)
+    return replace(group, lines=tuple(line for line in group.lines if not is_off(line)))

@@ -28,6 +28,7 @@ class Placed(NamedTuple):
     part: Dynamic
     owner: Part
     table: str
+    bears_single: bool = False  # whether it, or the rule that adds it, declares single precision
 
     @property
     def label(self) -> str:
@@ -52,9 +53,12 @@ def has_bias(parts: Mapping[str, Part]) -> bool:
 def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str, Site]:
     """Each group of the network by name, with the parts that run in it."""
 
+    def placed(part: Dynamic, owner: Part, table: str) -> Placed:
+        return Placed(part, owner, table, part.precision == "single")
+
     def slot(table: str, default: Part) -> Placed:
         part = parts.get(table, default)
-        return Placed(expect(Dynamic, part, table), part, table)
+        return placed(expect(Dynamic, part, table), part, table)
 
     pn, kc, apl = slot("pn", PN), slot("kc", KC), slot("apl", APL)
     charge = given.CHARGE_INPUT if "u" in mentioned(apl.part.lines) else given.CHARGE_LEVEL
@@ -64,18 +68,18 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
     sites = {"PN": Site([pn]), "KC": Site([kc]), "APL": Site([apl])}
     for name, part in parts.items():
         if isinstance(part, Population):
-            sites[name] = Site([Placed(part.neuron, part, name.lower())])
+            sites[name] = Site([placed(part.neuron, part, name.lower())])
     populations = {name.casefold(): name for name in sites}
 
     sites["PN_KC"] = Site([slot("pn_kc", given.DRIVE)], ("PN", "KC"))
     sites["KC_APL"] = Site([slot("kc_apl", charge)], ("KC", "APL"))
     sites["APL_KC"] = Site([slot("apl_kc", inhibit)], ("APL", "KC"))
     if learning:
-        rule = SOFT_WTA if has_bias(parts) else _WEIGHTS_ALONE
-        sites["PN_KC"].placed.append(slot("plasticity", rule))
+        default = SOFT_WTA if has_bias(parts) else _WEIGHTS_ALONE
+        sites["PN_KC"].placed.append(slot("plasticity", default))
     if dopamine:
-        sites["MBON"] = Site([Placed(MBON, MBON, "mbon")])
-        sites["KC_MBON"] = Site([Placed(DEPRESSION, DEPRESSION, "mbon")], ("KC", "MBON"))
+        sites["MBON"] = Site([placed(MBON, MBON, "mbon")])
+        sites["KC_MBON"] = Site([placed(DEPRESSION, DEPRESSION, "mbon")], ("KC", "MBON"))
     for name, part in parts.items():
         if isinstance(part, Projection):
             for end in (part.source, part.target):
@@ -83,12 +87,12 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
                     raise unknown(f"population of {name}", end, populations.values())
             rules = [part.rule, part.plasticity if learning else None]
             ends = populations[part.source.casefold()], populations[part.target.casefold()]
-            sites[name] = Site([Placed(rule, part, name.lower()) for rule in rules if rule], ends)
+            sites[name] = Site([placed(rule, part, name.lower()) for rule in rules if rule], ends)
 
-    for part, owner, table in [placed for site in sites.values() for placed in site.placed]:
-        for name, added in getattr(part, "adds", {}).items():
+    for rule in [each for site in sites.values() for each in site.placed]:
+        for name, added in getattr(rule.part, "adds", {}).items():
             if name not in sites:
-                raise unknown(f"group for the {table} part to add to", name, sites)
+                raise unknown(f"group for the {rule.table} part to add to", name, sites)
             expect(Rule if sites[name].ends else Neuron, added, f"what is added to {name}")
-            sites[name].placed.append(Placed(added, owner, table))
+            sites[name].placed.append(rule._replace(part=added))
     return sites

@@ -15,7 +15,7 @@ from flycircuit.circuit.trials import trials_of
 from flycircuit.data import Vectors, load_dataset
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.network import describe
-from flycircuit.parts.linear import time_constant
+from flycircuit.parts.linear import time_constants
 from flycircuit.plausibility.conditioning import condition_all, draw_tasks, falls, familiarise
 from flycircuit.plausibility.facts import FACTS, FITTED, FITTED_IN_ADULT, IMPOSED, PREDICTED
 from flycircuit.plausibility.odour_assays import kc_responses, pn_responses, present
@@ -138,7 +138,8 @@ def _cells(model: Model, odours: np.ndarray) -> dict[str, float]:
     """What the parts' equations say of the cells. A KC's membrane is its variable v."""
     network = describe(model, trials_of(model, odours, "readout"))
     kc = network.groups["KC"]
-    synaptic, membrane = (1e3 * time_constant(kc, name, network.values) for name in ("u", "v"))
+    taus = time_constants(network, "KC")
+    synaptic, membrane = (round(1e3 * np.median(taus.get(name, np.nan)), 4) for name in ("u", "v"))
     if "v" in kc.equations and not kc.equations["v"].stored:  # it follows its input at once
         membrane = synaptic
     return {

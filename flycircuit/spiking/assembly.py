@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import brian2
 import numpy as np
 
-from flycircuit.parts.language import NAME, Line
-from flycircuit.parts.layout import Group
+from flycircuit.errors import FlycircuitError
+from flycircuit.parts.language import NAME, Group, Line
 from flycircuit.spiking import checks
 from flycircuit.spiking.noise import keyed_uniform
 from flycircuit.spiking.shape import Shape
+
+_BEGINNINGS = ("new_trial", "next_trial", "new_frame")  # events that come before all else in a step
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,12 @@ def assemble(
     tables: Mapping[str, np.ndarray],
     ends: Mapping[str, np.ndarray],
     network: brian2.Network | None = None,
-    undelayed: bool = False,
+    compiled: bool = False,
 ) -> brian2.Network:
     """Add to `network` the groups that it lacks. `ends` has each one's sources and targets.
 
-    Unless they are `undelayed`, synapses each keep a delay, for users to set.
+    Unless it is for the `compiled` program, all is in double precision, and synapses each keep a
+    delay, for users to set.
     """
     network = brian2.Network(name="network") if network is None else network
     present = {own.name: own for own in network.objects}
@@ -71,23 +74,62 @@ def assemble(
     for group in sorted(shape.groups.values(), key=lambda group: bool(group.ends)):
         if group.name in present:
             continue
+        checks.check_noise(group)
+        singles = _singles(group, shape) if compiled else []
         if group.ends:
+            singles += map(_alias, list(singles))
             group = _without_clashes(group, shape.groups)
         checks.check_names(group)
         method = next((line.text for line in group.section("method")), "euler")
         shared = {"name": group.name, "clock": clock, "namespace": namespace, "method": method}
+        shared["dtype"] = {name: np.float32 for name in singles if name in group.equations}
         with checks.blaming(group):
             if group.ends:
                 cells = [network[end] for end in group.ends]
-                built = _projection(group, cells, ends[group.name], undelayed, shared)
+                built = _projection(group, cells, ends[group.name], compiled, shared)
             else:
                 built = _population(group, shape, shared)
             # Synapses read their cells' variables before the cells' own statements clear them.
             if statements := _text(group.section("each_step")):
                 built.run_regularly(statements, when="after_resets", order=int(not group.ends))
+            if any(map(_is_held_for_a_step, group.lines)):
+                _hold_after_start(built, order=5 + bool(group.ends))
         checks.check_lines(group, built)
         network.add(built)
+    if shape.unread:
+        raise FlycircuitError(shape.unread)
     return network
+
+
+def _singles(group: Group, shape: Shape) -> list[str]:
+    """List a group's variables of single precision.
+
+    What cells learn stays double, since it grows by tiny steps.
+    """
+    if group.name not in shape.single:
+        return []
+    learning = [] if group.ends else shape.learning
+    return [
+        name
+        for name, equation in group.equations.items()
+        if equation.unit not in ("integer", "boolean")
+        and not equation.flags & {"shared", "summed"}
+        and f"{group.name}.{name}" not in learning
+    ]
+
+
+def _is_held_for_a_step(line: Line) -> bool:
+    return bool(line.part and line.equation and "constant over dt" in line.equation.flags)
+
+
+def _hold_after_start(built: Any, order: int) -> None:
+    """Work out what is (constant over dt) again, since Brian2 does so before a trial's start."""
+    updater = built.subexpression_updater
+    # Brian2 needs the shared ones first, which include the trial's clock.
+    statements = updater.abstract_code.splitlines()
+    statements.sort(key=lambda statement: not built.variables[statement.split()[0]].scalar)
+    updater.abstract_code = "\n".join(statements)
+    built.run_regularly(updater.abstract_code, when="before_start", order=order)
 
 
 def _population(group: Group, shape: Shape, shared: dict[str, Any]) -> brian2.NeuronGroup:
@@ -95,13 +137,6 @@ def _population(group: Group, shape: Shape, shared: dict[str, Any]) -> brian2.Ne
     conditions = {event: _text(group.section("threshold"), event) for event in group.events}
     actions = {event: _text(group.section("reset"), event) for event in group.events}
     actions["new_trial"] = _text(group.section("start"))
-    # Workers default to float32. But a key has 48 bits, and tiny steps add up in what is learned
-    # and in a lone cell that hears many.
-    precise = {"key", *(name for name in group.learned if f"{group.name}.{name}" in shape.learning)}
-    precise.update(group.state if size == 1 else ())
-    floats = {
-        name for name, own in group.equations.items() if own.unit not in ("integer", "boolean")
-    }
     cells = brian2.NeuronGroup(
         size,
         _text(group.section("equations")),
@@ -109,19 +144,18 @@ def _population(group: Group, shape: Shape, shared: dict[str, Any]) -> brian2.Ne
         reset=actions.pop("spike", None) or None,
         refractory=_text(group.section("refractory")) or False,
         events=conditions,
-        dtype=dict.fromkeys(precise & floats, np.float64),
         **shared,
     )
     for event, statements in actions.items():
         if statements:
             cells.run_on_event(event, statements)
     for event, resetter in cells.resetter.items():
-        if event in ("new_trial", "new_frame"):
+        if event in _BEGINNINGS:
             resetter.when, resetter.order = "before_start", 2 + (event == "new_frame")
         elif "stimulus" in group.equations and "new_frame" in conditions:
             # An input's trace takes a spike in before the synapses read it, as their target does.
             resetter.when = "before_synapses"
-    for event in conditions.keys() & {"new_trial", "new_frame"}:
+    for event in conditions.keys() & _BEGINNINGS:
         cells.set_event_schedule(event, when="before_start", order=1)
     return cells
 
@@ -145,8 +179,9 @@ def _projection(
         delay=dict.fromkeys(on_pre, 0 * brian2.ms) if undelayed else None,
         **shared,
     )
-    if start:
-        synapses.rest.when, synapses.rest.order = "before_start", 4
+    for name in (name for name, event in on_event.items() if event in _BEGINNINGS):
+        pathway = getattr(synapses, name)
+        pathway.when, pathway.order = "before_start", 4
     synapses.connect(i=ends[0], j=ends[1])
     return synapses
 
@@ -179,7 +214,7 @@ def _without_clashes(group: Group, groups: Mapping[str, Group]) -> Group:
         else line
         for line in group.lines
     )
-    return Group(group.name, tuple(lines), group.ends)
+    return replace(group, lines=tuple(lines))
 
 
 def _alias(name: str) -> str:

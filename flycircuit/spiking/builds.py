@@ -27,9 +27,12 @@ from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.spiking.shape import Shape
 from flycircuit.storage import atomic, writing
 
-_SOURCES = ("alike", "assembly", "builds", "checks", "noise", "program", "shape", "worker")
+_SOURCES = ("assembly", "builds", "checks", "noise", "program", "shape", "shortcuts", "worker")
 # The KCs' loop reads more arrays than GCC will by default check for overlap, and so vectorise.
 _FAST = "-O3 -ffast-math --param=vect-max-version-for-alias-checks=100"
+# These follow it in double precision, so that each operation is rounded as it is written, and NaN
+# and inf keep their meaning. What is left of -ffast-math lets loops vectorise.
+_EXACT = "-fno-finite-math-only -fno-unsafe-math-optimizations -fno-trapping-math -ffp-contract=off"
 # Brian2 does without pylab if it must, and importing that takes a quarter of a build. So
 # does collecting garbage among the objects that the imports make.
 _START_WORKER = """
@@ -130,7 +133,7 @@ def _compile(shape: Shape, program: Path) -> None:
         _step(worker_command("build", shape, project), project)
         tools = toolchain()
         assert tools is not None
-        flags = f"-w -std=c++11 {_FAST} {tools.tuning}".split()
+        flags = f"-w -std=c++11 {_FAST} {'' if shape.single else _EXACT} {tools.tuning}".split()
         _step([*shlex.split(tools.compiler), *flags, "main.cpp", "-o", "main"], project)
 
         with writing(program):

@@ -11,14 +11,15 @@ from brian2.equations.unitcheck import check_units_statements
 from brian2.parsing.expressions import is_boolean_expression, parse_expression_dimensions
 
 from flycircuit.errors import FlycircuitError, unknown
-from flycircuit.parts.language import STATEMENTS, Line, mentioned
-from flycircuit.parts.layout import Group
+from flycircuit.parts.language import STATEMENTS, Group, Line, mentioned
 
 # Brian2 takes these for itself without saying so, or passes them to the compiler as they are.
 _RESERVED = """
 j lastspike lastupdate delay name clock order when active source target start stop spikes events
 state variables equations namespace auto bool case char const default delete do double float goto
-long new short signed static switch this union unsigned void
+long new short signed static switch this union unsigned void asm catch enum explicit export extern
+friend inline mutable operator private protected public register sizeof struct template
+throw typedef typename using virtual volatile xor true false
 """
 
 
@@ -28,6 +29,17 @@ def check_names(group: Group) -> None:
             if line.equation and (name := line.equation.name) in _RESERVED.split():
                 raise ValueError(f"Brian2 reserves the name {name}; choose another")
             Equations(line.text)
+
+
+def check_noise(group: Group) -> None:
+    """Refuse what Brian2's Euler method does: noise that is not simply added to an equation."""
+    lines = group.section("equations")
+    noisy = [line for line in lines if re.search(r"\bxi(_\w+)?\b", line.typed)]
+    for count, line in enumerate(noisy, 1):
+        text = "\n".join(own.typed if own in noisy[:count] else own.text for own in lines)
+        with _at(line):
+            if Equations(text).stochastic_type == "multiplicative":
+                raise ValueError("Euler's method cannot take noise that varies with t or the state")
 
 
 def check_lines(group: Group, built: Any) -> None:

@@ -17,13 +17,16 @@ from flycircuit.circuit.schedule import (
 from flycircuit.circuit.trials import trials_of, wired
 from flycircuit.errors import FlycircuitError, job_count, unknown, whole_number
 from flycircuit.kinds import cell_numbers
-from flycircuit.network import Network, describe
+from flycircuit.network import describe
+from flycircuit.parts.layout import Network
 from flycircuit.progress import progress_bar
 from flycircuit.spiking.recording import Recording
 from flycircuit.spiking.runner import Runner
 from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
 from flycircuit.spiking.spikes import Pile, Spikes, Trace, most_spikes, take_spikes
 from flycircuit.storage import versions
+
+_LONGEST_BURST = 30  # steps in a row in which an MBON may fire
 
 
 def simulate(
@@ -70,7 +73,24 @@ def simulate(
     (2, 2000)
     """
     options = names, regime, pn_spikes, traces, dopamine, learn, jobs, progress
-    return run_trials(model, stimuli, seed, *options)[0]
+    recording = run_trials(model, stimuli, seed, *options)[0]
+    if dopamine is not None:
+        _refuse_capped_output(recording)
+    return recording
+
+
+def _refuse_capped_output(recording: Recording) -> None:
+    """An MBON that fires in every step owes more spikes than it can give, and they come late."""
+    spikes, steps = recording.spikes["MBON"], recording.dynamics.steps
+    order = np.lexsort((spikes.step, spikes.trial, spikes.cell))
+    trains = spikes.cell[order].astype(np.int64) * len(recording.names) + spikes.trial[order]
+    times = trains * (steps + 1) + spikes.step[order]  # with a gap between one train and the next
+    if np.any(times[_LONGEST_BURST:] - times[:-_LONGEST_BURST] == _LONGEST_BURST):
+        raise FlycircuitError(
+            f"an MBON would fire at over {1 / recording.dynamics.dt:g} Hz, which is more than "
+            "simulation.dt can carry, so its counts would be too low; shorten dt, or lower "
+            "mbon.gain"
+        )
 
 
 def run_trials(
@@ -104,10 +124,11 @@ def run_trials(
         raise FlycircuitError('traces needs the cells of each variable, as in {"KC.u": [0, 1]}')
     asked = dict(_traced(network, name, cells) for name, cells in (traces or {}).items())
     traced = asked | {name: tuple(range(network.sizes["APL"])) for name in ALWAYS_TRACED}
-    recorded = 4 * trials.count * dynamics.steps * sum(map(len, traced.values()))
+    dtype = np.dtype(np.float32 if network.single else np.float64)
+    recorded = dtype.itemsize * trials.count * dynamics.steps * sum(map(len, traced.values()))
     room = require_network(model, min(jobs, trials.count), recorded)
     states = {
-        name: np.empty((trials.count, dynamics.steps, len(cells)), np.float32)
+        name: np.empty((trials.count, dynamics.steps, len(cells)), dtype)
         for name, cells in traced.items()
     }
 

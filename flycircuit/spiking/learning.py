@@ -19,7 +19,8 @@ from flycircuit.circuit.schedule import (
 )
 from flycircuit.circuit.trials import trials_of
 from flycircuit.errors import FlycircuitError
-from flycircuit.network import Network, describe
+from flycircuit.network import describe
+from flycircuit.parts.layout import Network
 from flycircuit.progress import progress_bar
 from flycircuit.resuming import Checkpoint
 from flycircuit.spiking.runner import Runner
@@ -53,9 +54,8 @@ def learn_from_spikes(
             keys = trial_keys(spell.seed, (f"learning {n}" for n in numbers))
             tables = {name: rate * decay[chunk] for name, rate in starts.items()}
             outputs = runner.run(tables | {"stimuli": trials.frames(order[chunk]), "keys": keys})
-            check_convergence(
-                {n: outputs[f"last/{n}"] for n in network.learning}, "online", chunk.stop
-            )
+            of_the_model = [name for name in ("PN_KC.w", "KC.b") if name in network.learning]
+            check_convergence({n: outputs[f"last/{n}"] for n in of_the_model}, "online", chunk.stop)
             runner.hand_on(outputs, len(keys))
             busiest = max(busiest, most_spikes(take_spikes(outputs, "KC", dynamics)))
             checkpoint.save_if_due(runner.carried | {"done": chunk.stop, "busiest": busiest})

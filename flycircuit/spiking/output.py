@@ -6,7 +6,7 @@ from flycircuit.circuit import Model
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.dopamine import Dopamine
 from flycircuit.circuit.protocol import Protocol
-from flycircuit.spiking.engine import simulate
+from flycircuit.spiking.engine import run_trials
 
 
 def mbon_responses(
@@ -19,7 +19,7 @@ def mbon_responses(
     """
     traces = {"MBON.v": range(cell_count(model.circuit, "MBON"))}
     dopamine = [None] * len(protocol) if dopamine is None else dopamine
-    recording = simulate(model, protocol, seed, traces=traces, dopamine=dopamine)
+    recording = run_trials(model, protocol, seed, traces=traces, dopamine=dopamine)[0]
     d, owed = recording.dynamics, recording.traces["MBON.v"].values.astype(int)
     first, last = d.onset - 1, d.onset - 1 + round(window / d.dt)
     return recording.counts(0, window, "MBON") + owed[:, last] - (owed[:, first] if d.onset else 0)

@@ -3,7 +3,6 @@
 This leans on the insides of Brian2's standalone device, so it is tested on each version we allow.
 """
 
-import re
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -11,46 +10,21 @@ from typing import Any
 import brian2
 import jinja2
 import numpy as np
-from brian2.codegen.generators.cpp_generator import CPPCodeGenerator, c_data_type
+from brian2.codegen.generators.cpp_generator import c_data_type
 from brian2.devices.cpp_standalone.codeobject import CPPStandaloneCodeObject
 
-from flycircuit.spiking.alike import shortcut
 from flycircuit.spiking.assembly import locate
 from flycircuit.spiking.shape import Shape
-
-_REFRACTORY = re.compile(r"_own_timestep\(t - lastspike, dt\) >= (_lio_\d+);")
+from flycircuit.spiking.shortcuts import Generator
 
 
 def use_own_templates() -> None:
     """Set this process's Brian2 to generate our program."""
     brian2.set_device("cpp_standalone", build_on_run=False)
+    CPPStandaloneCodeObject.generator_class = Generator
     CPPStandaloneCodeObject.templater = CPPStandaloneCodeObject.templater.derive(
-        "flycircuit.spiking",
-        env_globals={"in_floats": in_floats, "without_branches": without_branches},
+        "flycircuit.spiking", env_globals={"generator": Generator}
     )
-    for name in ("clip", "exp", "timestep"):  # templates/prelude.cpp has these
-        brian2.DEFAULT_FUNCTIONS[name].implementations.add_implementation(
-            CPPCodeGenerator, code=None, name=f"_own_{name}"
-        )
-
-
-def in_floats(lines: list[str]) -> str:
-    """One double in an expression makes all of it double, and a vector then holds half as many.
-
-    So plain decimals become floats, as does any variable that is only read, but for times.
-    """
-    code = re.sub(r"(?<![\w.])\d+\.\d{1,9}(?![\w.])", r"\g<0>f", "\n".join(lines))
-    code = code.replace("_own_exp(_own_clip(", "_own_exp(_bounded(")
-    # Brian2's test of refractoriness, rearranged so that no cell's time need be divided or rounded.
-    code = _REFRACTORY.sub(r"lastspike <= t - (\1 - 1e-3) * dt;", code)
-    return re.sub(r"const double (?!key|last|d?t\b)(\w+ = _ptr)", r"const float \1", code)
-
-
-def without_branches(code: str) -> str:
-    """Evaluate all of a condition, unless one part may guard another's division of integers."""
-    code = code.replace("char _cond", "int32_t _cond")  # as wide as a float, so it needs no packing
-    guarded = re.search("_brian_(mod|floordiv)", code)
-    return code if guarded else code.replace("&&", "&").replace("||", "|")
 
 
 def source_of(
@@ -63,8 +37,11 @@ def source_of(
     device = brian2.get_device()
     growing = device.dynamic_arrays | device.dynamic_arrays_2d
 
+    def container(variable: Any) -> str:
+        return device.get_array_name(variable, access_data=False)
+
     def array(owner: Any, name: str) -> str:
-        return device.get_array_name(owner.variables[name], access_data=False)
+        return container(owner.variables[name])
 
     inputs: dict[str, tuple[str, Any]] = {n: (f"_{n}", np.int64) for n in ("trials", "trial_steps")}
     inputs |= {name: (f"_table_{name}", np.float64) for name in shape.tables}
@@ -73,8 +50,10 @@ def source_of(
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("flycircuit.spiking"), trim_blocks=True, lstrip_blocks=True
     )
-    pieces = _pieces(network)
-    alike = shortcut(network, shape, pieces)
+    templates.filters["container"] = container
+    # What synapses learn is never reset, so the check of a chunk's outputs is enough for that.
+    lasting = {name for name in shape.learning if shape.groups[name.split(".")[0]].ends}
+    state = [outputs[f"last/{name}"] for name in shape.carried if name not in lasting]
     source = templates.get_template("program.cpp").render(
         array=array,
         fixed=[
@@ -86,12 +65,14 @@ def source_of(
         counting=[(name, own.size) for own, name, _ in device.arange_arrays],
         tables=shape.tables,
         projections=[network[name] for name, group in shape.groups.items() if group.ends],
-        pieces=pieces | alike.pieces,
-        alike=alike,
+        pieces=_pieces(network),
+        alike=Generator.alike,
+        floats=[variable for variable in state if np.dtype(variable.dtype).kind == "f"],
+        single=bool(shape.single),
         clock=network["KC"].clock,
         dt=repr(shape.dt),
         inputs=[name for name, _ in inputs.values()],
-        outputs=[device.get_array_name(own, access_data=False) for own in outputs.values()],
+        outputs=list(map(container, outputs.values())),
     )
     return source, {
         "inputs": {name: np.dtype(dtype).str for name, (_, dtype) in inputs.items()},
@@ -107,7 +88,7 @@ def _inputs(network: brian2.Network, shape: Shape) -> dict[str, tuple[Any, str]]
         given = [line.key for line in group.section("constants", "parameters")]
         given += ["_synaptic_pre", "_synaptic_post"] if group.ends else []
         names += [f"{group.name}.{name}" for name in (*given, *group.learned)]
-    return {name: locate(network, name) for name in names}
+    return {name: locate(network, name) for name in names if "push_spikes" not in name}
 
 
 def _pieces(network: brian2.Network) -> dict[str, str]:
@@ -115,8 +96,4 @@ def _pieces(network: brian2.Network) -> dict[str, str]:
     files: dict[str, str] = {}
     brian2.get_device().generate_codeobj_source(SimpleNamespace(write=files.__setitem__))
     names = [code.name for own in network.sorted_objects for code in own._code_objects]
-    return {
-        name: re.sub(r"#include.*", "", files[f"code_objects/{name}.cpp"])
-        for name in names
-        if not name.endswith("push_spikes")
-    }
+    return {name: files[f"code_objects/{name}.cpp"] for name in names}

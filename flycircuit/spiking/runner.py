@@ -18,7 +18,7 @@ from tqdm import tqdm
 from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError, warn
 from flycircuit.memory import out_of_memory
-from flycircuit.network import Network
+from flycircuit.parts.layout import Network
 from flycircuit.resuming import Checkpoint
 from flycircuit.spiking import builds
 from flycircuit.spiking.shape import CLOCKED, MOST_TRIALS, as_brian_holds, shape_of
@@ -110,6 +110,7 @@ class Runner:
             outputs = self._outputs(values)
         if most < 1 or sum(outputs[f"{name}.N"].sum() for name in self.recorded) >= most:
             raise out_of_memory("holding this run's spikes")
+        self._check_finite(outputs)  # first, since a NaN stops the program
         if not self._is_whole(outputs, steps):
             raise FlycircuitError(
                 "the simulation's results were cut short, and were dropped; is "
@@ -140,7 +141,6 @@ class Runner:
         else:
             outputs = self.run(tables)
             if only and not self._in_order:
-                self._check_finite(outputs)
                 outputs = {name: outputs[name] for name in only}
             self._checkpoint.save(outputs, part)
         self.hand_on(outputs, len(tables["keys"]))
@@ -148,7 +148,6 @@ class Runner:
 
     def hand_on(self, outputs: Arrays, trials: int) -> None:
         """If trials depend on one another, have the next chunk go on from these outputs."""
-        self._check_finite(outputs)
         if not self._in_order:
             return
         dynamics = self._trials.dynamics
@@ -159,12 +158,26 @@ class Runner:
             self.carried |= {f"{population}.resets": 0 for population in self.shape.cells}
 
     def _check_finite(self, outputs: Arrays) -> None:
-        for name, values in outputs.items():
-            if name.startswith("last/") and not np.isfinite(values).all():
-                raise FlycircuitError(
-                    f"{name.removeprefix('last/')} became infinite or NaN; check its equation, or "
-                    "shorten simulation.dt"
-                )
+        names = [*(f"last/{name}" for name in self.shape.carried), *self.shape.traces]
+        for name in names:
+            is_state, values = name.startswith("last/"), outputs[name]
+            # Within a trial, a reset may follow an infinity, as in an exponential spike.
+            if (~np.isfinite(values) if is_state else np.isnan(values)).any():
+                raise FlycircuitError(self._fault(name.removeprefix("last/")))
+
+    def _fault(self, name: str) -> str:
+        """Say that a variable such as "KC.v" is no number, and by which line it can have been."""
+        variable = tuple(name.split("."))
+        writers = [
+            line
+            for group in self.shape.groups.values()
+            for line in group.lines
+            if line.part and group.written_by(line) == variable
+        ]
+        cause = f"{name} became infinite or NaN; check what changes it, or shorten simulation.dt"
+        if name in self.shape.learning:
+            cause = f"{name} diverged; lower the rule's rate, such as online.learning_rate"
+        return writers[0].fault(cause) if writers else cause
 
     def _is_whole(self, outputs: Arrays, steps: int) -> bool:
         """A program says nothing when it cannot write all of a file."""

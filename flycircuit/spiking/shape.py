@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flycircuit.memory import memory_limit, require_memory
-from flycircuit.parts.layout import Group
+from flycircuit.parts.contract import unread_input
+from flycircuit.parts.language import Group
 
 if TYPE_CHECKING:  # a worker needs the Shape alone, and these are slow to import
     from flycircuit.circuit import Model
     from flycircuit.circuit.trials import Trials
-    from flycircuit.network import Network
+    from flycircuit.parts.layout import Network
 
 MOST_TRIALS = 512  # in one chunk, which is one run of a compiled program
 ALWAYS_TRACED = {"APL.level": (0,)}  # in every frozen run
@@ -27,6 +28,8 @@ class Shape:
     tables: Mapping[str, tuple[int, ...]]  # the room for each table of input
     learning: list[str]  # the learned variables that a run changes
     traces: dict[str, tuple[int, ...]]  # the cells or synapses at which a variable is recorded
+    single: frozenset[str]  # the groups that the compiled program runs in single precision
+    unread: str  # why to refuse it, if Brian2 finds no slip that would explain an unread input
 
     @property
     def key(self) -> str:
@@ -35,12 +38,18 @@ class Shape:
             (
                 group.name,
                 group.ends,
-                [line[:3] for line in group.lines if line.section != "constants"],
+                [
+                    (*line[:3], bool(line.part))
+                    for line in group.lines
+                    if line.section != "constants"
+                ],
             )
             for group in self.groups.values()
         ]
         traces = {name: len(cells) for name, cells in self.traces.items()}
-        return repr((self.dt, code, self.cells, self.tables, traces))
+        return repr(
+            (self.dt, code, self.cells, self.tables, traces, sorted(self.single), self.unread)
+        )
 
     @property
     def events(self) -> dict[str, tuple[str, str]]:
@@ -72,9 +81,8 @@ def shape_of(network: "Network", trials: "Trials", traces: Mapping[str, tuple[in
     frames = 1 << (max(MOST_TRIALS, 2**19 // n_pn, needed) - 1).bit_length()
     tables = {n: (frames, n_pn) if n == "stimuli" else (MOST_TRIALS,) for n in network.tables}
     cells = {name: size for name, size in network.sizes.items() if name not in network.wiring}
-    return Shape(
-        network.values["dt"], network.groups, cells, tables, network.learning, dict(traces)
-    )
+    dt, groups, unread = network.values["dt"], network.groups, unread_input(trials.circuit.parts)
+    return Shape(dt, groups, cells, tables, network.learning, dict(traces), network.single, unread)
 
 
 def as_brian_holds(network: "Network") -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -18,6 +18,7 @@ from flycircuit.spiking.assembly import assemble, locate
 from flycircuit.spiking.checks import refusal
 from flycircuit.spiking.program import source_of, use_own_templates
 from flycircuit.spiking.shape import Shape
+from flycircuit.spiking.shortcuts import Generator, find_alike
 
 
 def add_monitors(network: brian2.Network, shape: Shape) -> dict[str, Any]:
@@ -45,6 +46,8 @@ def advance(network: brian2.Network, shape: Shape, steps: float) -> None:
     except brian2.BrianObjectException as error:
         blamed = [name for name in shape.groups if error._brian_objname.startswith(name)]
         raise refusal(shape.groups[max(blamed, key=len, default="KC")], error) from error
+    except NotImplementedError as error:  # of the network as a whole
+        raise FlycircuitError(f"Brian2 refuses the network: {error}") from error
 
 
 def build(shape: Shape) -> None:
@@ -55,7 +58,8 @@ def build(shape: Shape) -> None:
     ends = dict.fromkeys(shape.groups, np.zeros((2, 1), int))
     for name, indices in sorted(shape.traces.items(), key=lambda trace: max(trace[1])):
         ends[name.split(".")[0]] = np.zeros((2, max(indices) + 1), int)  # Brian2 checks the range
-    network = assemble(shape, tables, ends, undelayed=True)
+    network = assemble(shape, tables, ends, compiled=True)
+    Generator.single, Generator.alike = shape.single, find_alike(network, shape)
     outputs = add_monitors(network, shape)
     advance(network, shape, 1)  # on this device, that only generates the code
     source, manifest = source_of(network, shape, outputs)
@@ -74,15 +78,25 @@ def run(shape: Shape) -> None:
         owner, variable = locate(network, name)
         owner.variables[variable].set_value(value)
     steps = int(values["KC.trial_steps"])
-    trial = steps * network["KC"].clock.dt
-    network.add(brian2.NetworkOperation(lambda: print(end=".", flush=True), dt=trial))
+    state = [outputs[f"last/{name}"] for name in shape.carried]
+
+    def end_step() -> None:
+        """As the program does, stop at a cell's NaN, and at a trial's end at any infinity too."""
+        if (outputs["steps"].get_value().item() + 1) % steps:
+            sound = not any(np.isnan(own.get_value()).any() for own in state if not own.dynamic)
+        else:
+            sound = all(np.isfinite(own.get_value()).all() for own in state)
+            print(end=".", flush=True)
+        if not sound:
+            network.stop()
+
+    network.add(brian2.NetworkOperation(end_step, clock=network["KC"].clock, when="end"))
     advance(network, shape, len(tables["keys"]) * steps)
     arrays: dict = {name: variable.get_value().ravel() for name, variable in outputs.items()}
     np.savez("outputs.npz", **arrays)
 
 
 def main() -> None:
-    brian2.prefs.core.default_float_dtype = np.float32  # halves the memory that spikes run through
     try:
         {"build": build, "run": run}[sys.argv[1]](pickle.loads(Path("shape.pickle").read_bytes()))
     except FlycircuitError as fault:

@@ -22,7 +22,7 @@ from flycircuit.analysis import spike_costs
 from flycircuit.circuit.trials import trials_of
 from flycircuit.network import describe
 from flycircuit.parts import KC, Neuron, Population, Projection, Rule
-from flycircuit.parts.linear import time_constant
+from flycircuit.parts.linear import time_constants
 from flycircuit.spiking import builds, runner
 
 # Its w clashes with the synapses' own, and its tau with the rule's.
@@ -220,4 +220,4 @@ Recording.from_monitors({"KC": monitor}, **timing, names="ab").save("own.npz")
 
 def test_the_built_in_kc_has_the_time_constant_of_its_circuit(fly, odours):
     network = describe(fly, trials_of(fly, odours[:1], "readout"))
-    assert time_constant(network.groups["KC"], "u", network.values) == 0.05
+    assert time_constants(network, "KC")["u"] == pytest.approx(0.05)

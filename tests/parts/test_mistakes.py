@@ -10,7 +10,7 @@ from flycircuit import Circuit, FlycircuitError, Model, SoftHash, expected_count
 from flycircuit.circuit.trials import trials_of
 from flycircuit.network import describe
 from flycircuit.parts import KC, Neuron, Parameter, Population, Projection, Rule
-from flycircuit.parts.linear import time_constant
+from flycircuit.parts.linear import time_constants
 from flycircuit.spiking import builds
 
 FLY = Circuit.load("fly")
@@ -115,7 +115,7 @@ def test_a_jump_at_rest_is_not_taken_for_a_short_time_constant(odours, side):
     )
     model = Model.from_circuit(FLY.with_parts(kc=kc), odours)
     network = describe(model, trials_of(model, odours[:1], "readout"))
-    assert time_constant(network.groups["KC"], "v", network.values) == 0.01
+    assert time_constants(network, "KC")["v"] == pytest.approx(0.01)
 
 
 @pytest.mark.parametrize("name", ["kc.threshold", "readout.rho", "learning.adaptation"])

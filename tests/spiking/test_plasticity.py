@@ -67,7 +67,7 @@ def test_learning_is_the_same_for_any_chunk_size(dense, digits, monkeypatch):
 
 
 def test_weights_that_diverge_stop_the_run(dense, digits):
-    with pytest.raises(FlycircuitError, match=r"weights diverged.*learning_rate"):
+    with pytest.raises(FlycircuitError, match=r"diverged.*learning_rate"):
         train(dense.replace({"online.learning_rate": 5}), digits[:100])
 
 

@@ -1,5 +1,6 @@
 // What Brian2's generated code needs, and the few functions that we replace so that loops vectorise.
 // Few headers, since parsing <iostream> or <random> would take longer than the rest of a build.
+#include <cfenv>
 #include <climits>
 #include <cmath>
 #include <cstdint>
@@ -14,19 +15,41 @@ static bool _stopped = false;
 
 template <typename T> static inline int int_(T value) { return (int)value; }
 
-// Brian2's own clip and timestep go through double and int64, which halves a loop's width or worse.
-template <typename T> static inline T _own_clip(T value, double least, double most) {
-    return value < least ? least : value > most ? most : value;
+// The C library's exp is a call, which keeps a loop from vectorising. This one is within two units
+// of the last place: e^x = 2^n e^r, with Taylor's series for e^r.
+static inline double _own_exp(double x) {
+    const double bounded = x < -746 ? -746 : x > 710 ? 710 : x;  // where it is 0 and inf already
+    const double n = rint(bounded * 1.4426950408889634), half = rint(n / 2);
+    const double r = bounded - n * 0.693147180369123816490 - n * 1.90821492927058770002e-10;
+    const double r2 = r * r, r4 = r2 * r2;
+    const double low = 1. / 2 + r * (1. / 6) + r2 * (1. / 24 + r * (1. / 120));
+    const double middle = 1. / 720 + r * (1. / 5040) + r2 * (1. / 40320 + r * (1. / 362880));
+    const double high = 1. / 3628800 + r * (1. / 39916800)
+                      + r2 * (1. / 479001600 + r * (1. / 6227020800));
+    const auto power_of_2 = [](double whole) {
+        union { double number; uint64_t bits; } power = {whole + (1023 + 4503599627370496.0)};
+        power.bits <<= 52;  // the sum's low bits become the exponent
+        return power.number;
+    };
+    // In two factors, since 2^n alone may be out of range.
+    return (1 + (r + r2 * (low + r4 * (middle + r4 * high)))) * power_of_2(half) * power_of_2(n - half);
 }
-static inline float _own_clip(float value, float least, float most) {
+
+// What follows is for statements in single precision.
+static inline float _as_float(double value) { return value; }
+template <typename T> static inline T _as_float(T value) { return value; }
+
+static inline float _float_clip(float value, float least, float most) {
     return fminf(fmaxf(value, least), most);
 }
-static inline double _own_timestep(double t, double dt) { return trunc(t / dt + 1e-3); }
 
-// 2^x = 2^n 2^f, with a polynomial for 2^f, for x from -125 to 127. The C library's exp is a call,
-// which keeps a loop's variables out of the registers.
-static inline float _power_of_2(float x) {
-    const float n = rintf(x), f = x - n;
+// exp(clip(x, least, most)), as 2^n 2^f with a polynomial for 2^f. Its relative error is under
+// 3e-7 + 1e-7 |x|. It goes no lower than 3e-38, nor higher than 2e38.
+static inline float _float_exp(float x, float least = -100, float most = 100) {
+    const float log2_e = 1.44269504f;
+    const float exponent = _float_clip(x * log2_e, _float_clip(least * log2_e, -125, 127),
+                                       _float_clip(most * log2_e, -125, 127));
+    const float n = rintf(exponent), f = exponent - n;
     float power = 1.0f + f * (0.693146856f + f * (0.240222379f + f * (0.0555089306f
                        + f * (0.00967170722f + f * 0.00132186773f))));
     uint32_t bits;
@@ -36,25 +59,25 @@ static inline float _power_of_2(float x) {
     return power;
 }
 
-// A clip that is put off, so that exp(clip(...)) can clip once, to the tighter of their bounds.
-struct _Bounded {
-    float value, least, most;
-    operator float() const { return _own_clip(value, least, most); }
-};
-static inline _Bounded _bounded(float value, float least, float most) { return {value, least, most}; }
-template <typename T> static inline T _bounded(T value, double least, double most) {
-    return _own_clip(value, least, most);
+// These go by the bits, since the flags for single precision let the compiler assume finite numbers.
+template <typename Bits, typename T> static bool _any_above(const T* values, size_t count, Bits most) {
+    Bits found = 0;
+    for (size_t at = 0; at < count; at++) {
+        Bits bits;
+        memcpy(&bits, values + at, sizeof bits);
+        found |= (Bits)(bits << 1) >> 1 > most;  // without the sign
+    }
+    return found;
 }
-
-// Its relative error is under 3e-7 + 1e-7 |x|. It goes no lower than 3e-38, nor higher than 2e38.
-static inline float _own_exp(_Bounded x) {
-    const float log2_e = 1.44269504f;
-    const float least = _own_clip(x.least * log2_e, -125.0f, 127.0f);
-    const float most = _own_clip(x.most * log2_e, -125.0f, 127.0f);
-    return _power_of_2(_own_clip(x.value * log2_e, least, most));
+static bool _has_nan(const double* values, size_t count) {
+    return _any_above<uint64_t>(values, count, 0x7FF0000000000000);
 }
-static inline float _own_exp(float x) { return _own_exp(_Bounded{x, -100, 100}); }
-template <typename T> static inline double _own_exp(T x) { return exp((double)x); }
+static bool _is_finite(const double* values, size_t count) {
+    return !_any_above<uint64_t>(values, count, 0x7FF0000000000000 - 1);
+}
+static bool _is_finite(const float* values, size_t count) {
+    return !_any_above<uint32_t>(values, count, 0x7F800000 - 1);
+}
 
 // Where each cell's synapses begin, once they are sorted by that cell. The last entry is their end.
 static std::vector<size_t> _stretches(const std::vector<int32_t>& cells, int32_t count) {

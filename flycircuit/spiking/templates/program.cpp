@@ -15,11 +15,15 @@ static double* {{table}}_values;
 static int64_t _trials[1], _trial_steps[1];
 }
 
-{# Each piece has its own copy of Brian2's helper functions. #}
+{# Each piece has its own copy of Brian2's helper functions. One that could read a value once for
+   all cells has a second version, which does so. #}
 {% for name, code in pieces.items() %}
-namespace {{name}} {
+{% for version in ['false'] + ['true'] * ('_alike' in code) %}
+namespace {{name}}_{{version}} {
+constexpr bool _alike = {{version}};
 {{code}}
 }
+{% endfor %}
 {% endfor %}
 
 int main() {
@@ -47,26 +51,38 @@ int main() {
     {% endfor %}
 
     bool _alike = true;
-    {% for name in alike.equal %}
+    {% for name in alike.constants | map('container') %}
     for (const auto _value : {{name}}) _alike &= _value == {{name}}[0];
     {% endfor %}
-    {% for own in projections if own.name in alike.complete %}
+    {% for own in projections if own.name in alike.sums.values() %}
     _alike &= {{array(own, 'N')}}[0] == {{own.target.N}};
     {% endfor %}
 
     {{array(clock, 'dt')}}[0] = {{dt}};
     for (int64_t _trial = 0; _trial < _trials[0] && !_stopped; _trial++) {
         for (int64_t _step = 0; _step < _trial_steps[0] && !_stopped; _step++) {
-            {% for name in pieces %}
-            {% if name in alike.pieces %}
-            if (_alike) {{name}}::_run_{{name}}<true>();
-            else {{name}}::_run_{{name}}<false>();
-            {% else %}
-            {{name}}::_run_{{name}}();
+            {% for name, code in pieces.items() %}
+            {% if '_alike' in code %}
+            if (_alike) {{name}}_true::_run();
+            else
             {% endif %}
+            {{name}}_false::_run();
             {% endfor %}
             {{array(clock, 't')}}[0] = ++{{array(clock, 'timestep')}}[0] * {{dt}};
+            {% if not single %}
+            // A reset could hide a cell's NaN before the trial ends. The processor notes each new one.
+            if (fetestexcept(FE_INVALID)) {
+                {% for own in floats if not own.dynamic %}
+                _stopped |= _has_nan({{own | container}}, {{own.size}});
+                {% endfor %}
+                feclearexcept(FE_INVALID);
+            }
+            {% endif %}
         }
+        {% for own in floats %}
+        {% set name = own | container %}
+        _stopped |= !_is_finite({{name ~ '.data(), ' ~ name ~ '.size()' if own.dynamic else name ~ ', ' ~ own.size}});
+        {% endfor %}
         // For the progress bar. It also ends the program if its parent is gone.
         putchar('.');
         fflush(stdout);

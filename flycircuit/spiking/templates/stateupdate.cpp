@@ -1,4 +1,4 @@
-{# Brian2's loop, with its numbers in single precision unless it updates a lone cell. #}
+{# Brian2's loop, and one for synapses that join every pair of cells. #}
 {# USES_VARIABLES { N } #}
 {# ALLOWS_SCALAR_WRITE #}
 {% extends 'common_group.cpp' %}
@@ -16,7 +16,7 @@
                 const size_t _idx = (size_t)_source * {{owner.target.N}} + _target;
                 const _Known {{get_array_name(_ends[0])}} = {_source};
                 const _Known {{get_array_name(_ends[1])}} = {_target};
-                {{in_floats(vector_code)|autoindent}}
+                {{vector_code|autoindent}}
             }
         return;
     }
@@ -24,7 +24,6 @@
     const int _N = {{constant_or_scalar('N', variables['N'])}};
     for (int _idx = 0; _idx < _N; _idx++)
     {
-        {% set _lone = '_synaptic_pre' not in owner.variables and owner.N == 1 %}
-        {{(vector_code if _lone else in_floats(vector_code))|autoindent}}
+        {{vector_code|autoindent}}
     }
 {% endblock %}

@@ -17,7 +17,7 @@
 
     {% if '_idx' in vector_code | join %}
     const auto _passes = [&](int32_t _idx) __attribute__((always_inline)) {
-        {{without_branches(in_floats(vector_code))|autoindent}}
+        {{vector_code|autoindent}}
         return (int32_t)_cond;
     };
     const auto _search = [&](int32_t _first, int32_t _cells, int32_t _seen) __attribute__((always_inline)) {

@@ -1,0 +1,167 @@
+"""The shortcuts in the program's statements. Each applies only where it is known to be safe.
+
+They act on Brian2's statements and variables, and never on the C++ that it has written.
+
+- A group runs in single precision only if its parts declare that they bear it.
+- A value that is equal in all cells of the largest population is read once. In most runs that is
+  each KC's threshold, lesion and inhibition, and reading those would take a quarter of a step.
+- A refractory period is tested without a division for each cell.
+"""
+
+import ast
+import re
+from typing import Any, ClassVar, NamedTuple
+
+import brian2
+import numpy as np
+from brian2.codegen.generators.cpp_generator import CPPCodeGenerator, c_data_type
+from brian2.core.variables import ArrayVariable
+from brian2.parsing.rendering import CPPNodeRenderer
+from brian2.utils.stringtools import get_identifiers, word_substitute
+
+from flycircuit.parts.language import Group, Line, mentioned
+from flycircuit.spiking.assembly import locate
+from flycircuit.spiking.shape import Shape
+
+_REFRACTORY = re.compile(r"not_refractory = timestep\(t - lastspike, dt\) >= (.+)")
+_NEED_DOUBLES = {"key", "t", "lastspike", "lastupdate"}  # a key has 48 bits, and t grows large
+
+
+class Alike(NamedTuple):
+    """The arrays of which a run reads only the first entry, if it finds its cells alike."""
+
+    constants: list[ArrayVariable]  # The cells are alike if each of these has one value throughout,
+    sums: dict[ArrayVariable, str]  # and the projection that gives each of these reaches them all.
+
+
+def find_alike(network: brian2.Network, shape: Shape) -> Alike:
+    """Find, from the equations, the variables that stay equal in all cells if they begin so."""
+
+    def variable(group: str, name: str) -> ArrayVariable:
+        owner, alias = locate(network, f"{group}.{name}")
+        return owner.variables[alias]
+
+    largest = shape.groups[max(shape.cells, key=shape.cells.__getitem__)]
+    constants, sums = [variable(largest.name, name) for name in _constants(largest)], {}
+    writers = [
+        group.written_by(line)
+        for group in shape.groups.values()
+        for line in group.lines
+        if line.part or line.section != "start"  # the engine's own start sets every cell to 0
+    ]
+    # A lone cell, such as APL, gives each target the same sum if its synapses are alike.
+    for group in shape.groups.values():
+        if group.ends and shape.cells[group.ends[0]] == 1 and group.ends[1] == largest.name:
+            for line in group.section("equations"):
+                total = group.written_by(line)
+                is_sum = total and total[0] == largest.name and writers.count(total) == 1
+                if total and is_sum and _is_same_for_all(line, group) and total[1] in largest.state:
+                    sums[variable(*total)] = group.name
+                    constants += [variable(group.name, name) for name in _constants(group)]
+    return Alike([array for array in constants if not array.scalar], sums)
+
+
+def _constants(group: Group) -> list[str]:
+    """List the variables that a run is given and that no line may change."""
+    valued = (line.key for line in group.section("constants", "parameters"))
+    return [name for name in valued if not group.may_change(name)]
+
+
+def _is_same_for_all(line: Line, group: Group) -> bool:
+    """Whether a synapse's equation reads only its constants and its source's variables."""
+    others = mentioned([line]) - set(_constants(group))
+    return all(name.endswith("_pre") and name not in group.equations for name in others)
+
+
+class Generator(CPPCodeGenerator):
+    """Brian2's writer of C++, with the shortcuts. A worker sets the two attributes once."""
+
+    single: ClassVar[frozenset[str]] = frozenset()  # the groups that run in single precision
+    alike: ClassVar[Alike] = Alike([], {})
+    _statement: Any = None  # that is being written
+
+    def translate(self, code: dict[Any, str], dtype: Any) -> Any:
+        if "_stateupdater" in self.name and getattr(self.owner, "_refractory", False):
+            code = {block: _undivided(text) for block, text in code.items()}
+        return super().translate(code, dtype)
+
+    def translate_to_read_arrays(self, read: set[str], write: set[str], indices: Any) -> list[str]:
+        if any(self.variables[name] in self.alike.constants for name in write):
+            raise RuntimeError(f"{self.name} changes a variable that was taken for a constant")
+        equal = {*self.alike.constants, *self.alike.sums}
+        once = {name for name in read - write if self.variables[name] in equal}
+        lines = super().translate_to_read_arrays(read - once, write, indices)
+        for name in sorted(once):
+            array, index = self.variables[name], self.variable_indices[name]
+            entry = f"{self.get_array_name(array)}[_alike ? 0 : {index}]"
+            lines.append(f"const {c_data_type(array.dtype)} {name} = {entry};")
+        return lines
+
+    def translate_to_statements(self, statements: list[Any], conditional: Any) -> list[str]:
+        lines = []
+        for statement in statements:
+            self._statement = statement
+            if statement.var == "_cond":
+                statement.dtype = np.int32  # as wide as a float, so a vector needs no packing
+            elif self._is_single() and statement.dtype == np.float64:
+                statement.dtype = np.float32
+            lines += super().translate_to_statements([statement], conditional)
+        return lines
+
+    def translate_expression(self, expr: str) -> str:
+        renderer = _InFloats() if self._is_single() else _InDoubles()
+        # A test of all parts of a condition vectorises. But one part may guard another's division.
+        if self.template_name == "threshold" and not re.search("%|//", expr):
+            renderer.expression_ops = renderer.expression_ops | {"And": "&", "Or": "|"}
+        return renderer.render_expr(word_substitute(expr, self.func_name_replacements)).strip()
+
+    def _is_single(self) -> bool:
+        """Whether the statement is one for each cell of such a group, and changes no double."""
+        statement = self._statement
+        # Brian2 integrates v by way of _v.
+        changed = self.variables.get(statement.var.removeprefix("_"))
+        return (
+            self.owner.name in self.single
+            and not statement.scalar
+            and not (isinstance(changed, ArrayVariable) and changed.dtype == np.float64)
+            and _NEED_DOUBLES.isdisjoint(get_identifiers(statement.expr))
+        )
+
+
+def _undivided(code: str) -> str:
+    """Rearrange Brian2's test of a refractory period. Its margin of 1e-3 steps covers rounding."""
+    code, found = _REFRACTORY.subn(r"not_refractory = lastspike <= t - (\1 - 1e-3) * dt", code)
+    is_condition = "not_refractory = not_refractory or" in code
+    if found + is_condition != 1:
+        raise RuntimeError("Brian2's test of refractoriness is not the one that we know")
+    return code
+
+
+class _InDoubles(CPPNodeRenderer):
+    def render_BinOp(self, node: ast.BinOp) -> str:
+        if isinstance(node.op, ast.Div):  # Brian2's C++ would divide two integers as floats
+            left, right = map(self.render_element_parentheses, (node.left, node.right))
+            return f"1.0*{left}/{right}"
+        return super().render_BinOp(node)
+
+    def render_func(self, node: ast.Name) -> str:
+        return "_own_exp" if node.id == "exp" else super().render_func(node)
+
+
+class _InFloats(CPPNodeRenderer):
+    """One double in an expression makes all of it double, and a vector then holds half as many."""
+
+    def render_Constant(self, node: ast.Constant) -> str:
+        return super().render_Constant(node) + "f" * isinstance(node.value, float)
+
+    def render_Name(self, node: ast.Name) -> str:
+        return f"_as_float({super().render_Name(node)})"
+
+    def render_Call(self, node: ast.Call) -> str:
+        match node:
+            case ast.Call(ast.Name("exp"), [ast.Call(ast.Name("_clip"), bounded)]):
+                return f"_float_exp({', '.join(map(self.render_node, bounded))})"
+        return super().render_Call(node)
+
+    def render_func(self, node: ast.Name) -> str:
+        return {"exp": "_float_exp", "_clip": "_float_clip"}.get(node.id, node.id)
