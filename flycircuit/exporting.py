@@ -25,6 +25,7 @@ from flycircuit.storage import StrPath, atomic
 _DEPTH, _LEAST_MARGIN, _USUAL_MARGIN = 100, 0.1, 1.1
 _LOOP_GAIN = 5  # the whole range of the k-th drive moves the number of active KCs by a fifth
 _SLOWER = 1.5  # one filter this much slower settles as fast as the KC's two
+_STEP = 1e-4  # s. snnTorch imports every graph at this step.
 
 
 def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
@@ -32,8 +33,9 @@ def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
 
     Its input is the PNs in each step of simulation.dt: 1 for a spike, -1 for an OFF event, else 0.
     Its output is the KCs' spikes, and a code is the KCs that fired in an input's last window.
-    `graph.metadata` has "dt" and "window" in seconds, and "weight_scale", the model's weight that
-    an integer 1 stands for.
+    `graph.metadata` has "dt" and "window" in seconds of the graph's clock, on which a step takes
+    0.1 ms. It also has "model_dt", the simulation.dt that a step stands for, and "weight_scale",
+    the model's weight that an integer 1 stands for.
 
     Parameters
     ----------
@@ -70,6 +72,10 @@ def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
     tonic = threshold - median + inhibition * spikes_a_step
     biases = np.where(living, unit * offsets(circuit, model.biases) + tonic, 0)
 
+    # The time constants in steps, for Euler's method. snnTorch adds a step's input whole to the
+    # current, and the current to the voltage, so r and w_in must be these same numbers.
+    synapse, membrane = _SLOWER * dynamics.tau / dt, 1 / -math.expm1(-1 / climb)
+
     def each(value: float) -> np.ndarray:
         return np.full(n_kc, value, np.float32)
 
@@ -77,12 +83,12 @@ def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
         "input": nir.Input(np.array([weights.shape[1]])),
         "pn_kc": nir.Affine(weights, biases.astype(np.float32)),
         "kc": nir.CubaLIF(
-            tau_syn=each(_SLOWER * dynamics.tau),
-            tau_mem=each(dt / -math.expm1(-1 / climb)),  # for Euler's method
-            r=each(1),
+            tau_syn=each(synapse * _STEP),
+            tau_mem=each(membrane * _STEP),
+            r=each(membrane),
             v_leak=each(0),
-            v_threshold=each(threshold),
-            w_in=each(1),
+            v_threshold=each(threshold * synapse * membrane),
+            w_in=each(synapse),
         ),
         "kc_apl": nir.Linear(np.ones((1, n_kc), np.int32)),
         "apl_kc": nir.Linear(np.full((n_kc, 1), -inhibition, np.int32)),
@@ -91,7 +97,7 @@ def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
     edges = [("input", "pn_kc"), ("pn_kc", "kc")]
     edges += [("kc", "kc_apl"), ("kc_apl", "apl_kc"), ("apl_kc", "kc")]
     edges += [("kc", "output")]  # last, since NIRTorch gives back whichever node it reaches last
-    about = {"dt": dt, "window": dynamics.window * dt, "weight_scale": scale}
+    about = {"dt": _STEP, "window": dynamics.window * _STEP, "model_dt": dt, "weight_scale": scale}
     graph = nir.NIRGraph(nodes, edges, metadata=about)
     if path is not None:
         with atomic(path) as partial:

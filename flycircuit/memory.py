@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from math import inf
 from pathlib import Path
 
@@ -33,20 +34,26 @@ def _group_limits() -> Iterator[float]:
         _, controllers, name = line.split(":", 2)
         if "memory" in controllers.split(",") or not controllers:
             # Version 1 has a folder for each controller, and version 2 names none.
-            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            # Above memory.high, a process is slowed almost to a halt.
+            files = ["memory.limit_in_bytes"] if controllers else ["memory.max", "memory.high"]
             group = Path(name.lstrip("/"))
-            for folder in (group, *group.parents):
+            for folder, file in product((group, *group.parents), files):
                 if (limit := _text(_GROUPS / controllers / folder / file).strip()).isdecimal():
                     yield int(limit)
 
 
 def _slurm_limits() -> Iterator[float]:
     """SLURM gives megabytes, and 0 for the whole node."""
-    node, each, cpus = (
-        int(text) if (text := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
-        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
-    )
-    yield 2**20 * (node or each * (cpus or 1) or inf)
+
+    def number(name: str) -> int:
+        text = os.environ.get(f"SLURM_{name}", "").rpartition(":")[2]  # the 2 of a100:2
+        return int(text) if text.isdecimal() else 0
+
+    cpus = number("CPUS_ON_NODE") or number("CPUS_PER_TASK") or 1
+    gpu_ids = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS", "")
+    gpus = number("GPUS_ON_NODE") or number("GPUS_PER_NODE") or (gpu_ids and gpu_ids.count(",") + 1)
+    for name, count in {"NODE": 1, "CPU": cpus, "GPU": gpus or number("GPUS") or 1}.items():
+        yield 2**20 * number(f"MEM_PER_{name}") * count or inf
 
 
 def _text(file: Path) -> str:

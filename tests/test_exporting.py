@@ -1,11 +1,10 @@
-"""The export to NIR, against NIR's published equations and against Norse."""
+"""The export to NIR, against NIR's published equations and in Norse and snnTorch."""
 
 import numpy as np
 import pytest
 from sklearn.preprocessing import normalize
 
 import flycircuit as fc
-from flycircuit.analysis import overlap
 from flycircuit.circuit.precision import integer_weights
 from flycircuit.exporting import to_nir
 
@@ -38,7 +37,8 @@ def check_codes(step, graph, model, digits):
         codes.append(np.any(fired[-window:], axis=0))
     codes = np.vstack(codes[1:])
     assert abs(codes.sum(axis=1).mean() - K) < 0.15 * K
-    assert overlap(codes, fc.SoftHash.from_fitted(model).transform(rows[10:])).mean() > 0.9
+    top = fc.SoftHash.from_fitted(model).transform(rows[10:]).toarray() > 0
+    assert codes[top].mean() >= 0.95
 
 
 def test_nirs_equations_give_the_code(graph, model, digits):
@@ -57,11 +57,23 @@ def test_nirs_equations_give_the_code(graph, model, digits):
     check_codes(step, graph, model, digits)
 
 
+def test_the_graph_has_the_scale_that_snntorch_requires(graph, model):
+    kc = graph.nodes["kc"]
+    assert (graph.metadata["dt"], graph.metadata["model_dt"]) == (1e-4, model.circuit.simulation.dt)
+    np.testing.assert_allclose([kc.r, kc.w_in], [kc.tau_mem / 1e-4, kc.tau_syn / 1e-4], rtol=1e-6)
+
+
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore")  # Norse's and PyTorch's own
-def test_norse_gives_the_code(graph, model, digits):
-    norse, torch = pytest.importorskip("norse.torch"), pytest.importorskip("torch")
-    network, state = norse.from_nir(graph, dt=float(graph.metadata["dt"])), None
+@pytest.mark.filterwarnings("ignore")  # the simulators' and PyTorch's own
+@pytest.mark.parametrize("saved", [False, True])  # a file changes the order of the nodes
+@pytest.mark.parametrize("simulator", ["norse.torch", "snntorch.import_nir"])
+def test_other_simulators_give_the_code(simulator, saved, graph, model, digits):
+    module, torch = pytest.importorskip(simulator), pytest.importorskip("torch")
+    graph, state = graph if saved else to_nir(model), None
+    if simulator == "norse.torch":
+        network = module.from_nir(graph, dt=float(graph.metadata["dt"]))
+    else:
+        network = module.import_from_nir(graph)
 
     def step(spikes):
         nonlocal state

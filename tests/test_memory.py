@@ -55,19 +55,33 @@ def test_spikes_count_against_the_limit_as_they_come(fly, odours, monkeypatch):
             simulate(busy, trials)
 
 
-def test_the_limit_sees_containers_and_slurm(tmp_path, monkeypatch):
-    for name in ("FLYCIRCUIT_MAX_MEMORY", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"):
-        monkeypatch.delenv(name, raising=False)
+def test_the_limit_sees_containers(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory.os, "environ", {})
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
     files = {"job/step/memory.max": "max", "job/memory.max": "900000000"}
     files["memory/memory.limit_in_bytes"] = "800000000"
+    files |= {"job/slowed/memory.max": "max", "job/slowed/memory.high": "700000000"}
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    for own, limit in (("0::/job/step", 9e8), ("3:cpu:/a\n4:memory:/docker/abc", 8e8)):
+    groups = {"0::/job/step": 9e8, "0::/job/slowed/a": 7e8, "3:cpu:/a\n4:memory:/docker/abc": 8e8}
+    for own, limit in groups.items():
         (tmp_path / "own").write_text(own)
         assert memory.memory_limit() == 0.8 * limit
-    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
-    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"MEM_PER_NODE": "400"},
+        {"MEM_PER_CPU": "100", "CPUS_ON_NODE": "4"},
+        {"MEM_PER_GPU": "400"},
+        {"MEM_PER_GPU": "200", "GPUS_ON_NODE": "2", "GPUS": "8", "MEM_PER_NODE": "0"},
+        {"MEM_PER_GPU": "200", "JOB_GPUS": "0,3"},
+        {"MEM_PER_GPU": "200", "GPUS": "a100:2"},
+    ],
+)
+def test_the_limit_sees_slurm(job, monkeypatch):
+    monkeypatch.setattr(memory.os, "environ", {f"SLURM_{name}": n for name, n in job.items()})
     assert memory.memory_limit() == 0.8 * 400 * 2**20
