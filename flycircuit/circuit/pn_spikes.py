@@ -1,5 +1,6 @@
 """A user's own PN spike times, in the place of a stimulus."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -14,14 +15,16 @@ from flycircuit.errors import FlycircuitError
 from flycircuit.kinds import in_seconds
 from flycircuit.storage import StrPath
 
+_NAMED_NUMBER = re.compile(r"(?i)^(?:pn|neuron|cell|unit|cluster)?[ _#]*(?:(?<=.)-)?0*(\d+)$")
+
 
 @dataclass(frozen=True, init=False, eq=False)
 class PnSpikes:
     """Your own spike times for one trial. The PNs fire these, each in its step, and no others.
 
     `trains` has a list of times for every PN or, as a dictionary, for some: by their number from 0,
-    or by their id in a connectome. Times count from the onset, and those before it are negative.
-    They are seconds, unless they have a unit as Neo's trains do.
+    as in 3 or "PN3", or by their id in a connectome. Times count from the onset, and those before
+    it are negative. They are seconds, unless they have a unit as Neo's trains do.
 
     >>> PnSpikes({3: ["12 ms", 0.04]}).trains
     (array([0.012, 0.04 ]),)
@@ -50,15 +53,19 @@ class PnSpikes:
             if len(self.trains) != n_pn:
                 raise FlycircuitError(f"there are {len(self.trains)} spike trains for {n_pn} PNs")
             return self
-        given = dict(zip(self.cells, self.trains, strict=True))
-        ids = circuit.connectome.pn_ids if circuit.connectome else ()
-        names = ids if given.keys() & set(ids) else [str(pn) for pn in range(n_pn)]
-        if strangers := given.keys() - set(names):
+        ids, cells = circuit.connectome.pn_ids if circuit.connectome else (), self.cells
+        if set(ids).isdisjoint(cells):
+            cells = tuple(_NAMED_NUMBER.sub(r"\1", cell) for cell in cells)
+        trains = dict(zip(cells, self.trains, strict=True))
+        if len(trains) < len(cells):
+            raise FlycircuitError("a PN has two trains, under names such as 3 and PN3; keep one")
+        names = ids if trains.keys() & set(ids) else [str(pn) for pn in range(n_pn)]
+        if strangers := trains.keys() - set(names):
             raise FlycircuitError(
                 f"there is no PN {min(strangers)!r}; number the PNs from 0 to {n_pn - 1}, or give "
                 "each its id in the circuit's connectome"
             )
-        return PnSpikes([given.get(name, np.empty(0)) for name in names])
+        return PnSpikes([trains.get(name, np.empty(0)) for name in names])
 
     def _raster(self, clock: Clock) -> np.ndarray:
         """Steps × PNs, True at each spike."""
@@ -80,11 +87,12 @@ class PnSpikes:
 def read_pn_spikes(
     path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
 ) -> dict[str, PnSpikes]:
-    """Read a table with a row for each spike, and give each trial's spikes by the trial's name.
+    """Read a table of spike times, and give each trial's spikes by the trial's name.
 
     Parameters
     ----------
-    path : a table with the columns pn, time_ms (or time_s) and, for several trials, trial.
+    path : a table with the columns pn, time_ms (or time_s) and, for several trials, trial. It may
+        also have a row or a column for each PN.
     unit : "s", "ms" or "us", if the heading of the times has none.
     key, decimal : as for `read_vectors`.
 

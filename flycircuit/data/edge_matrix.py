@@ -1,31 +1,29 @@
 """Read a matrix of synapse counts, with PNs down and KCs across or the other way round."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from flycircuit.data.cell_types import typed
-from flycircuit.data.exports import COUNTS, POST, PRE
+from flycircuit.data.exports import COUNTS
 from flycircuit.data.headings import plain
 from flycircuit.data.numbers import is_number
 from flycircuit.data.opening import short
-from flycircuit.data.records import as_counts, as_ids, as_names, find_records
-from flycircuit.data.rows import HEAD, Sheet
+from flycircuit.data.records import Table, as_counts, as_ids, as_names, find_records
+from flycircuit.data.rows import HEAD
 from flycircuit.errors import FlycircuitError
 
 
-class Matrix(NamedTuple):
-    edges: pd.DataFrame  # as an edge list's rows, with zeros enough to list every cell
-    notes: list[str]
-
-
 def read_matrix(
-    sheet: Sheet, cells: pd.DataFrame | None, headings: Mapping[str, Sequence[str]]
-) -> Matrix | None:
-    """None if the sheet is no such matrix. `headings` are those of an edge list's columns."""
+    sheet: Table, cells: pd.DataFrame | None, headings: Mapping[str, Sequence[str]]
+) -> pd.DataFrame | None:
+    """Return an edge list's rows, with zeros enough to list every cell. None if it is no matrix.
+
+    `headings` are those of an edge list's columns.
+    """
     width = max((len(row.cells) for row in islice(sheet.rows(), HEAD)), default=0)
     records = find_records(sheet, lambda header: len(header) >= max(width - 1, 2))
     if records is None or not records.first_rows or records.find(COUNTS) is not None:
@@ -45,37 +43,66 @@ def read_matrix(
     rows = _axis(labels, cells)
     columns = _axis({"id": pd.Series(header[first:], dtype=object)}, cells, records.header_line)
 
-    own = {name for name, c in described.items() if plain(header[c]) not in map(plain, PRE + POST)}
+    own = {name for name, c in described.items() if name[2:] != "_id" or _says_cell(header[c])}
     pns_down = bool(own & {"pn_id", "pn_type", "glomerulus"}) or _has(rows, "PN")
     pns_across = not own & {"pn_id", "pn_type", "glomerulus"} and _has(columns, "PN")
-    notes = []
     if pns_down and pns_across:
         pns_down = _has(columns, "KC") or not _has(rows, "KC")
-        if _has(rows, "KC") and _has(columns, "KC"):
-            notes.append("PNs and KCs are on both axes, and the rows are taken as presynaptic")
     pns, kcs = (rows, columns) if pns_down else (columns, rows)
     # Words such as "partner" and "n" head an edge list that is not understood, and no KCs.
     is_named = (kcs["cell_kind"] == "KC") | kcs["label"].str.contains(r"\d")
     if not (pns_down or pns_across) or not (_has(kcs, "KC") or is_named.mean() > 0.5):
         return None
 
-    counts, blanks = [], 0
-    for c in range(first, len(header)):
-        texts = table[str(c)].rename(short(header[c]))
-        is_blank = texts.str.casefold().isin(["", "na", "nan"])  # as a pivot table has them
-        blanks += is_blank.sum()
-        counts.append(as_counts(texts.mask(is_blank, "0"), sheet.separator))
-    if blanks:
-        notes.append(f"{blanks:,} empty cells of the matrix are taken for no synapses")
-    by_pn = np.transpose(counts) if pns_down else np.array(counts)
-    return Matrix(_edges(by_pn, pns, kcs, "pn_id" in own or "pn_type" in own, cells), notes)
+    counts = _counts(table.iloc[:, first:].set_axis(header[first:], axis=1), sheet.separator)
+    if all(_has(axis, kind) for axis in (rows, columns) for kind in ("PN", "KC")):
+        pns_down = _are_rows_presynaptic(counts, rows["cell_kind"], columns["cell_kind"])
+        pns, kcs = (rows, columns) if pns_down else (columns, rows)
+    return _edges(
+        counts if pns_down else counts.T, pns, kcs, bool(own & {"pn_id", "pn_type"}), cells
+    )
+
+
+def _counts(texts: pd.DataFrame, separator: str) -> np.ndarray:
+    """A pivot table has gaps in the place of zeros. Beside zeros, a gap is a missing count."""
+    columns, gaps = [], []
+    for heading, column in texts.items():
+        gaps.append(column.str.casefold().isin(["", "na", "nan"]).to_numpy())
+        columns.append(as_counts(column.mask(gaps[-1], "0").rename(short(heading)), separator))
+    counts, is_gap = np.transpose(columns), np.transpose(gaps)
+    is_zero = (counts == 0) & ~is_gap
+    is_gap[is_gap.all(axis=1)] = False  # a footnote
+    if is_gap.any() and is_zero.any():
+        row, column = np.argwhere(is_gap)[0]
+        raise FlycircuitError(
+            f"line {texts.index[row]}, column {short(texts.columns[column])} has no count, though "
+            "others have 0; fill in the gaps"
+        )
+    return counts
+
+
+def _are_rows_presynaptic(counts: np.ndarray, rows: pd.Series, columns: pd.Series) -> bool:
+    """Tell by the kinds of cell on each axis, since KCs return few synapses to PNs."""
+    down = counts[np.ix_(rows == "PN", columns == "KC")].sum()
+    across = counts[np.ix_(rows == "KC", columns == "PN")].sum()
+    if down != across and 2 * min(down, across) > max(down, across):  # equal if it is symmetric
+        raise FlycircuitError(
+            "its counts do not show which axis is presynaptic; keep only the PNs on that axis"
+        )
+    return bool(down >= across)
+
+
+def _says_cell(heading: str) -> bool:
+    return bool(re.search("^(pn|kc)|(pn|kc)$", plain(heading)))
 
 
 def _axis(
     labels: dict[str, pd.Series], cells: pd.DataFrame | None, line: int | None = None
 ) -> pd.DataFrame:
     """The cells along one axis. A label is an id if it is a number, and otherwise a type too."""
-    label = next(labels[name] for name in ("id", "type", "glomerulus") if name in labels)
+    label = next(
+        labels[name] for name in ("id", "type", "instance", "glomerulus", *labels) if name in labels
+    )
     if line is not None:
         label = label.set_axis([line] * len(label))
     label = as_ids(label.rename("of labels")).reset_index(drop=True)
@@ -88,6 +115,8 @@ def _axis(
     axis = pd.DataFrame({"label": label, "is_id": is_id})
     axis["cell_id"] = label.mask(sister > 1, label + "#" + sister.astype(str).astype(object))
     axis["cell_type"] = labels["type"].to_numpy() if "type" in labels else label.mask(is_id, "")
+    for name in labels.keys() & {"side", "instance"}:
+        axis[f"cell_{name}"] = labels[name].to_numpy()
     if "glomerulus" in labels:
         axis["glomerulus"] = as_names(labels["glomerulus"]).to_numpy()
     return typed(axis, "cell", cells)
@@ -118,6 +147,8 @@ def _edges(
     edges = {
         "pn_id": pns["cell_id"].to_numpy()[pre],
         "pn_type": pns["cell_type"].to_numpy()[pre],
+        "pn_side": pns["cell_side"].to_numpy()[pre],
+        "kc_side": kcs["cell_side"].to_numpy()[post],
         "kc_id": kcs["cell_id"].to_numpy()[post],
         "kc_type": kcs["cell_type"].to_numpy()[post],
     }

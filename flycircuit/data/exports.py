@@ -1,20 +1,45 @@
-"""What the edge lists of FlyWire, Codex and neuPrint have in common."""
+"""What the edge lists of FlyWire, Codex, neuPrint, MaleCNS and BANC have in common."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
-from flycircuit.data.opening import short
-from flycircuit.data.records import Records, as_counts, as_ids
+from flycircuit.data.arrow import Sieve
+from flycircuit.data.headings import plain, says_id, says_label
+from flycircuit.data.numbers import rough_numbers
+from flycircuit.data.opening import listed, reading, short
+from flycircuit.data.records import Records, as_counts, as_ids, open_table
+from flycircuit.data.rows import HEAD
 from flycircuit.errors import FlycircuitError
 
-PRE = ("pre", "pre_id", "pre_root_id", "pre_pt_root_id", "bodyid_pre", "source", "from")
-POST = ("post", "post_id", "post_root_id", "post_pt_root_id", "bodyid_post", "target", "to")
-PRE_TYPE = ("type_pre", "pre_type", "pre_cell_type", "cell_type_pre", "source_type", "from_type")
-POST_TYPE = ("type_post", "post_type", "post_cell_type", "cell_type_post", "target_type", "to_type")
-COUNTS = ("synapses", "syn_count", "n_synapses", "weight", "count", "n_syn", "synapse_count")
+PRE = ("pre", "presynaptic", "source", "from", "upstream")
+POST = ("post", "postsynaptic", "target", "to", "downstream")
+REGIONS = ("neuropil", "roi", "region", "primary_post")
+_SURE_COUNTS = ("synapses", "syn_count", "n_synapses", "n_syn", "synapse_count", "num_synapses")
+COUNTS = (*_SURE_COUNTS, "weight", "count", "connectivity")
+_NOUNS = {
+    "id": ("id", "root_id", "pt_root_id", "body_id", "body", "root", "neuron", "neuron_id", ""),
+    "type": ("type", "cell_type", "primary_type"),
+    "instance": ("instance",),
+    "side": ("side", "soma_side", "hemisphere", "soma_hemisphere", "lr"),
+}
+
+
+def headings_of(cell: str, words: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Spell the headings of one end of an edge, such as kc_id, post_root_id and type_post."""
+    return {
+        f"{cell}_{column}": tuple(
+            heading
+            for ends in ([cell], words)
+            for noun in nouns
+            for end in ends
+            for heading in (f"{end}_{noun}", f"{noun}_{end}")
+        )
+        for column, nouns in _NOUNS.items()
+    }
 
 
 def wiring_file(source: str, bundled: str) -> Path:
@@ -24,47 +49,81 @@ def wiring_file(source: str, bundled: str) -> Path:
     return Path(source).expanduser()
 
 
-class Connections:
-    """The rows of an edge list in chunks, with their ids and counts checked.
+def vouches(records: Records, cell: str) -> bool:
+    """Whether a heading such as kc_id or pn_type says what kind all the cells at one end are."""
+    headings = headings_of(cell, ())
+    return records.find(headings[f"{cell}_id"] + headings[f"{cell}_type"]) is not None
 
-    A whole brain has millions of rows. Given `only`, a column and its ids, rows with another
-    id there are passed over before any work is spent on them, and counted in `passed_over`.
-    """
 
-    def __init__(
-        self,
-        records: Records,
-        columns: Mapping[str, int],
-        only: tuple[str, Iterable[str]] | None = None,
-    ) -> None:
-        self.records, self.columns, self.passed_over = records, columns, 0
-        self._column = columns[only[0]] if only else None
-        self._wanted = set(only[1]) if only else set()
+def first_cells(file: Path) -> set[str]:
+    """Collect the cells of a table's first rows, which show the release that its ids are of."""
+    with reading(file):
+        return {cell for row in islice(open_table(file).rows(), HEAD) for cell in row.cells}
 
-    def __iter__(self) -> Iterator[pd.DataFrame]:
-        if not self.records.first_rows:
-            raise FlycircuitError("it lists no edges")
-        keep = None if self._column is None else self._keep
-        for table in self.records.chunks(self.columns, keep):
-            for name in table.columns.intersection(["pn_id", "kc_id", "apl_id"]):
-                table[name] = as_ids(self._as_headed(table, name))
-            if "synapses" not in table:
-                yield table.assign(synapses=1.0)
-            else:
-                counts = self._as_headed(table, "synapses")
-                yield table.assign(synapses=as_counts(counts, self.records.sheet.separator))
 
-    def _as_headed(self, table: pd.DataFrame, name: str) -> pd.Series:
-        """The column under the file's own heading, for messages."""
-        return table[name].rename(short(self.records.header[self.columns[name]]))
+def count_column(records: Records, named: str | None, used: Iterable[int]) -> int | None:
+    """Find the column of synapse counts, or None if each row is one synapse."""
+    if named is not None:
+        if (column := records.find([named])) is None and named.casefold() != "rows":
+            raise FlycircuitError(
+                f"there is no column {short(named)!r} for wiring.synapse_column; its headings are "
+                f"{listed(records.header)}"
+            )
+        return column
 
-    def _keep(self, cells: list[str]) -> bool:
-        assert self._column is not None
-        cell = cells[self._column] if len(cells) == len(self.records.header) else ""
-        if cell in self._wanted or not cell.isdecimal():  # anything odd gets a closer look
-            return True
-        self.passed_over += 1
-        return False
+    def is_whole(c: int) -> bool:  # a "weight" may be a share of the KC's input
+        return not (rough_numbers([row[c] for row in records.first_rows if row[c:]]) % 1).any()
+
+    sure, known = (
+        list(records.find_all({name: [name] for name in names}).values())
+        for names in (_SURE_COUNTS, COUNTS)
+    )
+    if len(sure) == 1 or (len(known) == 1 and is_whole(known[0])):
+        return (sure or known)[0]
+    candidates = [records.header[c] for c in known] or [
+        heading or f"column {c + 1}"
+        for c, heading in enumerate(records.header)
+        if c not in used and records.has_numbers(c)
+        if plain(heading) in ("no", "nr") or not (says_id(heading) or says_label(heading))
+        if c > 0 or plain(heading) not in ("", "index", "unnamed0", "no", "nr")  # numbers the rows
+    ]
+    if candidates:
+        raise FlycircuitError(
+            f"no one column is surely the count of synapses, but there are numbers in "
+            f"{listed(candidates)}; name the count in wiring.synapse_column, or set that to "
+            '"rows" if each row is one synapse'
+        )
+    return None
+
+
+def connections(
+    records: Records, columns: Mapping[str, int], sieves: Sequence[Sieve] = ()
+) -> Iterator[pd.DataFrame]:
+    """Yield the rows of an edge list in chunks, with their ids and counts checked."""
+    if not records.first_rows:
+        raise FlycircuitError("it lists no edges")
+    headings = {name: short(records.header[c]) for name, c in columns.items()}  # for messages
+    for table in records.chunks(columns, sieves):
+        for name in table.columns.intersection(["pn_id", "kc_id", "apl_id"]):
+            table[name] = as_ids(table[name].rename(headings[name]))
+        if "synapses" in table:
+            counts = table["synapses"].rename(headings["synapses"])
+            yield table.assign(synapses=as_counts(counts, records.sheet.separator))
+        else:
+            yield table.assign(synapses=1.0)
+
+
+def refuse_repeats(edges: pd.DataFrame) -> None:
+    """Refuse exports that overlap. A pair's counts in two claws are seldom equal unless small."""
+    strong = edges[edges["synapses"] > 2]
+    pair = list(edges.columns.intersection(["pn_id", "kc_id", "apl_id", "region"]))
+    is_repeat = strong.duplicated([*pair, "synapses"])
+    if is_repeat.sum() > strong.duplicated(pair).sum() / 2:
+        raise FlycircuitError(
+            f"{is_repeat.sum():,} rows, such as line {is_repeat.idxmax()}, have the cells and the "
+            "count of an earlier one; delete them if they are repeats, or else add up each pair's "
+            "counts in one row"
+        )
 
 
 def as_double(cell_id: str) -> float | None:

@@ -4,14 +4,16 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from flycircuit.data.arrow import SUFFIXES, ArrowSheet, Sieve
 from flycircuit.data.headings import SUMMARIES, plain
 from flycircuit.data.numbers import MISSING, UNCOMPUTED, find_decimal_mark, is_number, to_numbers
 from flycircuit.data.opening import listed, short
-from flycircuit.data.rows import HEAD, Row, Sheet, refuse_formulas
+from flycircuit.data.rows import HEAD, Row, Sheet, open_sheet, refuse_formulas
 from flycircuit.errors import FlycircuitError
 
 _CHUNK = 100_000  # rows that are held as text at once
@@ -19,12 +21,27 @@ _IN_THOUSANDS = re.compile(r"\d{1,3}(([, ]\d{3})+|(\.\d{3}){2,})")
 _IN_FLOAT_NOTATION = re.compile(r"\d([.,]\d+)?[eE]\+?(1[5-9]|2\d)|\d{16,}[.,]0+")
 
 
+Table = Sheet | ArrowSheet
+
+
+def open_table(
+    file: Path, decimal: str | None = None, key: str | None = None, first_bytes: int = -1
+) -> Table:
+    """Open a text table, a workbook's sheet, or a Feather or Parquet file."""
+    if file.suffix.lower() not in SUFFIXES:
+        return open_sheet(file, decimal, key, first_bytes)
+    if key is not None or decimal is not None:
+        raise FlycircuitError("key and decimal do not apply to this kind of file; leave them out")
+    return ArrowSheet(file)
+
+
 @dataclass(frozen=True)
 class Records:
-    sheet: Sheet
+    sheet: Table
     header_line: int
     header: list[str]  # with a blank over R's row names
     first_rows: list[list[str]]
+    has_row_names: bool = False
 
     def find(self, names: Sequence[str]) -> int | None:
         """The column with the first of these headings that is present, in any spelling."""
@@ -45,11 +62,21 @@ class Records:
         return any(is_number(cells[column]) for cells in self.first_rows if column < len(cells))
 
     def chunks(
-        self, columns: Mapping[str, int], keep: Callable[[list[str]], bool] | None = None
+        self, columns: Mapping[str, int], sieves: Sequence[Sieve] = ()
     ) -> Iterator[pd.DataFrame]:
-        """These columns as text, indexed by line. There is at least one chunk."""
+        """These columns as text, indexed by line. There is at least one chunk.
+
+        `sieves` save work on rows that the caller would drop, and may let some of those through.
+        """
+        if isinstance(self.sheet, ArrowSheet):
+            yield from self.sheet.chunks(columns, sieves)
+            return
         width, repeats = len(self.header), (self.header, self.header[1:])
-        rows = self.sheet.rows(keep)
+
+        def keep(cells: list[str]) -> bool:
+            return len(cells) != width or sieves[0].passes(cells)
+
+        rows = self.sheet.rows(keep if sieves else None)
         body = (row for row in rows if row.line > self.header_line and row.cells not in repeats)
         while True:
             chunk = list(islice(body, _CHUNK))
@@ -70,14 +97,14 @@ class Records:
         return pd.concat(self.chunks(columns))
 
 
-def find_records(sheet: Sheet, is_header: Callable[[list[str]], bool]) -> Records | None:
+def find_records(sheet: Table, is_header: Callable[[list[str]], bool]) -> Records | None:
     """The table below the first line that `is_header` accepts, past any titles."""
     head = list(islice(sheet.rows(), HEAD))
     for at, (line, header) in enumerate(head):
         if is_header(header):
             body = [row.cells for row in head[at + 1 :]]
             has_row_names = sum(len(cells) == len(header) + 1 for cells in body) > len(body) / 2
-            return Records(sheet, line, [""] * has_row_names + header, body)
+            return Records(sheet, line, [""] * has_row_names + header, body, has_row_names)
     return None
 
 
@@ -87,7 +114,7 @@ def has_headings(*needed: Sequence[str]) -> Callable[[list[str]], bool]:
     return lambda header: all(own.intersection(map(plain, header)) for own in spellings)
 
 
-def missing_headings(sheet: Sheet, needed: str) -> FlycircuitError:
+def missing_headings(sheet: Table, needed: str) -> FlycircuitError:
     head = list(islice(sheet.rows(), 20))
     widest = max((len(row.cells) for row in head), default=0)
     found = next((row for row in head if len(row.cells) >= max(widest - 1, min(widest, 2))), None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from flycircuit.circuit import Circuit
 from flycircuit.errors import FlycircuitError
-from flycircuit.spiking.labels import known_labels
+from flycircuit.spiking.labels import known_labels, plain_unit
 
 
 def to_neo(recording: Any) -> Any:
@@ -19,6 +19,7 @@ def to_neo(recording: Any) -> Any:
     times, dt = recording.times, recording.dynamics.dt
     span = {"t_start": times[0] * s, "t_stop": (times[-1] + dt) * s}
     block = neo.Block(seed=recording.seed, regime=recording.regime, **recording.versions)
+    pulses = recording.pulses
     for trial, name in enumerate(recording.names):
         segment, trains = neo.Segment(name=name, index=trial, stimulus=name), []
         for group, spikes in recording.spikes.items():
@@ -34,13 +35,16 @@ def to_neo(recording: Any) -> Any:
         signals = {"APL.level": recording.apl[trial, :, None]}
         signals |= {variable: trace.values[trial] for variable, trace in recording.traces.items()}
         for variable, values in signals.items():
-            unit = recording.units.get(variable, "1")
-            unit = "dimensionless" if unit in ("1", "integer", "boolean") else unit
+            unit = plain_unit(recording.units.get(variable, "1")) or "dimensionless"
             timing = {"t_start": times[0] * s, "sampling_period": dt * s}
             signal = neo.AnalogSignal(values, unit, name=variable, **timing)
             if variable in recording.traces:
                 signal.array_annotate(cell=recording.traces[variable].cells)
             segment.analogsignals.append(signal)
+        if recording.dopamine is not None:
+            rows = pulses[pulses["trial"] == trial]
+            kinds = rows["reinforcer"].to_numpy(str)
+            segment.events.append(neo.Event(rows["time_s"].to_numpy() * s, kinds, name="dopamine"))
         block.segments.append(segment)
     return block
 

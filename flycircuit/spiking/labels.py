@@ -1,5 +1,6 @@
 """The names of a recording's trials and cells, and arrays that carry them."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,18 @@ from flycircuit.circuit.cells import pn_glomeruli
 
 if TYPE_CHECKING:
     from xarray import DataArray
+
+# Brian2's names for units that Neo and other tools know by another.
+_UNITS = {"mmolar": "mM", "candle": "candela", "katal": "(mole/second)"}
+_UNITS |= dict.fromkeys(("klitre", "kliter"), "(metre**3)")
+_UNITS |= dict.fromkeys(("kilogramme", "kgram", "kgramme"), "kilogram")
+
+
+def plain_unit(unit: str) -> str:
+    """Spell the unit of a Brian2 variable for other tools. It is "" if there is none."""
+    if unit in ("1", "integer", "boolean"):
+        return ""
+    return re.sub(r"[a-z]+", lambda word: _UNITS.get(word[0], word[0]), unit)
 
 
 def trial_labels(names: Sequence[str]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A Recording's contents from a user's own Brian2 monitors, read without importing Brian2."""
+"""A Recording's contents from a user's own Brian2 monitors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -17,6 +17,8 @@ def read_monitors(
     given: Any, built: Any, trial_duration: Time | None, onset: Time, names: Sequence[str] | None
 ) -> dict[str, Any]:
     """The fields of the Recording. `Recording.from_monitors` explains the arguments."""
+    from brian2 import get_unit  # here, since a recording needs no Brian2 once it is made
+
     named = given.items() if isinstance(given, Mapping) else [(None, own) for own in given]
     if not named or not all(hasattr(monitor, "record_variables") for _, monitor in named):
         raise FlycircuitError("give one or more of Brian2's SpikeMonitors and StateMonitors")
@@ -46,6 +48,7 @@ def read_monitors(
         raise FlycircuitError(f"there are {len(labels)} names for {count} trials")
 
     spikes, sizes, traces, units = {}, {}, {}, {}
+    apl = np.full((count, dynamics.steps), np.nan, np.float32)  # unless all its sites were watched
     for name, monitor in monitors:
         times = np.rint(np.asarray(monitor.t_[:]) / dt).astype(np.int64)
         if hasattr(monitor, "num_events"):
@@ -58,9 +61,9 @@ def read_monitors(
         for variable in monitor.record_variables:
             dotted, dimension = f"{name.split('.')[0]}.{variable}", monitor.variables[variable].dim
             traces[dotted] = _trace(monitor, variable, count)
-            units[dotted] = "1" if dimension.is_dimensionless else repr(dimension)
-    unseen = np.full((count, dynamics.steps), np.nan, np.float32)
-    apl = traces["APL.level"].values[:, :, 0] if "APL.level" in traces else unseen
+            units[dotted] = "1" if dimension.is_dimensionless else repr(get_unit(dimension))
+            if dotted == "APL.level" and len(set(monitor.record)) == len(monitor.source):
+                apl = traces[dotted].values.mean(axis=2)
     about = {"circuit": circuit, "regime": regime, "dynamics": dynamics, "seed": seed}
     about |= {"names": tuple(map(str, labels)), "versions": versions()}
     return about | {"spikes": spikes, "sizes": sizes, "apl": apl, "traces": traces, "units": units}
@@ -68,9 +71,8 @@ def read_monitors(
 
 def _trace(monitor: Any, variable: str, trials: int) -> Trace:
     cells = np.array(monitor.record)
-    values = np.array(getattr(monitor, f"{variable}_"), np.float32).T.reshape(
-        trials, -1, len(cells)
-    )
+    values = np.asarray(getattr(monitor, f"{variable}_")).T.reshape(trials, -1, len(cells))
+    values = values.astype(np.result_type(values, np.float32))  # a copy, which can hold NaN
     if monitor.when in ("start", "before_start"):  # which sees what the step before left
         values = np.roll(values, -1, axis=1)
         values[:, -1] = np.nan

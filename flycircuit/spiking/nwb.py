@@ -18,6 +18,9 @@ _COLUMNS = {
     "repeat": "How many earlier trials had the same stimulus.",
     "stimulus_onset_time": "When the stimulus began, in seconds.",
     "stimulus_offset_time": "When the stimulus ended, in seconds.",
+    "reinforcer": "What dopamine signalled: punishment, reward or none.",
+    "dopamine_time": "When the first pulse of dopamine began, in seconds. NaN if there was none.",
+    "trial": "The row of the pulse's trial in the table of trials.",
     "population": "The simulated population that the cell belongs to.",
     "cell": "The cell's number within its population.",
     "cell_id": "The cell's id in the connectome, or else its number.",
@@ -37,6 +40,8 @@ def write_nwb(recording: Any, path: StrPath, about: dict[str, Any]) -> None:
     except (TypeError, ValueError) as error:
         raise FlycircuitError(f"NWB cannot take this description: {one_line(error)}") from error
     file.trials, file.units = _trials(recording), _units(recording)
+    if len(recording.pulses):
+        file.add_time_intervals(_dopamine(recording))
     for series in _series(recording):
         file.add_acquisition(series)
     with atomic(path) as partial, pynwb.NWBHDF5IO(partial, "w") as io:
@@ -78,6 +83,8 @@ def _trials(recording: Any) -> Any:
     table = TimeIntervals(name="trials", description="One row for each presentation.")
     for first in first_steps:
         table.add_row(start_time=first * d.dt, stop_time=(first + d.steps) * d.dt)
+    if "dopamine_s" in trials:
+        trials["dopamine_time"] = (first_steps + d.onset) * d.dt + trials.pop("dopamine_s")
     _add_columns(
         table,
         trials.assign(
@@ -85,6 +92,19 @@ def _trials(recording: Any) -> Any:
             stimulus_offset_time=(first_steps + d.offset) * d.dt,
         ),
     )
+    return table
+
+
+def _dopamine(recording: Any) -> Any:
+    from pynwb.epoch import TimeIntervals
+
+    d, pulses = recording.dynamics, recording.pulses
+    table = TimeIntervals(
+        name="dopamine", description="One row for each pulse, which takes a step."
+    )
+    for start in (pulses["trial"] * d.steps + d.onset) * d.dt + pulses["time_s"]:
+        table.add_row(start_time=start, stop_time=start + d.dt)
+    _add_columns(table, pulses[["trial", "reinforcer"]])
     return table
 
 
@@ -131,14 +151,19 @@ def _series(recording: Any) -> Iterator[Any]:
         trace = recording.trace(variable)
         if trace.isnull().all():  # a user's monitors may have left APL out
             continue
-        columns = f"The columns are its cells {trace.cell.values.tolist()}."
-        if variable not in recording.traces:
-            columns = "It is the mean over APL's sites."
-        yield TimeSeries(
-            name=variable,
-            description=f"{variable} after the step that begins at each time. {columns}",
-            data=H5DataIO(trace.values.reshape(-1, trace.sizes["cell"]), compression="gzip"),
-            unit=trace.attrs.get("units", "dimensionless"),
-            starting_time=0.0,
-            rate=1 / recording.dynamics.dt,
-        )
+        values = trace.values.reshape(-1, trace.sizes["cell"])
+        # NWB's inspector takes a series with more columns than rows to be transposed.
+        blocks = range(0, values.shape[1], len(values))
+        for number, first in enumerate(blocks):
+            block = slice(first, first + len(values))
+            columns = f"The columns are its cells {trace.cell.values[block].tolist()}."
+            if variable not in recording.traces:
+                columns = "It is the mean over APL's sites."
+            yield TimeSeries(
+                name=variable if len(blocks) == 1 else f"{variable}.{number}",
+                description=f"{variable} after the step that begins at each time. {columns}",
+                data=H5DataIO(values[:, block], compression="gzip"),
+                unit=trace.attrs.get("units", "dimensionless"),
+                starting_time=0.0,
+                rate=1 / recording.dynamics.dt,
+            )

@@ -11,13 +11,14 @@ from scipy.sparse import csr_matrix, issparse, vstack
 
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.description import Circuit, from_tables, to_tables
+from flycircuit.circuit.dopamine import NEVER
 from flycircuit.circuit.dynamics import Dynamics, imposed
-from flycircuit.errors import FlycircuitError, unknown, warn, whole_number
-from flycircuit.kinds import Time, chosen_cells, whole_steps
+from flycircuit.errors import FlycircuitError, unknown, whole_number
+from flycircuit.kinds import Time, chosen_cells, nearest_step, whole_steps
 from flycircuit.memory import require_counts, require_memory
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
-from flycircuit.spiking.labels import cell_labels, labelled, time_labels, trial_labels
+from flycircuit.spiking.labels import cell_labels, labelled, plain_unit, time_labels, trial_labels
 from flycircuit.spiking.monitors import read_monitors
 from flycircuit.spiking.nwb import write_nwb
 from flycircuit.spiking.spikes import Spikes, Trace
@@ -45,6 +46,7 @@ class Recording:
     traces : by variable, its `cells` and their `values` after each step, trials × steps × cells.
     units : the SI unit of each trace.
     names : of the trials.
+    dopamine : the engine's record of it, which `trials` and `pulses` give as tables.
 
     Examples
     --------
@@ -108,8 +110,32 @@ class Recording:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """A row for each trial, with its `stimulus` and its `repeat` of that, counted from 0."""
-        return trial_labels(self.names)
+        """A row for each trial, with its `stimulus` and its `repeat` of that, counted from 0.
+
+        After a run with dopamine, it also has the `reinforcer`, which is "punishment", "reward" or
+        "none", and `dopamine_s`, the time of the first pulse from the onset.
+        """
+        trials = trial_labels(self.names)
+        if self.dopamine is None:
+            return trials
+        is_none, (steps, halves) = self.dopamine >= NEVER, np.divmod(self.dopamine, 1)
+        seconds = ((steps - self.dynamics.onset) * self.dynamics.dt).round(12)
+        return trials.assign(
+            reinforcer=np.select([is_none, halves > 0], ["none", "reward"], "punishment"),
+            dopamine_s=np.where(is_none, np.nan, seconds),
+        )
+
+    @property
+    def pulses(self) -> pd.DataFrame:
+        """A row for each pulse of dopamine, with its `trial`, `time_s` and `reinforcer`."""
+        if self.dopamine is None:
+            return pd.DataFrame({"trial": [], "time_s": [], "reinforcer": []})
+        mbon, dt = self.circuit.mbon, self.dynamics.dt
+        delays = np.arange(mbon.pulses) * nearest_step("mbon.period", mbon.period, dt) * dt
+        firsts = self.trials.dropna().reset_index()
+        pulses = firsts.merge(pd.Series(delays, name="delay"), how="cross")
+        pulses["time_s"] = (pulses["dopamine_s"] + pulses["delay"]).round(12)
+        return pulses[["trial", "time_s", "reinforcer"]]
 
     def cells(self, group: str = "KC") -> pd.DataFrame:
         """A row for each cell of a group, with its `id` and its `type`.
@@ -231,8 +257,7 @@ class Recording:
         else:
             raise unknown("trace", variable, dict.fromkeys(["APL.level", *self.traces]))
         cells = self._cells(variable.split(".")[0], numbers.tolist())
-        unit = self.units.get(variable, "1")
-        unit = "" if unit in ("1", "integer", "boolean") else unit
+        unit = plain_unit(self.units.get(variable, "1"))
         return labelled(values, [self.trials, time_labels(self.times), cells], variable, unit)
 
     def label(self, values: Any, group: str = "KC") -> "DataArray":
@@ -301,7 +326,8 @@ class Recording:
         """Write a Neurodata Without Borders file. It needs the `nwb` extra.
 
         The trials are laid end to end. Every cell is a unit, even a silent one. APL and any traces
-        are time series, and the file's `protocol` holds the circuit as TOML.
+        are time series, any dopamine is a table of its pulses, and the file's `protocol` holds the
+        circuit as TOML.
 
         Parameters
         ----------
@@ -319,7 +345,7 @@ class Recording:
         """A neo.Block with a Segment for each trial, timed from the onset. It needs Neo.
 
         Every cell has a spike train, even a silent one, annotated with its group and its number.
-        APL and any traces are analog signals.
+        APL and any traces are analog signals, and the pulses of dopamine an Event.
 
         >>> len(recording.to_neo().segments)
         6
@@ -412,6 +438,8 @@ class Recording:
             for name, record in records.items()
             for column, values in record._asdict().items()
         }
+        if self.dopamine is not None:
+            arrays["dopamine"] = self.dopamine
         write_archive(path, "recording", header, arrays | {"apl": self.apl})
 
     @classmethod
@@ -434,6 +462,7 @@ class Recording:
                 versions=header["versions"],
                 units=header.get("units", {}),
                 sizes=header.get("sizes", {}),
+                dopamine=arrays.get("dopamine"),
             )
 
     def _size(self, group: str) -> int:
@@ -455,7 +484,10 @@ class Recording:
         d = self.dynamics
         steps = whole_steps("width", width, d.dt, above=0)
         if steps > d.steps:
-            warn(f"a bin of {steps * d.dt:g} s outlasts the trial; a bare width is in seconds")
+            raise FlycircuitError(
+                f"a bin of {steps * d.dt:g} s outlasts the trial of {d.steps * d.dt:g} s; give a "
+                'shorter width, such as "50 ms", since a bare number is in seconds'
+            )
         edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
         return edges, ((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt
 

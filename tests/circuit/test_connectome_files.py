@@ -1,6 +1,7 @@
 """A connectome is read as it was exported."""
 
 import gzip
+import io
 import warnings
 from pathlib import Path
 
@@ -37,7 +38,10 @@ def case(name):
 @pytest.fixture
 def saved(tmp_path):
     def save(table, name="t.csv", index=False):
-        table.to_csv(tmp_path / name, index=index)
+        if name.endswith((".feather", ".parquet")):
+            getattr(table, f"to_{name.rpartition('.')[2]}")(tmp_path / name)
+        else:
+            table.to_csv(tmp_path / name, index=index)
         return str(tmp_path / name)
 
     return save
@@ -94,7 +98,7 @@ def test_only_pn_to_kc_edges_are_kept(headings, saved):
 
 
 def test_targets_with_no_type_are_not_kcs_in_silence(saved):
-    with pytest.warns(FlycircuitWarning, match="every target of a PN is taken for a KC"):
+    with pytest.raises(FlycircuitError, match="which of the PNs' targets are KCs"):
         read(saved(case("edges-all-partners.csv").drop(columns="type_post")))
 
 
@@ -121,8 +125,7 @@ def test_codexs_classification(connections, cell_types, saved):
     with pytest.raises(FlycircuitError, match=r"none of its PNs has a glomerulus.*consolidated"):
         read(file, cell_types=saved(table, "classification.csv.gz"))
     table = table.assign(cell_type="", hemibrain_type=types)
-    table.loc[table["root_id"] == KCS[0], "side"] = "left"
-    with pytest.warns(FlycircuitWarning, match="both sides"):
+    with pytest.warns(FlycircuitWarning, match="dropped 16 rows"):
         assert read(file, cell_types=saved(table, "classification.csv.gz")) == CLEAN
 
 
@@ -141,8 +144,13 @@ def test_a_matrix(transposed, cell_types, saved):
     assert matrix(by_id, cell_types=saved(cell_types, "types.csv")) == CLEAN
     with pytest.raises(FlycircuitError, match=r"wiring\.cell_types"):
         matrix(by_id)
-    with pytest.warns(FlycircuitWarning, match="6 empty cells"):
-        assert weights(matrix(by_type.replace(0, np.nan))) == WEIGHTS
+    assert weights(matrix(by_type.replace(0, np.nan))) == WEIGHTS
+    with pytest.raises(FlycircuitError, match="has no count, though others have 0"):
+        matrix(by_type.replace(9, np.nan))
+    names = ["DM2_lPN", "KCg-m", "KCab"]
+    with pytest.warns(FlycircuitWarning, match="dropped 1 rows"):
+        square = matrix(pd.DataFrame([[0, 9, 7], [1, 0, 0], [0, 0, 0]], names, names))
+    assert weights(square) == [[7, 9]]
     with pytest.warns(FlycircuitWarning, match="3 to APL, 3 to All"):
         assert weights(matrix(by_type.assign(APL=9, All=99))) == WEIGHTS
 
@@ -176,12 +184,13 @@ def test_rounded_ids_are_refused(digits, saved):
         read(saved(table))
 
 
-def test_ids_of_another_release_add_no_kcs(saved):
+def test_ids_of_another_release_are_refused(saved):
     table = case("apl.csv")
     table.loc[3, "kc_id"] = "720575940611111111"
-    with pytest.warns(FlycircuitWarning, match="dropped 1 of its 4 ids.*1 of the 4 KCs have no"):
-        found = read(EDGES, saved(table))
-    assert (found.kc_ids, found.apl_to_kc) == (KCS, (15, 19, 22, 0))
+    with pytest.raises(FlycircuitError, match=r"lacks 1 KCs.*1 other ids, as another release"):
+        read(EDGES, saved(table))
+    with pytest.warns(FlycircuitWarning, match="1 of the 4 KCs have no such synapses"):
+        assert read(EDGES, saved(table[:3])).apl_to_kc == (15, 19, 22, 0)
     table.loc[1:2, "kc_id"] = ["720575940622222221", "720575940633333331"]
     with pytest.raises(FlycircuitError, match="only 1 of the 4 KCs"):
         read(EDGES, saved(table))
@@ -202,12 +211,10 @@ def test_an_apl_table_from_a_spreadsheet(saved):
         read(EDGES, saved(table))
 
 
-def test_a_kc_without_input_needs_both_apl_tables_to_match(saved):
+def test_a_kc_without_input_comes_from_the_apl_table(saved):
     table = case("apl.csv")
     table.loc[4] = ["720575940611111111", "3", "4"]
     assert read(EDGES, saved(table)).apl_to_kc == (15, 19, 22, 9, 4)
-    with pytest.warns(FlycircuitWarning, match="apl_to_kc: dropped 1 of its 4 ids"):
-        assert read_connectome(EDGES, saved(table), saved(table[1:], "u.csv"), 1).kc_ids == KCS
 
 
 def test_rounded_cell_types_are_refused(connections, cell_types, saved):
@@ -243,13 +250,161 @@ def test_any_file_is_read_or_refused_in_few_words(tmp_path_factory, rows, headed
             assert len(str(error)) <= 400
 
 
-def test_a_doubt_about_the_counts_is_told(saved):
+def test_a_doubt_about_the_counts_is_refused(saved):
     edges = case("edges.csv")
     with pytest.raises(FlycircuitError, match="numbers in No"):
         read(saved(edges.rename(columns={"syn_count": "No."})))
     both = saved(edges.rename(columns={"syn_count": "count"}).assign(weight=1.5))
-    with pytest.warns(FlycircuitWarning, match="those of weight, and not of count"):
+    with pytest.raises(FlycircuitError, match="numbers in weight, count"):
         read(both)
     assert read(both, synapse_column="count") == CLEAN
-    with pytest.warns(FlycircuitWarning, match="listed more than once"):
-        assert weights(read(saved(pd.concat([edges, edges]))))[0][0] == 42
+    assert read(saved(edges.assign(weight=0.5))) == CLEAN
+    with pytest.raises(FlycircuitError, match="numbers in weight;"):
+        read(saved(edges.drop(columns="syn_count").assign(weight=1.5)))
+    with pytest.raises(
+        FlycircuitError, match="1 rows, such as line 8, have the cells and the count"
+    ):
+        read(saved(pd.concat([edges, edges[:1]])))
+    regions = pd.concat([edges.assign(roi="CA(R)"), edges.assign(roi="SLP(R)")])
+    assert weights(read(saved(regions)))[0][0] == 42
+
+
+def table_of(text):
+    return pd.read_csv(io.StringIO(text.replace(" | ", "\n")))
+
+
+IDS = "pre,post,count | 10001,20001,12 | 10002,20002,9"
+TYPED = "10001,20001,12,DM1_lPN,KCg-m | 10002,20002,9,DL5_adPN,KCab"
+CELLS = "10001,right,DM1_lPN | 10002,right,DL5_adPN | 20001,right,KCg-m | 20002,right,KCab"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".feather", ".parquet"])
+@pytest.mark.parametrize(
+    ("edges", "cells"),
+    [
+        (f"body_pre,body_post,weight,type_pre,type_post | {TYPED}", None),
+        (f"pre,post,count,type_pre,type_post | {TYPED.replace('_', ' ')}", None),
+        (f"pre,post,count,type_pre,type_post | {TYPED.replace('_', '-')}", None),
+        (f"bodyId_pre,bodyId_post,weight,instance_pre,instance_post | {TYPED}", None),
+        (IDS, f"banc_746_id,side,cell_type | {CELLS}"),
+        (IDS, f"root_626,root_888,side,cell_type | 7,{CELLS.replace('| ', '| ,')}"),
+    ],
+)
+def test_other_connectomes_headings(edges, cells, suffix, saved):
+    types = cells and saved(table_of(cells), f"cells{suffix}")
+    found = read(saved(table_of(edges), f"edges{suffix}"), cell_types=types)
+    assert (found.glomeruli, found.kc_ids) == (("DM1", "DL5"), ("20001", "20002"))
+    assert weights(found) == [[12, 0], [0, 9]]
+
+
+@pytest.fixture
+def brain():
+    """Two hemispheres, as MaleCNS has them. PN 3 is bilateral, KC 13 has no PN, and 99 no type."""
+    cells = table_of(
+        "bodyId,type,somaSide | 1,DM1_lPN,L | 2,DL5_adPN,R | 3,V_ilPN,L | 11,KCg-m,L | 12,KCab,R | "
+        "13,KCg-d,R | 21,APL,L | 22,APL,R | 31,MBON01,R | 99,,"
+    )
+    edges = table_of(
+        "body_pre,body_post,weight | 1,11,12 | 2,12,9 | 3,11,4 | 3,12,5 | 2,99,1 | 99,12,2 | "
+        "12,31,8 | 11,21,20 | 12,22,30 | 13,22,6 | 12,21,1 | 99,22,3 | 21,11,15 | 22,12,25 | 22,9,7"
+    )
+    return cells, edges
+
+
+@pytest.mark.filterwarnings("ignore:.*dropped")
+@pytest.mark.parametrize("suffix", [".csv", ".feather", ".parquet"])
+def test_a_side_has_its_kcs_their_pns_and_its_apl(suffix, brain, saved):
+    types, edges = saved(brain[0], f"cells{suffix}"), saved(brain[1], f"edges{suffix}")
+    left, right, both = (
+        read(edges, edges, cell_types=types, side=side) for side in ("left", "right", "both")
+    )
+    assert (left.pn_ids, left.kc_ids, weights(left)) == (("1", "3"), ("11",), [[12], [4]])
+    assert (right.pn_ids, right.kc_ids) == (("2", "3"), ("12", "13"))
+    assert (right.kc_to_apl, right.apl_to_kc, left.kc_to_apl) == ((30, 6), (25, 0), (20,))
+    assert (both.kc_to_apl, sum(both.synapses)) == ((20, 31, 6), 30)
+
+
+@pytest.mark.filterwarnings("ignore:.*dropped")
+@pytest.mark.parametrize(
+    ("heading", "left", "right"),
+    [
+        ("Soma side", "left", "right"),
+        ("L/R", "L", "R"),
+        ("hemisphere", "LHS", "Right"),
+        ("instance", "x_L", "x_R"),
+        ("kc_side", "left", "right"),
+        ("somaSide_post", "L", "R"),
+        ("instance_post", "x_L", "x_R"),
+        ("neuropil", "MB_CA_L", "MB_CA_R"),
+        ("roi", "CA(L)", "CA(R)"),
+    ],
+)
+def test_two_hemispheres_are_refused_however_they_are_told(heading, left, right, brain, saved):
+    cells, edges = brain
+    sides = cells.pop("somaSide").map({"L": left, "R": right})
+    if heading in ("Soma side", "L/R", "hemisphere", "instance"):
+        cells[heading] = sides
+    else:
+        edges[heading] = edges["body_post"].map(sides.set_axis(cells["bodyId"]))
+    types, file = saved(cells, "cells.csv"), saved(edges)
+    with pytest.raises(FlycircuitError, match=r"both hemispheres.*wiring\.side"):
+        read(file, cell_types=types)
+    found = read(file, file, cell_types=types, side="right")
+    assert (found.pn_ids, found.kc_ids, found.kc_to_apl) == (("2", "3"), ("12", "13"), (30, 6))
+
+
+@pytest.mark.filterwarnings("ignore:.*dropped")
+def test_hemispheres_that_no_file_tells_are_refused(brain, saved):
+    cells, edges = brain
+    types, file = saved(cells.drop(columns="somaSide"), "cells.csv"), saved(edges)
+    with pytest.raises(FlycircuitError, match=r"have two APLs.*wiring\.side"):
+        read(file, file, cell_types=types)
+    assert len(read(file, file, cell_types=types, side="both").kc_ids) == 3
+    many = saved(pd.DataFrame({"pn_id": 1, "glomerulus": "D", "kc_id": range(4000)}))
+    with pytest.raises(FlycircuitError, match=r"too many for one mushroom body.*wiring\.side"):
+        read(many)
+    assert len(read(many, side="both").kc_ids) == 4000
+
+
+def test_a_side_that_picks_nothing_is_refused(saved):
+    for side in ("left", "both"):
+        with pytest.raises(FlycircuitError, match="no file tells the KCs' sides"):
+            read(EDGES, side=side)
+        with pytest.raises(FlycircuitError, match="all its KCs are right"):
+            read(saved(case("edges.csv").assign(side="R")), side=side)
+    with pytest.raises(FlycircuitError, match="3 of its KCs are neither left nor right"):
+        read(saved(case("edges.csv").assign(side=["L", *[""] * 5])), side="left")
+
+
+def test_the_hemibrains_glomeruli_get_todays_names(saved):
+    def glomeruli(*types, whose=None):
+        table = pd.DataFrame({"pn_id": range(len(types)), "pn_type": types, "kc_id": 9})
+        return read(saved(table), glomerulus_names=whose).glomeruli
+
+    assert glomeruli("VC5_lvPN", "VC3m_lvPN", "VC3l_adPN") == ("VM6", "VC5", "VC3")
+    assert glomeruli("VC5_lvPN", "VC3_adPN") == ("VC5", "VC3")
+    for doubtful in (["VC5_lvPN"], ["VC5_lvPN", "VC3_adPN", "VC3m_lvPN"]):
+        with pytest.raises(FlycircuitError, match=r"whose names.*wiring\.glomerulus_names"):
+            glomeruli(*doubtful)
+    assert glomeruli("VC5_lvPN", whose="hemibrain") == ("VM6",)
+    assert glomeruli("VC5_lvPN", whose="current") == ("VC5",)
+    with pytest.raises(FlycircuitError, match="glomerulus_names has no effect"):
+        glomeruli("DM1_lPN", whose="hemibrain")
+    both = "pn_id,pn_type,glomerulus,kc_id | 1,VC3l_adPN,VC3,9 | 2,VC3m_lvPN,VC5,9"
+    assert read(saved(table_of(both))).glomeruli == ("VC3", "VC5")
+    with pytest.raises(FlycircuitError, match="whose names"):  # VC3l and VC3m were merged
+        read(saved(table_of(both.replace(",VC5,", ",VC3,") + " | 3,VC5_adPN,VC5,9")))
+    cells = "root_id,cell_type,hemibrain_type | 10001,,VC3m_lvPN | 10002,VM6_adPN,VC5_adPN"
+    types = saved(table_of(f"{cells} | 20001,KCab, | 20002,KCab,"), "cells.csv")
+    assert read(saved(table_of(IDS)), cell_types=types).glomeruli == ("VC5", "VM6")
+
+
+def test_a_faulty_feather_file_is_refused(saved, tmp_path):
+    edges = case("edges.csv").astype({"post_root_id": float})
+    with pytest.raises(FlycircuitError, match="lost its last digits"):
+        read(saved(edges, "t.feather"))
+    with pytest.raises(FlycircuitError, match="lists no edges"):
+        read(saved(edges[:0], "t.feather"))
+    (tmp_path / "t.feather").write_bytes((tmp_path / "t.feather").read_bytes()[:-20])
+    with pytest.raises(FlycircuitError, match="cut short"):
+        read(tmp_path / "t.feather")

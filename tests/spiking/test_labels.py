@@ -10,9 +10,11 @@ import numpy as np
 import pynwb
 import pytest
 from nwbinspector import inspect_nwbfile
+from quantities import Quantity
 
 from flycircuit import Circuit, FlycircuitError, Recording, analysis
 from flycircuit.circuit.description import from_tables
+from flycircuit.circuit.dopamine import pulse_steps
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.spiking import recording as module
 from flycircuit.spiking.spikes import Spikes, Trace
@@ -120,6 +122,97 @@ def test_an_nwb_file_holds_the_recording_and_passes_the_inspector(recording, tmp
         trace = file.acquisition["KC.v"]
         assert (trace.data[15].tolist(), trace.unit, trace.rate) == ([-15, 30], "volt", 1000)
         assert from_tables(tomllib.loads(file.protocol), "it") == recording.circuit
+
+
+def faults(file):
+    """What the inspector holds to be worse than a suggestion."""
+    found = inspect_nwbfile(nwbfile_path=file)
+    return [fault.message for fault in found if "SUGGESTION" not in fault.importance.name]
+
+
+@pytest.mark.filterwarnings("ignore:The 'paths' argument")
+def test_dopamine_is_in_every_form_of_the_recording(recording, tmp_path):
+    circuit = recording.circuit.replace({"mbon.pulses": 2, "mbon.period": "3 ms"})
+    steps = pulse_steps(circuit, ["1 ms", None, "-1 ms"], recording.dynamics)
+    steps[2] += 0.5  # a reward
+    changes = {"spikes": {"PN": recording.spikes["PN"]}, "circuit": circuit, "dopamine": steps}
+    dataclasses.replace(recording, **changes).save(tmp_path / "a.npz")
+    taught = Recording.load(tmp_path / "a.npz")
+    assert taught.trials["reinforcer"].tolist() == ["punishment", "none", "reward"]
+    assert taught.to_xarray(group="PN").sel(trial=[2, 0]).dopamine_s.values.tolist() == [
+        -0.001,
+        0.001,
+    ]
+    assert taught.pulses["time_s"].tolist() == [0.001, 0.004, -0.001, 0.002]
+    events = [segment.events[0] for segment in taught.to_neo().segments]
+    assert [event.magnitude.tolist() for event in events] == [[0.001, 0.004], [], [-0.001, 0.002]]
+    assert events[2].labels.tolist() == ["reward"] * 2
+
+    taught.to_nwb(tmp_path / "a.nwb")
+    assert not faults(tmp_path / "a.nwb")
+    with pynwb.NWBHDF5IO(tmp_path / "a.nwb") as io:
+        file = io.read()
+        pulses = file.intervals["dopamine"].to_dataframe()
+        np.testing.assert_allclose(pulses["start_time"], [0.003, 0.006, 0.021, 0.024])
+        assert pulses["reinforcer"].tolist() == ["punishment"] * 2 + ["reward"] * 2
+        np.testing.assert_allclose(file.trials["dopamine_time"][:], [0.003, np.nan, 0.021])
+
+
+@pytest.mark.filterwarnings("ignore:The 'paths' argument")
+def test_a_trace_of_more_cells_than_steps_passes_the_inspector(recording, tmp_path):
+    values = np.random.default_rng(0).random((3, 10, 70))
+    wide = dataclasses.replace(recording, spikes={}, traces={"KC.v": Trace(np.arange(70), values)})
+    wide.to_nwb(tmp_path / "a.nwb")
+    assert not faults(tmp_path / "a.nwb")
+    with pynwb.NWBHDF5IO(tmp_path / "a.nwb") as io:
+        series = io.read().acquisition
+        blocks = [series[f"KC.v.{number}"].data[:] for number in range(3)]
+    assert np.array_equal(np.hstack(blocks), values.reshape(30, 70))  # in double precision
+
+
+@pytest.mark.parametrize(
+    ("unit", "expected"),
+    [
+        ("mmolar", "mM"),
+        ("1/mmolar/second", "1/(mM*s)"),
+        ("siemens / meter ** 2", "S/m**2"),
+        ("second**-0.5", "s**-0.5"),
+        ("kgram/katal", "kg*s/mol"),
+        ("klitre**2", "m**6"),
+        ("candle", "cd"),
+        ("boolean", "dimensionless"),
+    ],
+)
+def test_a_trace_keeps_its_unit_and_precision(unit, expected, recording):
+    traces = {"KC.v": Trace(np.array([4]), np.full((3, 10, 1), 0.1))}
+    changed = dataclasses.replace(recording, spikes={}, traces=traces, units={"KC.v": unit})
+    signal = changed.to_neo().segments[0].analogsignals[1]
+    assert signal.dimensionality == Quantity(1, expected).dimensionality
+    assert signal.magnitude[0].tolist() == [0.1] == changed.trace("KC.v")[0, 0].values.tolist()
+    assert Quantity(1, changed.trace("KC.v").attrs.get("units", "")).units == signal.units
+
+
+def test_a_bin_that_outlasts_the_trial_is_refused(recording):
+    with pytest.raises(FlycircuitError, match=r"50 s outlasts the trial of 0\.01 s"):
+        recording.psth(50)
+
+
+def test_a_users_monitors_keep_doubles_and_average_apls_sites(tmp_path):
+    script = """
+from brian2 import Network, NeuronGroup, StateMonitor, ms, prefs
+from flycircuit import Recording
+prefs.codegen.target = "numpy"
+cells = NeuronGroup(2, "level : 1\\nca : mmolar")
+cells.level, cells.ca_ = [0.1, 0.3], 1e-50
+monitor = StateMonitor(cells, True, True, when="end")
+Network(cells, monitor).run(1 * ms)
+Recording.from_monitors({"APL": monitor}).save("a.npz")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    recording = Recording.load(tmp_path / "a.npz")
+    calcium = recording.to_neo().segments[0].analogsignals[1]
+    assert (calcium.name, calcium.dimensionality.string) == ("APL.ca", "mM")
+    assert (calcium.magnitude == 1e-50).all() and (recording.apl == 0.2).all()
 
 
 def test_nwb_refuses_what_it_cannot_write(recording, tmp_path):
