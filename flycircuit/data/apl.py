@@ -107,6 +107,7 @@ def of_one_side(table: pd.DataFrame, sides: pd.Series, side: str) -> pd.DataFram
     """Keep the rows of one hemisphere's KCs and APL. `sides` are of the edge list's KCs."""
     listed_as = sides.reindex(table["kc_id"], fill_value="").set_axis(table.index)
     table = table.assign(kc_side=first_of(listed_as, table["kc_side"]))
+    is_one_sided = not side or table["kc_side"].isin([side, ""]).all()
     if side:
         table = table[table["kc_side"].isin([side, ""]) & table["apl_side"].isin([side, ""])]
     ours = table[table["kc_id"].isin(sides.index)]
@@ -114,7 +115,7 @@ def of_one_side(table: pd.DataFrame, sides: pd.Series, side: str) -> pd.DataFram
     if len(ours) and not (side and (ours["apl_side"] == side).all()):
         table = table[table["apl_id"] == ours.groupby("apl_id")["synapses"].sum().idxmax()]
     has_side = first_of(table["kc_side"], table["apl_id"]) != ""
-    return table.assign(is_kc=table["is_kc"] & (has_side | (sides.nunique() == 1)))
+    return table.assign(is_kc=table["is_kc"] & (has_side | is_one_sided))
 
 
 def matched(
@@ -145,7 +146,7 @@ def matched(
     if len(further) > len(kcs) / 2 and not is_edge_list:  # the table is of a larger circuit
         further = set()
     notes = []
-    if phantoms := sorted(ids - kcs - further):
+    if (phantoms := sorted(ids - kcs - further)) and not is_edge_list:
         notes.append(
             f"dropped {len(phantoms):,} of its {len(ids):,} ids, which are not KCs of the edge "
             f"list ({listed(phantoms, 40)})"

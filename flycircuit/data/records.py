@@ -18,7 +18,7 @@ from flycircuit.errors import FlycircuitError
 
 _CHUNK = 100_000  # rows that are held as text at once
 _IN_THOUSANDS = re.compile(r"\d{1,3}(([, ]\d{3})+|(\.\d{3}){2,})")
-_IN_FLOAT_NOTATION = re.compile(r"\d([.,]\d+)?[eE]\+?(1[5-9]|2\d)|\d{16,}[.,]0+")
+_IN_FLOAT_NOTATION = re.compile(r"\d([.,]\d+)?[eE](\+\d+|1[5-9]|2\d)|\d{16,}[.,]0+")
 
 
 Table = Sheet | ArrowSheet
@@ -144,10 +144,15 @@ def as_ids(cells: pd.Series) -> pd.Series:
 
 
 def _unformatted(cell_id: str) -> str:
-    """1234 for a spreadsheet's 1,234 and for pandas' 1234.0."""
+    """1234 for a spreadsheet's 1,234, for pandas' 1234.0 and for NumPy's 1.234000e+03."""
     if _IN_THOUSANDS.fullmatch(cell_id):
         return re.sub(r"\D", "", cell_id)
-    return re.sub(r"^(\d{1,15})[.,]0$", r"\1", cell_id)
+    if power := re.fullmatch(r"\d(?:\.(\d+))?([eE])\+(0\d|1[0-4])", cell_id):
+        # R writes 1e+05 only if it is exact, but a spreadsheet's 5.81298E+09 has lost digits.
+        is_exact = len(power[1] or "") >= int(power[3]) or (power[2] == "e" and not power[1])
+        if is_exact and float(cell_id).is_integer():
+            return str(int(float(cell_id)))
+    return re.sub(r"^(\d{1,15})[.,](00?|0{4,})$", r"\1", cell_id)
 
 
 def refuse_summary(names: pd.Series) -> None:

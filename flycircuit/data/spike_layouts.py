@@ -191,7 +191,7 @@ def read_rows(records: Records) -> Spikes:
                 f"its rows run past its header as trains do, but line {twice.idxmax()} is a PN's "
                 "second row; give each PN one row in a trial, or each spike"
             )
-        rest = table.iloc[:, time:].apply(as_names)
+        rest = table.iloc[:, time:]
         table[time] = [_train(row, f"line {line}") for line, *row in rest.itertuples()]
     elif len(table) and (lists := _lists(table[time], _may_be_trains(header[time]))) is not None:
         table[time] = lists
@@ -224,12 +224,16 @@ def read_columns(records: Records) -> Spikes:
     if len({name[1] for name in named if name}) < sum(map(bool, named)):
         raise FlycircuitError("two columns are headed by the same PN; keep one")
 
+    for c, column in enumerate(columns):
+        numbers_rows = c == 0 and column.is_unique and column.str.isdecimal().all()
+        if not (column.name or numbers_rows or (column == "").all()):
+            raise FlycircuitError(f"column {c + 1} has no heading; head it by its PN, or trial")
     trials = [
         column for column, name in zip(columns, named, strict=True) if column.name and not name
     ]
     groups = [rows for _, rows in table.groupby(trials, sort=False)] if trials else [table]
     trains = [
-        (rows.index[0], name[1], _train(as_names(rows[str(c)]).tolist(), f"column {name[1]}"))
+        (rows.index[0], name[1], _train(rows[str(c)].tolist(), f"column {name[1]}"))
         for rows in groups
         for c, name in enumerate(named)
         if name and len(rows)
@@ -241,7 +245,7 @@ def read_columns(records: Records) -> Spikes:
 
 def _train(cells: list[str], place: str) -> list[str]:
     """Drop the padding. Rates, counts and trains that are padded with 0 would not ascend."""
-    times = list(filter(None, cells))
+    times = [cell for cell in cells if cell.casefold() not in ("", "nan", "na", "n/a", "-")]
     if faulty := [cell for cell in times if not is_number(cell)]:
         raise FlycircuitError(f"{place} holds {short(faulty[0])!r}, and no time; correct it")
     if (np.diff(rough_numbers(times)) <= 0).any():

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -192,7 +193,8 @@ def _spelt_one_way(names: pd.Series) -> pd.Series:
     for line, name in names.drop_duplicates().items():
         number = to_numbers([name], ".")[0]
         is_short_number = np.isfinite(number) and len(name) < 16
-        key = number if is_short_number else re.sub(r"[\s_]+|\b-\b(?!\d)", "", name.casefold())
+        letters = re.sub(r"[\s_]+|\b-\b(?!\d)|\.$", "", normalize("NFKC", name).casefold())
+        key = number if is_short_number else letters
         if (first := spellings.setdefault(key, name)) != name:
             raise FlycircuitError(
                 f"column {names.name} has both {short(first)!r} and, in line {line}, "

@@ -65,6 +65,7 @@ def test_trials_are_never_pooled_in_silence(read):
         "timestamps population node_ids\n12 pn 0\n20 pn 1\n31 pn 0\n",
         "# NEST version: 3.7\n# Backend version: 2\nsender\ttime_ms\n0\t12\n1\t20\n0\t31",
         "# senders times\n0\t12\n1\t20\n0\t31\n",
+        "# i t\n0.00e+00 1.20e+01\n1.00e+00 2.00e+01\n0.00e+00 3.10e+01\n",
         "t,trial,flywire_id\n12,0,0\n20,0,1\n31,0,0\n",
         "spike_times,spike_clusters,amplitude\n12,0,5.1\n20,1,4\n31,0,4.9\n",
         ",Neuron ID,glomerulus,time\n0,0,D,12\n1,1,V,20\n2,0,D,31\n",
@@ -142,6 +143,10 @@ def test_a_pn_has_one_name():
         ("pn,times_ms\n1,12,31\n2,20,40\n", {}, "one cell more than its header"),
         ("PN0,PN1\n12,20\n31,0\n", {"unit": "ms"}, "column PN1 is no train"),
         ("PN0 PN1\n12 20\n   31\n", {"unit": "ms"}, "separate them by tabs"),
+        ("PN0,PN1\n#REF!,2\n", {"unit": "ms"}, "holds '#REF!'"),
+        ("PN0,,PN2\n1,2,3\n", {"unit": "ms"}, "column 2 has no heading"),
+        ("pn,time_ms\n5.81298E+09,1\n", {}, "lost its last digits"),
+        ("odour,pn,time_ms\nanis\u00e9,0,1\nanise\u0301,3,4\n", {}, "spell them alike"),
         ("PN0_s,PN1_ms\n1,2\n", {}, "differ in their units"),
     ],
 )
