@@ -115,7 +115,8 @@ def _find(sheet: Table, is_header: Callable[[list[str]], bool]) -> Records | Non
     records = find_records(sheet, is_header) or find_records(_mended(sheet, is_header), is_header)
     below = records.first_rows[0] if records and records.first_rows else []
     units = [_spaced(cell) for cell in below]
-    if records is None or any(map(is_number, below)) or set(units).isdisjoint(_UNITS):
+    has_units = bool(below) and (not set(units).isdisjoint(_UNITS) or not any(units))  # or dashes
+    if records is None or not has_units or any(map(is_number, below)):
         return records
     header = list(records.header)
     for c, (heading, unit) in enumerate(zip(records.header, units, strict=False)):
