@@ -71,6 +71,7 @@ class ArrowSheet:
         lines: list[int] = []
         for batch in self._batches(list(dict.fromkeys(names.values()))):
             kept = np.arange(line, line := line + len(batch))
+            batch = batch.cast(pa.schema(map(_filterable, batch.schema)))
             for sieve, test in zip(sieves, tests, strict=True):
                 passes = test(batch)
                 sieve.stopped += len(batch) - int(passes.sum())
@@ -114,6 +115,13 @@ class ArrowSheet:
             return passes.to_numpy(zero_copy_only=False)
 
         return test
+
+
+def _filterable(field: Any) -> Any:
+    """Polars writes text as views, which pyarrow cannot filter."""
+    if pa.types.is_dictionary(field.type) and pa.types.is_string_view(field.type.value_type):
+        return field.with_type(pa.dictionary(field.type.index_type, pa.string()))
+    return field.with_type(pa.string()) if pa.types.is_string_view(field.type) else field
 
 
 def _texts(column: Any) -> list[str]:

@@ -74,6 +74,18 @@ def side_in(name: str) -> str:
     return side_of(found[1]) if found else ""
 
 
+def side_columns(records: Records) -> dict[str, int]:
+    """Find the columns that hold only words such as left and R, whatever their headings."""
+    found = {}
+    for c, heading in enumerate(records.header):
+        entries = as_names(
+            pd.Series([row[c] for row in records.first_rows if row[c:]], dtype=object)
+        )
+        if set() < set(map(side_of, entries.unique())) - {""} <= {"left", "right"}:
+            found[plain(heading)] = c
+    return found
+
+
 def each(read: Callable[[str], str], names: pd.Series) -> pd.Series:
     """Apply `read` once for each name, since a long column has few."""
     return names.map({name: read(name) for name in names.unique()}).astype(object)
@@ -103,7 +115,7 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
             raise missing_headings(sheet, "root_id and primary_type (or cell_type)")
         headings = {"class": _CLASS, "instance": ["instance", "name"]}
         headings |= {name: [name] for name in (*_TYPES, _OLD_TYPE, "glomerulus")}
-        id_columns, sides = _headed(records, _ID), _headed(records, _SIDE)
+        id_columns, sides = _headed(records, _ID), _headed(records, _SIDE) | side_columns(records)
         table = records.table(records.find_all(headings) | id_columns | sides)
         if table.empty:
             raise FlycircuitError("it lists no cells")
@@ -112,7 +124,7 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
             table = table[as_names(table[best]) != ""]
         ids = as_ids(table[best].rename(short(records.header[id_columns[best]])))
         refuse_all_rounded(set(ids))
-        table = table.reindex(columns=[*headings, *sides], fill_value="").apply(as_names)
+        table = table.reindex(columns=list(headings | sides), fill_value="").apply(as_names)
 
         newer = first_of(*(table[name] for name in _TYPES))
         types = first_of(newer, table[_OLD_TYPE])  # Codex gives many PNs only a hemibrain_type

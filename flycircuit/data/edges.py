@@ -1,5 +1,6 @@
 """Read a connectome's PN to KC synapses, and leave out whatever else was exported with them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from flycircuit.data import exports
-from flycircuit.data.cell_types import each, first_of, glomerulus_of, side_in, sieve_for, typed
+from flycircuit.data.cell_types import (
+    each,
+    first_of,
+    glomerulus_of,
+    side_columns,
+    side_in,
+    sieve_for,
+    typed,
+)
 from flycircuit.data.edge_matrix import read_matrix
 from flycircuit.data.opening import listed, reading, short
 from flycircuit.data.records import (
@@ -62,6 +71,9 @@ def _read_list(
     records: Records, cells: pd.DataFrame | None, synapse_column: str | None
 ) -> tuple[pd.DataFrame, list[str]]:
     columns = records.find_all(_HEADINGS)
+    for heading, c in side_columns(records).items():
+        is_of_pn = re.search("pn|pre(?!d)|source|from|upstream", heading)
+        columns.setdefault("pn_side" if is_of_pn else "kc_side", c)
     if not columns.keys() & {"glomerulus", "pn_type", "pn_instance"} and cells is None:
         raise FlycircuitError(f"{_NEEDS_TYPES}; its headings are {listed(records.header)}")
     if (counts := exports.count_column(records, synapse_column, columns.values())) is not None:

@@ -38,7 +38,7 @@ _TIME = re.compile(
 )
 _NTH_SPIKE = re.compile(r"(?:spikes?(?: ?times?)?|times)(?: (\D+?))? ?\d+(?: (\D+))?")
 _CELL = re.compile(
-    rf"((?:pn|neuron|cell|unit|cluster)[ _#-]*\d+|\d{{5,}})[ _(\[]*({'|'.join(_UNITS)})?[)\]]?",
+    rf"((?:pn|neuron|cell|unit|cluster)[ _#-]*\d+|\d{{5,}})[ _(\[]*({'|'.join(_UNITS)})?[)\]:]?",
     re.IGNORECASE,
 )
 

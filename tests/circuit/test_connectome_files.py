@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -330,6 +331,8 @@ def test_a_side_has_its_kcs_their_pns_and_its_apl(suffix, brain, saved):
     [
         ("Soma side", "left", "right"),
         ("L/R", "L", "R"),
+        ("Side (L/R)", "L", "R"),
+        ("half_of_target", "left", "right"),
         ("hemisphere", "LHS", "Right"),
         ("instance", "x_L", "x_R"),
         ("kc_side", "left", "right"),
@@ -342,7 +345,7 @@ def test_a_side_has_its_kcs_their_pns_and_its_apl(suffix, brain, saved):
 def test_two_hemispheres_are_refused_however_they_are_told(heading, left, right, brain, saved):
     cells, edges = brain
     sides = cells.pop("somaSide").map({"L": left, "R": right})
-    if heading in ("Soma side", "L/R", "hemisphere", "instance"):
+    if heading in ("Soma side", "L/R", "Side (L/R)", "hemisphere", "instance"):
         cells[heading] = sides
     else:
         edges[heading] = edges["body_post"].map(sides.set_axis(cells["bodyId"]))
@@ -397,6 +400,13 @@ def test_the_hemibrains_glomeruli_get_todays_names(saved):
     cells = "root_id,cell_type,hemibrain_type | 10001,,VC3m_lvPN | 10002,VM6_adPN,VC5_adPN"
     types = saved(table_of(f"{cells} | 20001,KCab, | 20002,KCab,"), "cells.csv")
     assert read(saved(table_of(IDS)), cell_types=types).glomeruli == ("VC5", "VM6")
+
+
+def test_a_feather_file_from_polars(tmp_path):
+    table = polars.read_csv(EDGES)
+    table.write_ipc(tmp_path / "a.arrow")
+    table.cast({"type_post": polars.Categorical}).write_ipc(tmp_path / "b.arrow")
+    assert read(tmp_path / "a.arrow") == read(tmp_path / "b.arrow") == CLEAN
 
 
 def test_a_faulty_feather_file_is_refused(saved, tmp_path):
