@@ -156,6 +156,13 @@ def check_cells(circuit: Tables) -> None:
             )
         if pn_features(circuit).max() < 0:
             raise FlycircuitError("no PN of wiring.edges has a glomerulus of input.glomeruli")
+        older, measured = {"vc3l", "vc3m"}, set(map(str.casefold, connectome.glomeruli))
+        is_renamed = measured & {"vc3", "vc5"} and not measured & older
+        if is_renamed and older & set(map(str.casefold, circuit.input.glomeruli)):
+            raise FlycircuitError(
+                "input.glomeruli has the hemibrain's VC3l, VC3m and VC5, but the PNs have today's "
+                "names for them; call them VC3, VC5 and VM6"
+            )
     elif circuit.wiring.pattern != "random" or circuit.wiring.weights == "synapses":
         raise FlycircuitError("measured wiring and weights need a connectome, in wiring.edges")
     if (kc.silenced or kc.silenced_types) and circuit.code.k > (left := alive(circuit).sum()):

@@ -289,6 +289,7 @@ def _changed(circuit: Circuit, changes: Settings, folder: Path) -> Circuit:
         implied["input.columns"] = _columns_of(settings["input.glomeruli"], circuit)
     if differs("wiring.edges"):
         implied |= dict.fromkeys(WIRING_FILES[1:], "none") | {"wiring.pattern": "measured"}
+        implied |= {"wiring.side": "auto", "wiring.glomerulus_names": "auto"}
     settings |= {name: value for name, value in implied.items() if name not in changes}
     # A file that is named again may have changed on disk.
     named = any(name in changes and Path(str(settings[name])).is_file() for name in WIRING_FILES)
@@ -342,6 +343,8 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
     if not edges and any(sources):
         raise FlycircuitError("wiring.kc_to_apl, apl_to_kc and cell_types need wiring.edges")
     options = {n: kinds[n].read(f"wiring.{n}", settings[f"wiring.{n}"]) for n in WIRING_OPTIONS}
+    if not edges and (options["side"] or options["glomerulus_names"]):
+        raise FlycircuitError("wiring.side and glomerulus_names need wiring.edges")
     return edges and read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, **options)
 
 

@@ -90,6 +90,18 @@ def test_odours_go_by_glomerulus_and_a_saved_circuit_needs_no_edge_list(odours, 
     assert np.allclose(x[:, 0], olsen(odours)[:, 5], atol=1e-6) and not x[:, 1].any()
 
 
+def test_a_side_and_older_names_belong_to_their_files(tmp_path):
+    (tmp_path / "a.csv").write_text("pn_id,glomerulus,kc_id,side\n1,VC3l,5,L\n2,VC3m,6,R\n")
+    fly, changes = Circuit.load("fly"), {"wiring.edges": tmp_path / "a.csv", "code.k": 1}
+    left = fly.replace(changes | {"wiring.side": "left"})
+    assert left.connectome.glomeruli == ("VC3",)
+    assert left.replace({"wiring.edges": "flywire"}).kc.count == 2328
+    with pytest.raises(FlycircuitError, match=r"need wiring\.edges"):
+        fly.replace({"wiring.side": "left"})
+    with pytest.raises(FlycircuitError, match="call them VC3, VC5 and VM6"):
+        left.replace({"input.glomeruli": ["VC3m", *fly.input.glomeruli[1:]]})
+
+
 def test_flywires_coverage(flywire):
     assert coverage(flywire).to_numpy().tolist() == [
         [23, 54],
