@@ -1,63 +1,92 @@
-"""Vectors from binary files: NumPy's, MATLAB's, IDX, and the .fvecs family."""
+"""Vectors from binary files: NumPy's, MATLAB's, HDF5, IDX, and the .fvecs family."""
 
 import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.io.matlab import MatReadError, loadmat, matfile_version
 from scipy.sparse import issparse, load_npz
 
-from flycircuit.data.opening import listed, open_bytes, short, warn
+from flycircuit.data.headings import anatomy, says_stimulus, unquoted
+from flycircuit.data.opening import listed, open_bytes, short
 from flycircuit.data.vectors import Vectors, numbered
-from flycircuit.errors import FlycircuitError, chosen
+from flycircuit.errors import FlycircuitError, chosen, unknown
 from flycircuit.memory import require_memory
 from flycircuit.storage import DAMAGE
 
 VECS = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 _IDX = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_OF_COLUMNS = re.compile("^cols?$|col_?names|column|feature|receptor|glomerul", re.IGNORECASE)
+_OF_COLUMNS = re.compile("col(s|umn|_?name|_?label)|feature|receptor|glom|head", re.IGNORECASE)
+_OF_ROWS = re.compile("^names$|row|odou?r|stim", re.IGNORECASE)
 
 
-def read_npy(file: Path) -> Vectors:
+class Archive(NamedTuple):
+    """A file's matrix, and all that is stored beside it."""
+
+    matrix: Any
+    beside: Mapping[str, Any]
+    unread: str = ""  # the fault, if names may lie in something that cannot be read
+
+
+def read_npy(file: Path) -> Archive:
     with file.open("rb") as stream:
         try:
-            values = np.lib.format.read_array(stream, allow_pickle=False)
+            return Archive(np.lib.format.read_array(stream, allow_pickle=False), {})
         except DAMAGE as error:
             raise FlycircuitError("it is cut short, or is not a .npy array of numbers") from error
-    return numbered(_rows(file, values))
 
 
-def read_npz(file: Path, key: str | None) -> Vectors:
-    arrays = {}
+def read_npz(file: Path, key: str | None) -> Archive:
+    arrays, pickled = {}, {}
     try:
         with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             if {"format", "shape", "data"} <= set(archive):
                 arrays = {"data": load_npz(file)}
-                return _named(file, arrays[_choose(arrays, key)], {})
+                return Archive(arrays[_choose(arrays, key)], {})
             for name in archive:
                 try:
                     arrays[name] = archive[name]
                 except ValueError:  # Python objects, whose unpickling could run any code
-                    warn(file, [f"{name} is no plain array, and is left out; save text as str"])
+                    with archive.zip.open(f"{name}.npy") as member:
+                        np.lib.format.read_magic(member)
+                        pickled[name] = math.prod(np.lib.format.read_array_header_1_0(member)[0])
     except FlycircuitError:
         raise
     except DAMAGE as error:
         raise FlycircuitError("it is cut short, or is not a .npz archive") from error
-    return _named(file, arrays[_choose(arrays, key)], arrays)
+    matrix = arrays[_choose(arrays, key)]
+    lists = [name for name, length in pickled.items() if length in matrix.shape and length > 1]
+    fault = f"{listed(lists)} holds Python objects, which are not read; save it with .astype(str)"
+    return Archive(matrix, arrays, fault if lists else "")
 
 
-def read_mat(file: Path, key: str | None) -> Vectors:
+def read_hdf5(file: Path, key: str | None) -> Archive:
+    import h5py  # comes with pymatreader
+
+    with h5py.File(file) as content:
+        paths: list[str] = []
+        content.visit(paths.append)
+        sets = {path: content[path] for path in paths if isinstance(content[path], h5py.Dataset)}
+        matrix = sets[_choose(sets, key and key.lstrip("/"))]
+        texts = {path: own[()] for path, own in sets.items() if own.dtype.kind in "OS"}
+        return Archive(
+            matrix[()], {**content.attrs, **matrix.parent.attrs, **texts, **matrix.attrs}
+        )
+
+
+def read_mat(file: Path, key: str | None) -> Archive:
     from pymatreader import read_mat  # slow to import
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of variables that we would not use
-            variables = dict(_fields(read_mat(file)))
+            content = read_mat(file)
     except (*DAMAGE, MatReadError) as error:
         raise FlycircuitError("it is cut short, or is not a MATLAB file") from error
+    variables = dict(_fields(content))
     name = _choose(variables, key)
     values = variables[name]
     if values.ndim == 1 and (shape := _matlab_shape(file, name)) in (
@@ -65,7 +94,11 @@ def read_mat(file: Path, key: str | None) -> Vectors:
         (1, len(values)),
     ):
         values = values.reshape(shape)
-    return _named(file, values, variables, flatten=False)  # MATLAB often has the stimuli last
+    if values.ndim > 2:  # MATLAB often has the stimuli last
+        raise FlycircuitError(f"{name} has shape {values.shape}; save one row for each stimulus")
+    has_objects = content.keys() & {"__function_workspace__", "#subsystem#"}
+    fault = "it holds MATLAB strings or other objects, which are not read; save names with cellstr"
+    return Archive(values, variables, fault if has_objects else "")
 
 
 def _matlab_shape(file: Path, name: str) -> tuple[int, ...]:
@@ -116,7 +149,7 @@ def read_idx(file: Path) -> np.ndarray:
 
 def _fields(struct: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in struct.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and name != "#subsystem#":
             yield from _fields(value, f"{prefix}{name}.")
         elif not name.startswith("__"):
             yield prefix + name, value
@@ -130,42 +163,64 @@ def _choose(held: dict[str, Any], key: str | None) -> str:
     return chosen("array", key, matrices if matrices and key is None else lists)
 
 
-def _named(file: Path, matrix: Any, held: dict[str, Any], flatten: bool = True) -> Vectors:
-    """The matrix, with the lists of text in the file that name its rows and its columns."""
-    values = _rows(file, matrix, flatten)
-    texts = {name: _texts(value) for name, value in held.items() if _is_text(value)}
-    across = [n for n in texts if _OF_COLUMNS.search(n) and len(texts[n]) == values.shape[1]]
-    down = [n for n in texts if n not in across and len(texts[n]) == len(values)]
+def named_rows(archive: Archive, id_list: str | None, by_place: bool) -> Vectors:
+    """Return the matrix, with the lists of text beside it that name its rows and its columns."""
+    values = _rows(archive.matrix, by_place)
+    texts = {name: _texts(value) for name, value in archive.beside.items() if _is_text(value)}
+    down = [name for name in texts if len(texts[name]) == len(values)]
+    across = [name for name in texts if len(texts[name]) == values.shape[1] and name != id_list]
+
+    known = {name: sum(map(bool, anatomy(own))) / max(len(own), 1) for name, own in texts.items()}
+    likely = [name for name in texts if known[name] > 0.5 or _OF_COLUMNS.search(name)]
+    fault = archive.unread
+    if len(values) == values.shape[1]:  # then a list's length does not tell
+        unsure = [name for name in across if name not in likely and not _OF_ROWS.search(name)]
+        across = [name for name in across if name in likely]
+        down = [name for name in down if name not in across]
+        if unsure and not (across or id_list):
+            fault = f"{unsure[0]} could name the rows or the columns; save it as names or columns"
+    if not across and (unfit := [n for n in texts if known[n] > 0.5 and n not in down]):
+        fault = (
+            f"{unfit[0]} does not have a name for each of the {values.shape[1]} columns; mend it"
+        )
+    if fault and not (by_place or (across and down)):
+        raise FlycircuitError(f"{fault}, or go without headings with --by-place (by_place=True)")
+    across.sort(key=lambda name: (name in likely, known[name], len({*texts[name]})), reverse=True)
     columns = texts[across[0]] if across else None
+    if id_list is not None and id_list not in down:
+        raise unknown("list of the rows' names", id_list, down or ["none"])
     if not down:
         return numbered(values, columns)
-    source = min(down, key=lambda n: (n.lower() != "names", "name" not in n.lower()))
-    if source.lower() != "names" and (len(down) > 1 or len(values) == values.shape[1]):
-        warn(file, [f"{source} is taken for the names of the rows"])
-    return Vectors(values, texts[source], columns=columns)
+    likeliest = max(down, key=lambda n: (n == "names", says_stimulus(n), "name" in n.lower()))
+    return Vectors(values, texts[id_list or likeliest], columns=columns)
 
 
 def _texts(value: Any) -> list[str]:
     texts = (t.decode(errors="replace") if isinstance(t, bytes) else t for t in np.ravel(value))
-    return [str(text).strip() for text in texts]
+    return [unquoted(str(text).strip()) for text in texts]
 
 
 def _is_text(value: Any) -> bool:
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        return value.dtype.kind in "US"
-    return isinstance(value, list | np.ndarray) and all(isinstance(v, str) for v in value)
+        return value.dtype.kind in "US" and value.ndim > 0
+    items = value.ravel() if isinstance(value, np.ndarray) else value
+    if not isinstance(items, list | np.ndarray):
+        return False
+    return all(isinstance(item, str | bytes) or _is_text(item) for item in items)
 
 
-def _rows(file: Path, values: Any, flatten: bool = True) -> np.ndarray:
+def _rows(values: Any, flatten: bool) -> np.ndarray:
     if issparse(values):
         require_memory(math.prod(values.shape) * values.dtype.itemsize, "making it dense")
         values = values.toarray()
-    if values.dtype.kind not in "buif" or not (values.size and 0 < values.ndim <= 2 + 9 * flatten):
+    if values.dtype.kind not in "buif" or not (values.size and values.ndim):
         raise FlycircuitError(
             f"it holds {short(values.dtype)} of shape {values.shape}, where numbers are needed, "
             "with one row for each stimulus"
         )
-    rows = values.reshape(len(values) if values.ndim > 1 else 1, -1)
-    if values.ndim != 2:
-        warn(file, [f"its shape {values.shape} is read as {rows.shape}, stimuli × features"])
-    return rows
+    if values.ndim > 2 and not flatten:
+        raise FlycircuitError(
+            f"it has shape {values.shape}; save one row for each stimulus, or flatten it to "
+            f"{len(values):,} stimuli with --by-place (by_place=True)"
+        )
+    return values.reshape(len(values) if values.ndim > 1 else 1, -1)

@@ -17,6 +17,7 @@ from flycircuit.storage import StrPath
 DATASETS: dict[str, Callable[[Path], Vectors]] = {
     "odours": lambda _: odours.hallem(),
     "door": lambda _: odours.door(),
+    "door-all": lambda _: odours.door(least=1),
     "digits": images.digits,
     "fashion-mnist": images.fashion_mnist,
     "cifar-10": images.cifar_10,
@@ -34,12 +35,13 @@ def dataset_name(name: str) -> str:
 
 
 def load_dataset(name: str, folder: StrPath | None = None) -> Vectors:
-    """One of "odours", "door", "digits", "fashion-mnist", "cifar-10", "cifar-100" and "glove".
+    """Load a data set by its name.
 
     Parameters
     ----------
     name
-        The data set, in any letter case. The first three need no download.
+        "odours", "door", "door-all", "digits", "fashion-mnist", "cifar-10", "cifar-100" or
+        "glove", in any letter case. The first four need no download.
     folder
         Where the others are read from, and downloaded to if they are missing. The default is
         $FLYCIRCUIT_DATA, or else the user's data folder.
@@ -49,7 +51,8 @@ def load_dataset(name: str, folder: StrPath | None = None) -> Vectors:
     Vectors
         `values` of shape (items, features), and `names`. Images have their classes in `labels`.
         "odours" has 24 receptors in `columns`, and "door" 49 glomeruli, with over half of its
-        values predicted. Both are in Hz from the spontaneous rate.
+        values predicted. "door-all" adds the odours that were measured in fewer than 8 glomeruli.
+        All three are in Hz from the spontaneous rate.
 
     Examples
     --------

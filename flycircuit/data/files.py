@@ -2,42 +2,47 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from flycircuit.data import arrays, gaps
 from flycircuit.data.opening import reading, short, suffix_of
+from flycircuit.data.roles import TableOptions
 from flycircuit.data.rows import TEXT, WORKBOOKS, open_sheet
 from flycircuit.data.spike_times import holds_spikes
-from flycircuit.data.tables import TableOptions, read_table
+from flycircuit.data.tables import read_table
 from flycircuit.data.vectors import Vectors, numbered
 from flycircuit.data.word_vectors import is_binary, read_binary, read_words, word_layout
 from flycircuit.errors import FlycircuitError
-from flycircuit.storage import StrPath
 
-_FOR_TABLES = ("skip", "header", "decimal", "id_column", "columns", "missing")
+_FOR_ALL = ("missing", "by_place")
+_FOR_NAMES = (*_FOR_ALL, "skip", "keep", "id_column", "columns")
 _OPTIONS = {
-    "text": _FOR_TABLES,
-    "workbook": (*_FOR_TABLES, "key"),
-    "npz": ("key", "missing"),
-    "mat": ("key", "missing"),
-    **dict.fromkeys(("npy", "vecs", "idx", "word2vec"), ("missing",)),
+    "text": (*_FOR_NAMES, "header", "decimal"),
+    "workbook": (*_FOR_NAMES, "header", "decimal", "key"),
+    **dict.fromkeys(("npz", "mat", "hdf5"), (*_FOR_NAMES, "key")),
+    **dict.fromkeys(("npy", "vecs", "idx", "word2vec"), _FOR_ALL),
 }
-_BY_SUFFIX = {".npy": "npy", ".npz": "npz", ".mat": "mat"}
+_BY_SUFFIX = {".npy": "npy", ".npz": "npz", ".mat": "mat", ".h5": "hdf5", ".hdf5": "hdf5"}
 _BY_SUFFIX |= dict.fromkeys(arrays.VECS, "vecs") | dict.fromkeys(WORKBOOKS, "workbook")
 
 
 def read_vectors(
-    path: StrPath,
+    path: Any,
     *,
     key: str | None = None,
     skip: Sequence[str] = (),
+    keep: Sequence[str] = (),
     header: bool | None = None,
     decimal: str | None = None,
     id_column: str | None = None,
     columns: Sequence[str] = (),
     missing: str | None = None,
+    by_place: bool = False,
 ) -> Vectors:
-    """Read a file with one stimulus in each row, and keep the names of its rows and columns.
+    """Read a file or a DataFrame with one stimulus in each row, and keep its names.
 
     A table's separator, header, ids, labels and decimal mark are worked out from the file. Where
     it is ambiguous, the message names the argument that settles it.
@@ -45,12 +50,14 @@ def read_vectors(
     Parameters
     ----------
     path
-        A table (.csv, .tsv, .txt, .xlsx), an array (.npy, .npz, .mat, IDX, .fvecs, .bvecs), or
-        GloVe or word2vec vectors. Text, IDX and word2vec's binary format may be gzipped.
+        A table (.csv, .tsv, .txt, .xlsx), an array (.npy, .npz, .mat, .h5, IDX, .fvecs, .bvecs),
+        GloVe or word2vec vectors, or a DataFrame. Text, IDX and word2vec's files may be gzipped.
     key
         The sheet or array to read, if there are several.
     skip
         Names of columns and rows to leave out.
+    keep
+        Names of columns that are features, though they look like ids, labels or conditions.
     header
         Whether a first row of numbers names the columns.
     decimal
@@ -62,6 +69,8 @@ def read_vectors(
     missing
         "zero" or "mean" (of the column) fills gaps, and "drop-rows" or "drop-columns" drops them.
         A warning counts them. By default a gap is refused.
+    by_place
+        Whether to drop the headings, so that a circuit or a hasher takes the columns in order.
 
     Returns
     -------
@@ -83,9 +92,20 @@ def read_vectors(
         choices = ", ".join(gaps.REMEDIES)
         raise FlycircuitError(f"missing must be one of {choices}, not {short(missing)!r}")
     id_column = None if id_column is None else str(id_column)
-    options = TableOptions(_names(skip), header, decimal, id_column, _names(columns))
-    arguments = {"key": key, **vars(options), "missing": missing}
-    given = [name for name, value in arguments.items() if value not in (None, ())]
+    options = TableOptions(_names(skip), _names(keep), id_column, _names(columns))
+    arguments = {"key": key, "header": header, "decimal": decimal, **vars(options)}
+    used = [name for name, value in arguments.items() if value not in (None, ())]
+
+    def finished(vectors: Vectors, source: object) -> Vectors:
+        if missing is not None:
+            vectors = gaps.mend_gaps(vectors, missing, source)
+        gaps.refuse_gaps(vectors)
+        return replace(vectors, columns=None) if by_place else vectors
+
+    if not isinstance(path, str | PathLike):
+        if idle := [name for name in used if name not in _FOR_NAMES]:
+            raise FlycircuitError(f"{idle[0]} does not apply to a DataFrame; leave it out")
+        return finished(_chosen(path, options), "the DataFrame")
 
     file = Path(path)
     with reading(file):
@@ -94,10 +114,10 @@ def read_vectors(
             is_packed = file.suffix.lower() in (".gz", ".zip", ".bz2", ".xz")
             remedy = "unpack it first" if is_packed else "save it as .csv or .npy"
             raise FlycircuitError(f"this kind of file cannot be read; {remedy}")
-        if idle := [name for name in given if name not in _OPTIONS[kind]]:
+        if idle := [name for name in used if name not in _OPTIONS[kind]]:
             raise FlycircuitError(f"{idle[0]} does not apply to this kind of file; leave it out")
 
-        if kind == "text" and not given and (layout := word_layout(file)):
+        if kind == "text" and not (used or missing) and (layout := word_layout(file)):
             vectors = read_words(file, *layout)
         elif kind in ("text", "workbook"):
             sheet = open_sheet(file, decimal, key)
@@ -106,14 +126,12 @@ def read_vectors(
                     "it holds spike times, and no row for each stimulus; give it to simulate "
                     "(read_pn_spikes in Python), or name its features with --columns (columns=)"
                 )
-            vectors = read_table(file, sheet, options, keep_gaps=missing is not None)
+            vectors = read_table(sheet, options, header, decimal, keep_gaps=missing is not None)
         else:
-            vectors = _read_binary(file, kind, key)
-
-        if missing is not None:
-            return gaps.mend_gaps(vectors, missing, file)
-        gaps.refuse_gaps(vectors)
-        return vectors
+            vectors = _read_binary(file, kind, key, id_column, by_place)
+            if vectors.columns or skip or keep or columns:
+                vectors = _chosen(vectors, replace(options, id_column=None))
+        return finished(vectors, file)
 
 
 def options_for(file: Path) -> tuple[str, ...]:
@@ -141,16 +159,35 @@ def _kind_by_suffix(file: Path) -> str | None:
     return "text" if suffix_of(file) in TEXT else _BY_SUFFIX.get(file.suffix.lower())
 
 
-def _read_binary(file: Path, kind: str, key: str | None) -> Vectors:
+def _chosen(table: Any, options: TableOptions) -> Vectors:
+    """Choose the features and the rows of a DataFrame, or of an array that has names."""
+    import pandas as pd  # slow to import
+
+    from flycircuit.data.frames import read_frame
+
+    if isinstance(table, Vectors):
+        numbers = pd.RangeIndex(1, table.values.shape[1] + 1)
+        table = pd.DataFrame(table.values, table.names, table.columns or numbers)
+    elif hasattr(table, "to_pandas") and hasattr(table, "coords"):  # xarray's
+        table = table.to_pandas()
+    is_records = getattr(getattr(table, "dtype", None), "names", None)
+    if not (isinstance(table, pd.DataFrame) or hasattr(table, "schema") or is_records):
+        raise FlycircuitError(
+            f"expected a file's path or a DataFrame, not a {type(table).__name__}"
+        )
+    return read_frame(table, options)
+
+
+def _read_binary(
+    file: Path, kind: str, key: str | None, id_column: str | None, by_place: bool
+) -> Vectors:
     match kind:
         case "idx":
             return numbered(arrays.read_idx(file))
         case "word2vec":
             return read_binary(file)
-        case "npz":
-            return arrays.read_npz(file, key)
-        case "mat":
-            return arrays.read_mat(file, key)
-        case "npy":
-            return arrays.read_npy(file)
-    return arrays.read_vecs(file)
+        case "vecs":
+            return arrays.read_vecs(file)
+    readers = {"npz": arrays.read_npz, "mat": arrays.read_mat, "hdf5": arrays.read_hdf5}
+    archive = readers[kind](file, key) if kind in readers else arrays.read_npy(file)
+    return arrays.named_rows(archive, id_column, by_place)

@@ -58,7 +58,7 @@ def mend_gaps(vectors: Vectors, missing: str, source: object) -> Vectors:
     notes = [f"{count} {done}"]
     blank = list(compress(vectors.names, gaps.all(axis=1)))
     if blank and missing != "drop-rows":
-        notes.append(f"row {listed(blank)} had no value at all, and may be no stimulus")
+        notes.append(f"row {listed(blank)} had no value at all")
     warn(source, notes)
     return Vectors(values, names, columns=columns)
 

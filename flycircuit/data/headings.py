@@ -1,16 +1,49 @@
 """What a column's heading says that it holds, however it is spelt."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
-# These name the rows, whatever stands below them.
+# These head the names of the rows.
 NAME_HEADINGS = {"id", "index", "item", "label", "name", "odor", "odour", "sample"}
 NAME_HEADINGS |= {"#", "stimulus", "trial", "unnamed: 0", "word"}
 # A row under one of these names sums up the others.
 SUMMARIES = {"total", "sum", "mean", "average", "median", "sd", "sem", "std"}
 SUMMARIES |= {"spontaneous firing rate"}
-# These usually say how or when a row was measured, but could be features.
-CONDITIONS = {"time", "times", "timems", "timestamp", "concentration", "dilution", "dose"}
-CONDITIONS |= {"outcome", "valence"}
+# These words usually say how or when a row was measured, but could head a feature.
+CONDITIONS = {"time", "times", "timestamp", "timepoint", "t", "frame", "onset", "duration", "day"}
+CONDITIONS |= {
+    "date",
+    "hour",
+    "hours",
+    "minutes",
+    "seconds",
+    "age",
+    "order",
+    "trial",
+    "fly",
+    "stim",
+}
+CONDITIONS |= {
+    "concentration",
+    "conc",
+    "dilution",
+    "dose",
+    "dosage",
+    "ppm",
+    "molarity",
+    "treatment",
+}
+CONDITIONS |= {
+    "temperature",
+    "temp",
+    "humidity",
+    "outcome",
+    "valence",
+    "reward",
+    "rewarded",
+    "code",
+}
 
 _THING = (
     "(body|root|ptroot|cell|neurone?|seg|segment|skeleton|supervoxel|nucleus|node|roi|unit|kc|pn"
@@ -29,6 +62,22 @@ _ID = re.compile(f"{_THING}{_NUMBERING}?|(pre|post)?({_THING}?ids?)(pre|post)?|i
 _ID_WORDS = {"id", "uid", "uuid", "guid", "gid", "cid", "skid", "identifier", "bodyid", "rootid"}
 _LABEL = re.compile(f"{_QUALIFIER}?{_GROUP}s?{_NUMBERING}?")
 _LABEL_WORDS = {"class", "cluster", "label", "category", "type"}
+_RECORD = re.compile(
+    "(specimen|prep|preparation|individual|brain|larva|recording|experiment|exp|run|sweep|block"
+    f"|epoch|cohort|mouse|hemisphere|presentation|plate|well|vial|barcode|accession|serial){_NUMBERING}?"
+)
+
+# A part of a glomerulus, such as DA4l. In DA4_lPN the l is the PN's, and DL2d/v is no one part.
+_DIVIDED = r"(?:da4|dl2|dp1|va[17]|vl2|vm[57]|vp1)(?:[-_ .](?![a-z]{3}))?(?:lm|[adlmpv])"
+_DIVIDED += r"(?:[/+&][adlmpv]\b)?|vc3[lm]"
+# A receptor or a glomerulus. It may touch PN or ORN, Drosophila's d, or the X that R puts first.
+_ANATOMY = re.compile(
+    r"(?<![a-z\d])(?:orn|osn|pn)?"
+    r"(?:(?:dmel|dm|d)?(?P<receptor>[oig]r[-_ ]?\d\d?[a-f])|x?(?P<number>\d\d?[a-f])"
+    rf"|(?P<glomerulus>{_DIVIDED}|[dv][aclmp][-_ ]?\d)|(?P<letter>[dv]))"
+    r"(?:(?:ad|l|lv|il|v)?pns?|orns?|osns?)?(?![^\W_])"
+)
+_USUAL = re.compile(r"\w*pns?|orns?|osns?|glom\w*|receptor|hz|rate|response|mean|spikes|s|df?f?|f")
 
 
 def plain(heading: str) -> str:
@@ -38,14 +87,58 @@ def plain(heading: str) -> str:
 
 def says_id(heading: str) -> bool:
     """Whether it is like bodyid, cell_no or pt_root_id, and unlike acid or attraction_index."""
-    return bool(_ID.fullmatch(plain(heading)) or _ID_WORDS.intersection(_words(heading)))
+    return bool(_ID.fullmatch(plain(heading)) or _ID_WORDS.intersection(words(heading)))
 
 
 def says_label(heading: str) -> bool:
     """Whether it is like class, Cell type or cluster_id, and unlike cluster_1 or target_size."""
-    return bool(_LABEL.fullmatch(plain(heading)) or _LABEL_WORDS.intersection(_words(heading)[-1:]))
+    return bool(_LABEL.fullmatch(plain(heading)) or _LABEL_WORDS.intersection(words(heading)[-1:]))
 
 
-def _words(heading: str) -> list[str]:
+def says_name(heading: str) -> bool:
+    """Whether it is like name, trial or label, which head names and seldom a measurement."""
+    return heading.casefold() in {*NAME_HEADINGS, "target"}
+
+
+def says_record(heading: str) -> bool:
+    """Whether it says which row this is, or of which fly or class."""
+    checks = (says_name, says_id, says_label)
+    return any(says(heading) for says in checks) or bool(_RECORD.fullmatch(plain(heading)))
+
+
+def says_stimulus(heading: str) -> bool:
+    """Whether it is like odour, Odorant name or stimList."""
+    return bool(re.fullmatch("(odou?r(ant)?|stim(ulus|uli)?)s?(names?|list)?", plain(heading)))
+
+
+def anatomy(headings: Sequence[str]) -> list[set[str]]:
+    """Find the receptors and glomeruli that each heading names, in lower case.
+
+    D, V and a bare 22a could be anything, so they count only beside words such as PN or Hz, or
+    beside the same words as another name.
+
+    >>> anatomy(["ORN_VA1d", "22a", "D (Hz)", "plate D", "DM10"])
+    [{'va1d'}, {'or22a'}, {'d'}, set(), set()]
+    """
+    texts = [
+        re.sub(r"(?<=[a-z\d])(?=[A-Z][a-z]|[DV]([A-Z]\d|\b))", " ", h).casefold() for h in headings
+    ]
+    rests = [tuple(words(_ANATOMY.sub(" ", text))) for text in texts]
+    shared = Counter(rest for rest, text in zip(rests, texts, strict=True) if _ANATOMY.search(text))
+    names = []
+    for text, rest in zip(texts, rests, strict=True):
+        found = list(_ANATOMY.finditer(text))
+        is_usual = shared[rest] > 1 or all(map(_USUAL.fullmatch, rest))
+        sure = [m for m in found if m["receptor"] or m["glomerulus"]] or found * is_usual
+        names.append({"or" * bool(m["number"]) + plain(m[m.lastgroup or 0]) for m in sure})
+    return names
+
+
+def unquoted(name: str) -> str:
+    """Strip the single quotes that MATLAB writes around text."""
+    return name[1:-1].strip() if len(name) > 2 and name[0] == name[-1] == "'" else name
+
+
+def words(heading: str) -> list[str]:
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", heading)
     return re.findall(r"[^\W_]+", spaced.casefold())

@@ -11,7 +11,7 @@ import numpy as np
 
 from flycircuit.data.files import read_vectors
 from flycircuit.data.vectors import Vectors, spelled_out
-from flycircuit.errors import FlycircuitError, warn
+from flycircuit.errors import FlycircuitError
 
 HZ_PER_UNIT = 350.0  # of DoOR's scale: the slope against Hallem & Carlson's 2,640 responses
 WELL_MEASURED = 8  # glomeruli
@@ -31,12 +31,13 @@ def hallem() -> Vectors:
     return copy.deepcopy(_hallem())
 
 
-def door(raw: bool = False) -> Vectors:
-    """DoOR's well-measured odours × 49 glomeruli, in Hz from the spontaneous rate.
+def door(raw: bool = False, least: int = WELL_MEASURED) -> Vectors:
+    """DoOR's odours × 49 glomeruli, in Hz from the spontaneous rate.
 
+    Each odour was measured in at `least` so many glomeruli.
     If `raw`, the values are DoOR's alone, each glomerulus keeps its background, and gaps are NaN.
     """
-    rows = np.flatnonzero(_measured_glomeruli() >= WELL_MEASURED)
+    rows = np.flatnonzero(_measured_glomeruli() >= least)
     table = _door()[0]
     values = table.values if raw else _filled()
     return Vectors(values[rows], [table.names[row] for row in rows], columns=table.columns)
@@ -58,9 +59,13 @@ def named(names: Sequence[str], source: str = "door") -> Vectors:
             )
         values = np.array([own.row(table.names[row]) for row in rows])
         return Vectors(values, list(names), columns=own.columns)
-    for name, count in zip(names, _measured_glomeruli()[rows], strict=True):
+    for row, count in zip(rows, _measured_glomeruli()[rows], strict=True):
         if count < WELL_MEASURED:
-            warn(f"DoOR has {name!r} for only {count} of 49 glomeruli, so the rest is a guess")
+            name = table.names[row]
+            raise FlycircuitError(
+                f'DoOR has "{name}" for only {count} of 49 glomeruli; to have the rest predicted, '
+                f'give load_dataset("door-all").row("{name}") in its place, or add --input door-all'
+            )
     return Vectors(_filled()[rows], list(names), columns=table.columns)
 
 

@@ -10,7 +10,7 @@ from statistics import multimode
 
 import numpy as np
 
-from flycircuit.data.numeric_header import is_numeric_header
+from flycircuit.data.layout import is_numeric_header
 from flycircuit.data.opening import open_bytes, suffix_of
 from flycircuit.data.rows import decoded
 from flycircuit.data.vectors import Vectors

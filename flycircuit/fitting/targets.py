@@ -8,9 +8,12 @@ import numpy as np
 from flycircuit.analysis.geometry import stimulus_correlations
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import pn_glomeruli
+from flycircuit.circuit.columns import places_of
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.data import Vectors
+from flycircuit.data.headings import anatomy, words
+from flycircuit.data.opening import listed
 from flycircuit.errors import FlycircuitError, warn
 from flycircuit.rate import expected_counts
 from flycircuit.spiking import Recording, simulate
@@ -75,14 +78,28 @@ class PnPatterns:
     """Odours × glomeruli. Unless they are in Hz, the model's are multiplied by `factor`."""
 
     def __init__(self, circuit: Circuit, table: Vectors, in_hertz: bool) -> None:
-        glomeruli = np.array([name.casefold() for name in pn_glomeruli(circuit)])
-        headings = table.columns or []
-        members = np.array([glomeruli == name.strip().casefold() for name in headings])
-        known = members.any(axis=1)
+        headings, glomeruli = table.columns or [], _glomeruli(circuit)
+        places = places_of(headings, (), glomeruli)
+        # A glomerulus that the circuit lacks is no mistake, but any other heading may be one.
+        faulty = [
+            heading
+            for heading, at, names in zip(headings, places, anatomy(headings), strict=True)
+            if (not names if at is None else places.count(at) > 1)
+        ]
+        if faulty:
+            raise FlycircuitError(
+                f"the responses are by glomerulus, but {listed(faulty)} is unknown or repeated; "
+                "correct the headings, or leave columns out with --skip (skip= of read_vectors)"
+            )
+        known = np.array([at is not None for at in places])
+        if not known.any():
+            raise FlycircuitError(f"the circuit has none of the glomeruli {listed(headings)}")
         if not known.all():
-            lacking = ", ".join(np.array(headings)[~known][:6])
+            lacking = listed(np.array(headings)[~known])
             warn(f"the circuit has no glomerulus {lacking}, so those responses are left out")
-        self._means = (members[known] / members[known].sum(axis=1, keepdims=True)).T
+        of_pns = np.array(pn_glomeruli(circuit))
+        members = np.array([of_pns == glomeruli[at] for at in places if at is not None])
+        self._means = (members / members.sum(axis=1, keepdims=True)).T
         self.recorded, self._in_hertz, self.factor = table.values[:, known], in_hertz, 1.0
 
     def predicted(self, responses: Responses) -> np.ndarray:
@@ -134,15 +151,31 @@ def target_for(circuit: Circuit, table: Vectors, in_hertz: bool) -> PnPatterns |
     """Columns that are named after glomeruli are PNs, and any others KCs."""
     if not np.isfinite(table.values).all() or not table.values.any():
         raise FlycircuitError("the responses must be finite numbers, and not all 0")
-    headings = {name.strip().casefold() for name in table.columns or ()}
-    if headings & {name.casefold() for name in pn_glomeruli(circuit)}:
-        return PnPatterns(circuit, table, in_hertz)
-    if headings & {name.casefold() for name in circuit.input.columns}:
+    headings = table.columns or []
+    names = anatomy(headings)
+    of_receptors = [{name[:2] for name in own} in ({"or"}, {"ir"}, {"gr"}) for own in names]
+    places = (
+        places_of(headings, circuit.input.columns),
+        places_of(headings, (), _glomeruli(circuit)),
+    )
+    is_input, is_pn = (np.array([at is not None for at in own], bool) for own in places)
+    says_input = any({"orn", "osn"}.intersection(words(heading)) for heading in headings)
+    if says_input or any(of_receptors) or is_input[~is_pn].any():
         raise FlycircuitError(
             "the responses' columns are receptors, which are the circuit's input; to fit, give "
             "those of PNs by glomerulus, or of KCs"
         )
+    if is_pn.any() or any(names):
+        return PnPatterns(circuit, table, in_hertz)
+    if in_hertz:
+        raise FlycircuitError(
+            "in_hertz is for PNs, but no column of the responses is named after a glomerulus"
+        )
     return KcCorrelations(table)
+
+
+def _glomeruli(circuit: Circuit) -> list[str]:
+    return list(dict.fromkeys(pn_glomeruli(circuit)))
 
 
 def _pairs(responses: np.ndarray) -> np.ndarray:

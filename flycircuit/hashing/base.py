@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from flycircuit.circuit.columns import arranged
 from flycircuit.circuit.inputs import as_rows, named_table
+from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 
@@ -65,7 +66,7 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         if not fitting:
             check_is_fitted(self)
-        if (table := named_table(X)) is not None:
+        if (table := self._table(X, fitting)) is not None:
             X = (table if fitting else arranged(table, *self._column_names())).values
         try:
             rows = as_rows(X) if issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
@@ -78,6 +79,14 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if fitting and table is not None and table.columns:
             self.feature_names_in_ = np.array(table.columns, dtype=object)
         return as_rows(rows)
+
+    def _table(self, X: Any, fitting: bool) -> Vectors | None:
+        """X with its names. What was a feature in the fit is one still, whatever it now holds."""
+        if fitting or not (hasattr(X, "iloc") and X.ndim == 2):
+            return named_table(X)
+        from flycircuit.data.frames import from_frame  # pandas is slow to import
+
+        return from_frame(X, set(self._column_names()[0]))
 
     def _column_names(self) -> tuple[Sequence[str], ...]:
         return (list(getattr(self, "feature_names_in_", ())),)

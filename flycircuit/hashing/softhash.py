@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE, sample_rows
+from flycircuit.circuit.columns import places_of
 from flycircuit.circuit.description import settings_of
 from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.inputs import activity_blocks, as_table, table_for
@@ -172,9 +173,14 @@ class CircuitHasher(Hasher):
         return replace(as_table(rows), columns=list(getattr(self, "feature_names_in_", ())) or None)
 
     def _column_names(self) -> tuple[Sequence[str], ...]:
-        if hasattr(self, "feature_names_in_"):
-            return super()._column_names()
-        return self._model.circuit.input.columns, self._model.circuit.input.glomeruli
+        names = self._model.circuit.input.columns, self._model.circuit.input.glomeruli
+        if not hasattr(self, "feature_names_in_"):
+            return names
+        # The headings of the fit also go by the circuit's receptors and glomeruli.
+        fitted = list(self.feature_names_in_)
+        places = places_of(fitted, *names) if names[1] else []
+        aliases = ["" if at is None else " ".join(own[at] for own in names if own) for at in places]
+        return fitted, aliases
 
     def _given(self) -> Circuit:
         source = "softhash" if self.circuit is None else self.circuit

@@ -84,7 +84,7 @@ class HashSearch(BaseEstimator):
         kind = weighting_for(self.hasher, self.weighting)
         if self.ranking not in RANKINGS:
             raise unknown("ranking", self.ranking, RANKINGS)
-        table = as_table(X)
+        table = _table(self.hasher, X)
         labels = _names_of(table, names)
         try:
             check_is_fitted(self.hasher)
@@ -115,7 +115,7 @@ class HashSearch(BaseEstimator):
         'new'
         """
         check_is_fitted(self)
-        table, known = as_table(X), len(self.index_)
+        table, known = _table(self.hasher_, X), len(self.index_)
         labels = _names_of(table, names)
         if names is None and labels == _numbers(0, len(table)):
             labels = None  # a file's rows with no names are numbered from 0, as the first were
@@ -296,6 +296,16 @@ class HashSearch(BaseEstimator):
 
 def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
     return {n.removeprefix(prefix): values for n, values in arrays.items() if n.startswith(prefix)}
+
+
+def _table(hasher: Any, X: Any) -> Vectors:
+    """X with its names, read as a fitted hasher reads it."""
+    named = (
+        hasher._table(X, fitting=False)
+        if isinstance(hasher, Hasher) and hasattr(hasher, "n_features_in_")
+        else None
+    )
+    return as_table(X) if named is None else named
 
 
 def _ordered(hasher: Any, X: Any) -> Any:

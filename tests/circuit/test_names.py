@@ -3,6 +3,7 @@
 import pickle
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ from scipy.sparse import coo_array, csr_array, csr_matrix
 
 import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, Protocol, Stimulus
-from flycircuit.circuit.inputs import activity
+from flycircuit.circuit.columns import places_of
+from flycircuit.circuit.inputs import activity, table_for
+from flycircuit.data import Vectors
+from flycircuit.fitting.targets import target_for
 
 CASES = Path(__file__).parents[1] / "cases"
-FLY = Circuit.load("fly")
+FLY, ADULT = Circuit.load("fly"), Circuit.load("adult")
 TRUE, REVERSED = (fc.read_vectors(CASES / f"receptors-{n}.csv") for n in ("in-order", "reversed"))
 
 
@@ -114,18 +118,119 @@ def test_missing_and_extra_columns_are_named(fly, table, cause):
         fc.expected_counts(fly, table)
 
 
-def test_columns_of_no_known_name_go_by_position_with_a_warning(fly):
-    with pytest.warns(FlycircuitWarning, match="taken in their order"):
-        drives = fly.drives(frame(TRUE).add_prefix("ROI "))
-    assert np.array_equal(drives, fly.drives(TRUE.values))
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("{n}", "X{n}", "'{r}'", "d{r}", "{r}_rate", "{r} ({g})", "OR {n}", "{n} (spikes/s)"),
+        *(
+            "ORN_{g}",
+            "{g}_PN",
+            "{g} (Hz)",
+            "{g}_lPN",
+            "PN {g}",
+            "glomerulus {g}",
+            "{g}adPN",
+            "mean{g}",
+            "{r}Rate",
+            "{g}_L",
+        ),
+    ],
+)
+def test_a_name_is_found_among_other_words(form):
+    for circuit in (FLY, ADULT):
+        pairs = zip(circuit.input.columns, circuit.input.glomeruli, strict=True)
+        # Only an Or goes by its number alone.
+        names = [
+            form.format(r=r, g=g, n=r[2:]) if r.startswith("Or") or "{n}" not in form else r
+            for r, g in pairs
+        ]
+        values = np.arange(2.0 * len(names)).reshape(2, -1)
+        table = pd.DataFrame(values, columns=names).iloc[:, ::-1]
+        assert np.array_equal(table_for(circuit, table).values, values)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["DM10", "VA1", "VA1_x", "DL2d/v", "DM1+DM5", "Or42b (DM2)", "Ir64a", "plate D", "ab2A", "Or2"],
+)
+def test_a_near_name_is_not_matched(heading):
+    assert places_of([heading, "DM3"], ADULT.input.columns, ADULT.input.glomeruli) == [None, 18]
+
+
+def test_two_headings_of_one_glomerulus_are_refused():
+    with pytest.raises(FlycircuitError, match="repeated DM1_sem"):
+        table_for(ADULT, pd.DataFrame({"DM1_mean": [9.5], "DM1_sem": [1.5]}))
+
+
+def lsh(x):
+    return fc.LSH(random_state=0).fit(TRUE).transform(x)
+
+
+@pytest.mark.parametrize("door", [DOORS["drives"], DOORS["from_fitted"], lsh])
+def test_columns_of_no_known_name_go_by_place_only_if_asked(door):
+    table = frame(TRUE).set_axis([f"ROI {n}" for n in range(24)], axis=1)
+    with pytest.raises(FlycircuitError, match=r"--by-place \(by_place=True of read_vectors"):
+        door(table)
+    assert np.array_equal(door(fc.read_vectors(table, by_place=True)), door(TRUE))
+
+
+@pytest.mark.parametrize("form", ["{}", "V{}", "Var{}"])
+def test_placeholders_are_no_names(fly, form):
+    table = frame(TRUE).set_axis([form.format(n + 1) for n in range(24)], axis=1)
+    assert np.array_equal(fly.drives(table), fly.drives(TRUE))
+    with pytest.raises(FlycircuitError, match="--by-place"):
+        fly.drives(table.iloc[:, ::-1])
+
+
+def test_a_hasher_knows_its_circuits_other_names():
+    table = frame(TRUE).set_axis([f"ORN_{name}" for name in FLY.input.glomeruli], axis=1)
+    assert np.array_equal(DOORS["transform"](table), DOORS["transform"](TRUE))
+    assert (hashed(table).transform(REVERSED) != hashed(TRUE).transform(TRUE)).nnz == 0
+
+
+def test_a_feature_of_the_fit_is_not_doubted_again():
+    table = frame(TRUE).assign(time=[1.5, 2.5, 0.5])
+    search = fc.HashSearch(fc.LSH(random_state=0)).fit(fc.read_vectors(table, keep="time"))
+    assert search.add(table).search(table, 2)[1].tolist() == [[0, 0]] * 3
+
+
+def recorded(*headings):
+    values = np.random.default_rng(0).random((6, len(headings)))
+    return Vectors(values, list("abcdef"), columns=list(headings))
+
+
+@pytest.mark.parametrize("form", ["'{}'", "{}_PN", "{} (Hz)"])
+def test_a_fits_responses_find_their_glomeruli(form):
+    target = target_for(ADULT, recorded(*map(form.format, ("DM1", "D", "DL5"))), False)
+    numbered = SimpleNamespace(pns=np.repeat(np.arange(49.0), ADULT.pn.per_feature))
+    assert target.predicted(numbered) == pytest.approx([16, 0, 15])
+
+
+@pytest.mark.parametrize(
+    ("headings", "cause"),
+    [
+        (["22a", "7a"], "are receptors"),
+        (["Or85b", "Or33b"], "are receptors"),
+        (["ORN_DM2", "ORN_DL5"], "are receptors"),
+        (["DM1_PN", "DA1_PN"], "none of the glomeruli"),
+        (["DM2", "DM2_sem"], "DM2_sem is unknown or repeated"),
+        (["DM2", "DM22"], "DM22 is unknown"),
+        (["cell 1", "cell 2"], "in_hertz is for PNs"),
+    ],
+)
+def test_responses_are_not_mistaken_for_other_cells(headings, cause):
+    with pytest.raises(FlycircuitError, match=cause):
+        target_for(FLY, recorded(*headings), True)
 
 
 def test_receptors_follow_their_glomeruli_when_those_are_changed(fly):
     turned = FLY.replace({"input.glomeruli": FLY.input.glomeruli[::-1]})
     assert turned.input.columns == FLY.input.columns[::-1]
     renamed = fly.replace({"input.glomeruli": [*FLY.input.glomeruli[:-1], "VM5x"]})
-    with pytest.warns(FlycircuitWarning, match="Or98a is taken for VM5x"):
-        assert np.array_equal(renamed.drives(TRUE), fly.drives(TRUE))
+    with pytest.raises(FlycircuitError, match=r"lacks VM5x.*Or98a.*input\.columns"):
+        renamed.drives(TRUE)
+    renamed = renamed.replace({"input.columns": TRUE.columns})
+    assert np.array_equal(renamed.drives(TRUE), fly.drives(TRUE))
 
 
 def test_a_model_remembers_its_columns_and_an_older_fly_knows_its_receptors(tmp_path):

@@ -1,5 +1,6 @@
 """An id or a label is not a feature, and a gap is mended only when the user says how."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -28,11 +29,14 @@ def frame(heading=None, cells=None, at=0):
 
 @pytest.fixture(params=["file", "frame"])
 def read(request, tmp_path):
-    def through_a_file(table):
+    def through_a_file(table, **options):
         table.to_csv(tmp_path / "t.csv", index=False)
-        return read_vectors(tmp_path / "t.csv")
+        return read_vectors(tmp_path / "t.csv", **options)
 
-    return through_a_file if request.param == "file" else from_frame
+    def as_it_is(table, **options):
+        return read_vectors(table, **options) if options else from_frame(table)
+
+    return through_a_file if request.param == "file" else as_it_is
 
 
 @pytest.fixture
@@ -55,8 +59,7 @@ def test_vectors_go_wherever_arrays_go():
 def test_the_cases():
     ids = read_vectors(CASES / "id-column.csv")
     assert (ids.values.tolist(), ids.columns, ids.names[-1]) == (VALUES, GLOMERULI, "5812340077")
-    with pytest.warns(FlycircuitWarning, match="column class holds labels"):
-        classes = read_vectors(CASES / "class-column.csv")
+    classes = read_vectors(CASES / "class-column.csv")
     assert (classes.values.tolist(), classes.names) == (VALUES, list("abcde"))
     with pytest.raises(FlycircuitError, match=r"first row .* could be a header.*--header"):
         read_vectors(CASES / "integer-header.csv")
@@ -67,7 +70,7 @@ def test_the_cases():
 
 @pytest.mark.parametrize(
     "heading",
-    ["bodyId", "root_id", "Cell ID", "pt_root_id", "NEURON", "skid", "cell.no", "ids", "PubChem"],
+    ["bodyId", "root_id", "Cell ID", "pt_root_id", "NEURON", "skid", "cell.no", "ids", "specimen"],
 )
 @pytest.mark.parametrize("at", [0, 4])
 def test_an_id_names_the_rows(read, heading, at):
@@ -77,36 +80,81 @@ def test_an_id_names_the_rows(read, heading, at):
 
 
 @pytest.mark.parametrize(
-    "heading", ["class", "Cluster", "target", "cell_type", "classLabel", "seurat_clusters", "y"]
+    "heading", ["class", "Cluster", "target", "cell_type", "classLabel", "seurat_clusters", "Fly #"]
 )
 def test_a_label_is_left_out(read, heading):
-    with pytest.warns(FlycircuitWarning, match=f"column {heading} holds labels"):
-        table = read(frame(heading, [1, 1, 2, 2, 3], 4))
+    table = read(frame(heading, [1, 1, 2, 2, 3], 4))
     assert (table.values.tolist(), table.names) == (VALUES, list("01234"))
 
 
 @pytest.mark.parametrize("heading", ["acid", "attraction_index", "cluster_1", "target_size", "x"])
 def test_a_lookalike_stays_a_feature(read, heading):
-    assert read(frame(heading, [1, 1, 2, 2, 3])).columns == [heading, *GLOMERULI]
+    table = frame(heading, [1, 1, 2, 2, 3]).rename(
+        columns=dict(zip(GLOMERULI, "abce", strict=True))
+    )
+    assert read(table).columns == [heading, *"abce"]
 
 
-@pytest.mark.parametrize("ids", [BODIES, [720575940600009984 + n for n in range(5)]])
-def test_long_numbers_are_ids_under_any_heading(read, ids):
-    with pytest.warns(FlycircuitWarning, match="column which holds long ids"):
-        table = read(frame("which", ids, 2))
-    assert (table.values.tolist(), table.names) == (VALUES, list(map(str, ids)))
+def responses(columns):
+    values = np.random.default_rng(0).integers(0, 300, (60, len(columns)))
+    return pd.DataFrame(values, columns=columns)
 
 
-@pytest.mark.parametrize("cells", [[16510, 73937, 22277, 40001, 58213], [1, 2, 3, 4, 5]])
-def test_a_column_that_may_be_ids_is_kept_and_named(read, cells):
-    with pytest.warns(FlycircuitWarning, match="column n is read as a feature, but may hold ids"):
-        assert read(frame("n", cells)).values.shape == (5, 5)
+FEATURES = {"glomeruli": GLOMERULI, "series": ["ROI 1", "ROI 2", "ROI 3"], "words": ["red", "blue"]}
+SHUFFLED = np.random.default_rng(0).permutation(60)
 
 
-@pytest.mark.parametrize("heading", ["Time (s)", "concentration"])
-def test_a_condition_of_the_experiment_is_kept_and_named(read, heading):
-    with pytest.warns(FlycircuitWarning, match="is read as a feature, but may hold ids or labels"):
-        assert read(frame(heading, [0.1, 0.2, 0.3, 0.4, 0.5])).values.shape == (5, 5)
+@pytest.mark.parametrize("features", FEATURES.values(), ids=FEATURES)
+def test_specimens_name_the_rows(read, features):
+    table = read(responses(features).assign(specimen=range(1000, 1060)))
+    assert (table.columns, table.names[-1]) == (features, "1059")
+
+
+@pytest.mark.parametrize("features", FEATURES.values(), ids=FEATURES)
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("Tier", 1000 + 37 * SHUFFLED),
+        ("which", 720575940600009984 + SHUFFLED),
+        ("n", SHUFFLED),
+        ("Fliege", np.arange(60) // 6),
+        ("Zeit", np.arange(60) / 4),
+        ("concentration", 10.0 ** -(SHUFFLED % 4)),
+        ("log10_dilution", -(SHUFFLED % 4)),
+        ("Time (s)", SHUFFLED**0.5),
+        ("dose2", SHUFFLED % 3),
+        ("y", SHUFFLED % 3),
+        ("target", SHUFFLED**0.5),
+    ],
+)
+def test_a_doubtful_column_gets_one_question(read, features, heading, cells):
+    table = responses(features).assign(**{heading: cells})
+    with pytest.raises(FlycircuitError, match=re.escape(f'--skip "{heading}" or --keep')):
+        read(table)
+    assert read(table, skip=heading).columns == read(table, id_column=heading).columns == features
+    assert read(table, keep=heading).columns == [*features, heading]
+
+
+def test_a_stranger_among_glomeruli_or_fractions_is_doubted(read):
+    with pytest.raises(FlycircuitError, match='--skip "flow,Konz"'):
+        read(responses([f"DM{n}" for n in range(1, 7)] + ["flow", "Konz"]) / 7)
+    with pytest.raises(FlycircuitError, match='--skip "Sorte"'):
+        read((responses(list("abce")) / 7).assign(Sorte=SHUFFLED % 3))
+
+
+def test_a_series_of_times_is_no_condition(read):
+    assert read(responses(["t0", "t1", "t2"])).columns == ["t0", "t1", "t2"]
+
+
+def test_the_odour_names_a_row_before_its_trial_does(read):
+    table = read(frame("trial", range(5)).assign(fly=3, odour=[f"'{name}'" for name in "abcde"]))
+    assert (table.names, table.values.tolist()) == (list("abcde"), VALUES)
+
+
+@pytest.mark.parametrize("cell", ["5%", "12 Hz"])
+def test_measurements_as_text_are_not_left_out(read, cell):
+    with pytest.raises(FlycircuitError, match=cell):
+        read(responses(["red", "blue"]).assign(green=cell))
 
 
 @pytest.mark.parametrize("corner", ["compound", "receptor", "neuron"])
@@ -163,9 +211,7 @@ def test_a_header_of_integers_is_never_data_in_silence(top, names, separator, wr
     assert read_vectors(file, header=True).values.tolist() == VALUES
 
 
-@pytest.mark.parametrize(
-    "text", ["bodyid,5,3\n71,8,0\n94,0,9\n", "300910001,331200417\n8,0\n0,9\n"]
-)
+@pytest.mark.parametrize("text", ["bodyid,5,3\n71,8,0\n94,0,9\n", ",5,3\na,8,0\nb,0,9\n"])
 def test_a_header_of_ids_is_clear(text, written):
     assert read_vectors(written(text)).values.tolist() == [[8, 0], [0, 9]]
 
@@ -227,16 +273,15 @@ def test_a_frame_keeps_its_index_its_values_and_their_type():
     values = np.random.default_rng(0).random((5, 4), np.float32)
     plain = from_frame(pd.DataFrame(values))
     assert (plain.columns, plain.names, plain.values.dtype) == (None, list("01234"), np.float32)
-    named = from_frame(pd.DataFrame(values, list("abcde"), ["index", "type", "sample", "y"]))
+    named = from_frame(pd.DataFrame(values, list("abcde"), ["cell", "type", "unit", "y"]))
     assert named.names == list("abcde") and np.array_equal(named.values, values)
     assert from_frame(frame().astype("Int64")).values.tolist() == VALUES
-    with pytest.warns(FlycircuitWarning, match="column bodyid holds labels"):
-        assert from_frame(frame("bodyid", BODIES).set_axis(list("abcde"))).names == list("abcde")
+    assert from_frame(frame("bodyid", BODIES).set_axis(list("abcde"))).names == list("abcde")
     for gap in (np.nan, pd.NA, None):
-        with pytest.raises(FlycircuitError, match=r"row 1, column a has no finite.*fillna"):
-            from_frame(frame("a", [1, gap, 2, 2, 3]))
+        with pytest.raises(FlycircuitError, match=r"row 1, column DC1 has no finite.*fillna"):
+            from_frame(frame("DC1", [1, gap, 2, 2, 3]))
     with pytest.raises(FlycircuitError, match="text among its numbers"):
-        from_frame(frame("a", [1, "x", 2, 2, 3]))
+        from_frame(frame("DC1", [1, "x", 2, 2, 3]))
 
 
 PIECES = ["a", "1", "2.5", "1,000", "NA", "id", "class", "", "x" * 900, "9" * 900, '"', "# "]

@@ -23,6 +23,7 @@ SAVED_AS = {
     "names last": "".join(
         f"{rest},{name}\n" for name, rest in (line.split(",", 1) for line in CLEAN.splitlines())
     ).encode(),
+    "MATLAB": b"'odour','a','b'\n'\xc3\xa9ther',1.5,-2\n'NA',0.25,1000\n'=A1',3,4\n",
     "two headers": ("glomerulus,x,y\n" + CLEAN).encode(),
 }
 
@@ -41,10 +42,9 @@ def test_utf_8_is_never_taken_for_anything_else(name, tmp_path):
     assert (table.names[1], table.values.tolist()) == (name, [[-21], [1]])
 
 
-def test_columns_of_labels_are_left_out_with_a_warning(tmp_path):
+def test_columns_of_labels_are_left_out(tmp_path):
     (tmp_path / "t.csv").write_text("n,a,remark,label\nx,1,checked,7\ny,2,,8\n")
-    with pytest.warns(FlycircuitWarning, match="column remark holds labels.*column label holds"):
-        table = read_vectors(tmp_path / "t.csv")
+    table = read_vectors(tmp_path / "t.csv")
     assert (table.names, table.values.tolist()) == (["x", "y"], [[1], [2]])
 
 
@@ -63,18 +63,12 @@ def test_lookalikes_are_told_apart(text, options, values, tmp_path):
     assert read_vectors(tmp_path / "t.csv", **options).values.tolist() == values
 
 
-@pytest.mark.parametrize(
-    ("text", "skip", "doubt"),
-    [
-        ("n,a,b\nx,lost,lost\ny,1,2\n", [], "line 2 holds no numbers"),
-        ("n,a,b\na,1,2\nb,3,4\n", ["a"], "both the column and the row"),
-        ("n,a,b\nx,1,2\n", ["c"], "no column or row 'c'"),
-    ],
-)
-def test_nothing_is_dropped_or_kept_in_silence(text, skip, doubt, tmp_path):
-    (tmp_path / "t.csv").write_text(text)
-    with pytest.warns(FlycircuitWarning, match=doubt):
-        read_vectors(tmp_path / "t.csv", skip=skip)
+def test_a_name_to_skip_means_its_column_and_its_row(tmp_path):
+    (tmp_path / "t.csv").write_text("n,a,b\na,1,2\nb,3,4\n")
+    with pytest.warns(FlycircuitWarning, match="both the column and the row"):
+        assert read_vectors(tmp_path / "t.csv", skip="a").values.tolist() == [[4]]
+    with pytest.raises(FlycircuitError, match="no column or row 'c'"):
+        read_vectors(tmp_path / "t.csv", skip="c")
 
 
 def test_what_numpy_saves_reads_back(tmp_path):
@@ -92,8 +86,15 @@ def test_what_numpy_saves_reads_back(tmp_path):
         ("a;b\n1,000;2\n", "decimals or thousands", {"decimal": ","}, [[1, 2]]),
         ("nm,400,410,420\nx,.5,1,2\n", "header or data", {"header": True}, [[0.5, 1, 2]]),
         ("n,a\nx,1\nMean,1\nSD,0\n", "looks like a summary", {"skip": ["mean", "sd"]}, [[1]]),
+        (
+            "0.1,0.2,0.3\n1,0,2\n3,1,1\n2,0,0\n",
+            "header or data",
+            {"header": True},
+            [[1, 0, 2], [3, 1, 1], [2, 0, 0]],
+        ),
         ("0,1\n5,6\n", "header or data", {"header": True}, [[5, 6]]),
-        ("n,a,cas\nx,1,64-17-5\n", "line 2, column cas", {"skip": ["CAS"]}, [[1]]),
+        ("n,a,b\nx,1,5%\n", "line 2, column b", {"skip": ["B"]}, [[1]]),
+        ("n,a,b\nx,lost,lost\ny,1,2\n", "line 2, column a holds 'lost'", {"skip": "x"}, [[1, 2]]),
         ("n,a\nx,1\nTotal,1\n", "looks like a summary", {"skip": "total"}, [[1]]),
     ],
 )

@@ -4,6 +4,7 @@ import gzip
 import struct
 from pathlib import Path
 
+import h5py
 import hdf5storage
 import numpy as np
 import openpyxl
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 from scipy.sparse import csc_matrix, save_npz
 
-from flycircuit import FlycircuitError, FlycircuitWarning, read_vectors
+from flycircuit import FlycircuitError, read_vectors
 
 X = np.array([[1, 2, 250, 0], [4, 5, 6, 7], [7, 0, 9, 1]])
 NAMES = ["éthanol", "ethyl acetate", "007"]
@@ -31,6 +32,11 @@ def workbook(file):
         pd.DataFrame(X, NAMES, list("abcd")).to_excel(book, startrow=2, startcol=1)
 
 
+def hdf5(file, **content):
+    with h5py.File(file, "w") as stored:
+        stored.update(content)
+
+
 def word2vec(ending=b"\n"):
     rows = zip([b"a", "é".encode(), b"2010"], X.astype("<f4"), strict=True)
     return b"3 4\n" + b"".join(word + b" " + row.tobytes() + ending for word, row in rows)
@@ -42,6 +48,7 @@ NAMED = {
     "t.npz": lambda file: np.savez_compressed(file, x=X, names=NAMES, labels=[0, 1, 1]),
     "cells.mat": lambda file: savemat(file, {"x": X, "odours": np.array(NAMES, object), "n": 3}),
     "struct.mat": lambda file: savemat(file, {"s": {"x": csc_matrix(1.0 * X), "names": NAMES}}),
+    "t.h5": lambda file: hdf5(file, **{"run/x": X, "run/odours": NAMES}),
     "hdf5.mat": lambda file: hdf5storage.savemat(str(file), {"x": X, "names": NAMES}),
 }
 NUMBERED = {
@@ -80,17 +87,24 @@ def test_several_arrays_need_a_key(tmp_path):
     with pytest.raises(FlycircuitError, match=r"more than one array \(base, query\).*--key"):
         read_vectors(tmp_path / "t.npz")
     assert len(read_vectors(tmp_path / "t.npz", key="Query").values) == 2
-    with pytest.raises(FlycircuitError, match="skip does not apply"):
-        read_vectors(tmp_path / "t.npz", key="base", skip="a")
+    with pytest.raises(FlycircuitError, match="header does not apply"):
+        read_vectors(tmp_path / "t.npz", key="base", header=True)
 
 
-def test_a_pickle_is_never_opened_and_a_guess_is_told(tmp_path):
-    np.savez(tmp_path / "t.npz", x=X, names=np.array(NAMES, object))
-    with pytest.warns(FlycircuitWarning, match="names is no plain array"):
-        assert read_vectors(tmp_path / "t.npz").names == ["0", "1", "2"]
+def test_a_pickle_is_never_opened_and_its_names_are_not_lost_in_silence(tmp_path):
+    np.savez(tmp_path / "t.npz", x=X, settings={"fly": 1})
+    assert read_vectors(tmp_path / "t.npz").values.tolist() == X.tolist()
+    np.savez(tmp_path / "t.npz", x=X, orns=np.array(list("abcd"), object))
+    with pytest.raises(FlycircuitError, match=r"orns holds Python objects.*--by-place"):
+        read_vectors(tmp_path / "t.npz")
+    assert read_vectors(tmp_path / "t.npz", by_place=True).values.tolist() == X.tolist()
+
+
+def test_a_stack_is_flattened_only_if_asked(tmp_path):
     np.save(tmp_path / "t.npy", X.reshape(3, 2, 2))
-    with pytest.warns(FlycircuitWarning, match=r"read as \(3, 4\)"):
-        assert read_vectors(tmp_path / "t.npy").values.tolist() == X.tolist()
+    with pytest.raises(FlycircuitError, match="3 stimuli with --by-place"):
+        read_vectors(tmp_path / "t.npy")
+    assert read_vectors(tmp_path / "t.npy", by_place=True).values.tolist() == X.tolist()
 
 
 TOKENS = [",", '"', "#", ";", ". . .", "at a@b.c", "route 66", "2010", "nan", "total", "a\xa0b"]
@@ -163,10 +177,48 @@ def test_a_matlab_vector_keeps_its_shape(save, shape, in_struct, tmp_path):
     assert read_vectors(tmp_path / "t.mat").values.tolist() == values.tolist()
 
 
-def test_an_archive_can_name_its_columns(tmp_path):
-    np.savez(tmp_path / "t.npz", x=X[:, :3], receptors=["Or2a", "Or7a", "Or9a"])
-    table = read_vectors(tmp_path / "t.npz")
-    assert (table.names, table.columns) == (["0", "1", "2"], ["Or2a", "Or7a", "Or9a"])
+ARCHIVES = {
+    "t.npz": np.savez,
+    "t.h5": hdf5,
+    "char.mat": lambda file, **content: savemat(file, content),
+    "cells.mat": lambda file, x, **lists: savemat(
+        file, {"x": x} | {name: np.array([texts], object) for name, texts in lists.items()}
+    ),
+    "hdf5.mat": lambda file, **content: hdf5storage.savemat(str(file), content),
+}
+
+
+@pytest.mark.parametrize("name", ARCHIVES)
+@pytest.mark.parametrize("width", [3, 4])
+def test_lists_beside_a_matrix_name_its_rows_and_columns(name, width, tmp_path):
+    receptors, file = ["Or2a", "Or7a", "Or10a", "Or22a"][:width], tmp_path / name
+    ARCHIVES[name](file, x=X[:, :width], cas=list("123"), ORNList=receptors, odorList=list("abc"))
+    table = read_vectors(file)
+    assert (table.names, table.columns) == (list("abc"), receptors)
+    table = read_vectors(file, skip="or2a", id_column="cas")
+    assert (table.names, table.values.tolist()) == (list("123"), X[:, 1:width].tolist())
+
+
+def test_receptors_that_do_not_fit_the_matrix_are_not_ignored(tmp_path):
+    np.savez(tmp_path / "t.npz", x=X, header=["odour", "Or2a", "Or7a", "Or9a", "Or10a"])
+    with pytest.raises(FlycircuitError, match="header does not have a name for each of the 4"):
+        read_vectors(tmp_path / "t.npz")
+
+
+def test_matlabs_objects_may_hide_the_headings(tmp_path):
+    hdf5storage.savemat(str(tmp_path / "t.mat"), {"x": X})
+    with h5py.File(tmp_path / "t.mat", "a") as file:
+        file["#subsystem#/MCOS"] = np.zeros((2, 2))  # where MATLAB 7.3 keeps its strings
+    with pytest.raises(FlycircuitError, match="cellstr"):
+        read_vectors(tmp_path / "t.mat")
+    assert read_vectors(tmp_path / "t.mat", by_place=True).values.tolist() == X.tolist()
+
+
+def test_a_list_beside_a_square_matrix_gets_a_question(tmp_path):
+    np.savez(tmp_path / "t.npz", x=X[:, :3], which=list("abc"))
+    with pytest.raises(FlycircuitError, match=r"rows or the columns; save it as names"):
+        read_vectors(tmp_path / "t.npz")
+    assert read_vectors(tmp_path / "t.npz", id_column="which").names == list("abc")
 
 
 @pytest.mark.parametrize("header", [["odour", "a", "b", "twice"], None])

@@ -2,6 +2,7 @@
 
 import pickle
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,6 +144,15 @@ def test_a_failed_fit_changes_nothing(fitted, digits):
     assert not hasattr(fresh, "n_features_in_")
 
 
+def test_an_hdf5_dataset_goes_wherever_an_array_does(fitted, digits, tmp_path):
+    rows = digits[:100]
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        stored = file.create_dataset("rows", data=rows)
+        assert np.array_equal(bits(fitted.transform(stored)), bits(fitted.transform(rows)))
+        search = fc.HashSearch(fitted).fit(stored).add(stored)
+        assert np.array_equal(search.search(stored, 3), search.search(rows, 3))
+
+
 def test_a_new_size_needs_a_new_fit(fitted, digits):
     size = "n_bits" if hasattr(fitted, "n_bits") else "n_kc"
     with pytest.raises(fc.FlycircuitError, match="change"):
@@ -156,5 +166,5 @@ def test_a_file_keeps_the_names_of_the_columns(hasher, digits, tmp_path):
     loaded = type(hasher).load(tmp_path / "m.npz")
     turned = table.iloc[:, ::-1].rename(columns=str.upper)
     assert np.array_equal(bits(loaded.transform(turned)), bits(hasher.transform(digits[:50])))
-    with pytest.raises(fc.FlycircuitError, match=r"lacks pixel 3.*unknown.*pixel x"):
-        loaded.transform(table.rename(columns={"pixel 3": "pixel x"}))
+    with pytest.raises(fc.FlycircuitError, match=r"lacks pixel 3.*unknown.*pixel 99"):
+        loaded.transform(table.rename(columns={"pixel 3": "pixel 99"}))
