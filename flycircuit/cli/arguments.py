@@ -6,21 +6,21 @@ from typing import Any
 from zipfile import is_zipfile
 
 from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.columns import places_of
 from flycircuit.circuit.description import settings_of
 from flycircuit.circuit.pn_spikes import read_pn_spikes
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
 from flycircuit.data.datasets import dataset_name
 from flycircuit.data.files import options_for
+from flycircuit.data.headings import anatomy
 from flycircuit.errors import FlycircuitError
 
 
 def with_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    model, source = options["model"], options["source"]
-    if options.get("odours"):
-        refuse_options({"input": source}, "and --odour both give the stimuli; leave one out")
-        source = "door"
-    return options | {"source": source or default_input(model)}
+    if options.get("odours"):  # which are looked up, unless they are rows of an input
+        return options
+    return options | {"source": options["source"] or default_input(options["model"])}
 
 
 def default_input(model: str | None) -> str:
@@ -33,8 +33,25 @@ def default_input(model: str | None) -> str:
     return "odours"
 
 
-def default_model(source: str) -> str:
-    return {"odours": "fly", "door": "adult"}.get(dataset_name(source), "softhash")
+def default_model(source: str, table: Vectors | None = None) -> str:
+    """Choose the circuit for an input. One that may hold receptors never goes to softhash."""
+    if named := {"odours": "fly", "door": "adult", "door-all": "adult"}.get(dataset_name(source)):
+        return named
+    if table is None or not is_file(source):
+        return "softhash"
+    fly, headings = Circuit.load("fly").input, table.columns or []
+    places = places_of(headings, fly.columns, fly.glomeruli)
+    if set(places) == set(range(fly.features)):
+        return "fly"
+    widths = (fly.features, Circuit.load("adult").input.features)
+    # Receptors may also name the rows, if the table lies on its side.
+    sides = (anatomy(names) for names in (headings, table.names[:100]))
+    if table.values.shape[1] in widths or any(2 * sum(map(bool, s)) > len(s) for s in sides):
+        raise FlycircuitError(
+            "the input may hold receptors' responses, so name a circuit after the command: fly for "
+            "Hallem & Carlson's 24 receptors, adult for glomeruli, or softhash for any vectors"
+        )
+    return "softhash"
 
 
 def open_input(source: str, limit: int | None = None, **reading: Any) -> Vectors:

@@ -23,6 +23,7 @@ def encode(
         raise FlycircuitError("--noise is for --engine rate; spikes bring their own")
     folder = job.folder(noise=noise, engine=engine, model=model, input=source, **reading)
     stimuli = arguments.open_input(source, **reading)
+    model = model or arguments.default_model(source, stimuli)
     wired = job.model(model, source, stimuli)
     read = reads.by_codes(wired, stimuli, engine, noise)
     reads.refuse_idle(job.changes, read, f"{engine} codes")
@@ -47,4 +48,5 @@ def encode(
     trials = {"trial": range(rows), "stimulus": stimuli.names, "active_kcs": codes.getnnz(axis=1)}
     tables = {"codes": code_table(codes, stimuli.names), "trials": pd.DataFrame(trials)}
     arrays = {"codes.npz": lambda path: save_npz(path, codes)}
-    folder.write(wired, tables, arrays, reports.provenance(wired) + report)
+    report = [reports.circuit(model, job.changes), *reports.provenance(wired), *report]
+    folder.write(wired, tables, arrays, report)

@@ -12,8 +12,8 @@ from flycircuit.version import __version__
 
 _MODEL_HELP = (
     "MODEL is a circuit (such as adult, fly or softhash, or a TOML file), a model file, or the "
-    "folder of an earlier run. Without one, odours go to fly, door to adult, and any other input "
-    "to softhash."
+    "folder of an earlier run. Without one, odours and tables of their 24 receptors go to fly, "
+    "door to adult, and input that has no receptors to softhash."
 )
 
 
@@ -57,7 +57,7 @@ _run = _options(
 )
 _INPUT_HELP = (
     "A table, an array or word vectors, with one stimulus in each row. Or odours (the default), "
-    "door (the default for adult), digits, fashion-mnist, cifar-10, cifar-100 or glove."
+    "door (the default for adult), door-all, digits, fashion-mnist, cifar-10, cifar-100 or glove."
 )
 _reading = _options(
     click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Use the first N rows."),
@@ -70,6 +70,10 @@ _reading = _options(
         help="Fill gaps in the input, or drop them.",
     ),
     click.option("--skip", multiple=True, metavar="NAME", help="Leave a column or row out."),
+    click.option("--keep", multiple=True, metavar="NAME", help="This column is a feature."),
+    click.option(
+        "--by-place", is_flag=True, default=None, help="Take the columns in order, not by name."
+    ),
     click.option(
         "--header/--no-header", default=None, help="Whether a table has one, if that is unclear."
     ),
@@ -119,7 +123,11 @@ def demo(**options: Any) -> None:
 @flycircuit.command(epilog=_MODEL_HELP)
 @_options(_model_and_input, _out, _run)
 @click.option(
-    "--odour", "odours", multiple=True, metavar="NAME", help="Or its CAS number or InChIKey."
+    "--odour",
+    "odours",
+    multiple=True,
+    metavar="NAME",
+    help="Or its CAS number or InChIKey, or a row of --input.",
 )
 @click.option("--time-unit", metavar="UNIT", help="Of a table of PN spike times that gives none.")
 @click.option("--pn-spikes", is_flag=True, help="Record the PNs' spikes too.")

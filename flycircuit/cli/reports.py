@@ -1,10 +1,13 @@
 """The sentences that several commands print."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from flycircuit.analysis.coverage import coverage
 from flycircuit.circuit import Model
 from flycircuit.circuit.dynamics import imposed, resolve
+from flycircuit.cli.arguments import stored_file
 from flycircuit.parts.part import SHIPPED
 
 
@@ -20,6 +23,13 @@ def responses(counts: np.ndarray) -> str:
 
 def impositions(model: Model, regime: str) -> list[str]:
     return [f"Imposed: {text}." for text in imposed(model.circuit, resolve(model, regime))]
+
+
+def circuit(name: str, changes: Mapping[str, object]) -> str:
+    """Name the circuit that ran, by the command's MODEL and its settings."""
+    which = f"that of {name}" if stored_file(name) else name
+    settings = ", ".join(f"{key}={value!s:.40}" for key, value in changes.items())
+    return f"The circuit is {which}{', with ' * bool(changes)}{settings}."
 
 
 def provenance(model: Model) -> list[str]:

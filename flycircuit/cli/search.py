@@ -10,6 +10,7 @@ from flycircuit import reads
 from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
 from flycircuit.data import Vectors
+from flycircuit.data.roles import Absent
 from flycircuit.data.vectors import row_named
 from flycircuit.errors import FlycircuitError
 from flycircuit.hashing import HASHERS, Hasher, SoftHash, SpikingSoftHash
@@ -36,11 +37,24 @@ def search(
     facts: dict[str, Any] = {"model": model, "input": source, "queries": queries}
     folder = job.out and job.folder(**facts, limit=limit, **reading)
 
+    lacking: set[str] = set()
+
     def read(own: str, other: str | None, limit: int | None) -> Vectors:
-        """Each option for reading goes to whichever of the two inputs takes it."""
+        """Each option for reading, and each name to skip, goes to whichever input takes it."""
         theirs = set(arguments.options_of(other)) - set(arguments.options_of(own))
         options = {name: value for name, value in reading.items() if name not in theirs}
-        return arguments.open_input(own, limit, **options)
+        while True:
+            try:
+                return arguments.open_input(own, limit, **options)
+            except FlycircuitError as error:
+                name = error.__cause__.name if isinstance(error.__cause__, Absent) else ""
+                is_shared = name in options.get("skip", ()) and "skip" in arguments.options_of(
+                    other
+                )
+                if not is_shared or name in lacking:
+                    raise
+                lacking.add(name)
+                options["skip"] = tuple(kept for kept in options["skip"] if kept != name)
 
     asked = read(queries, source, None) if queries else None
     file = arguments.stored_file(model, "index.npz")
@@ -60,6 +74,7 @@ def search(
         items = read(source, queries, limit)
         for name in names:  # before the long part
             row_named(name, items.names)
+        model = model or arguments.default_model(source, items)
         hasher = _hasher(job, model, engine, source, items)
         searcher = HashSearch(hasher, **chosen).fit(items, names=items.names)
 
@@ -75,7 +90,7 @@ def search(
         nearest = (f"{row.neighbour} ({row.distance:.5g})" for row in rows.itertuples())
         report.append(f"{query}: {', '.join(nearest)}")
     if wired:
-        report += reports.provenance(wired)
+        report += [reports.circuit(str(model), job.changes), *reports.provenance(wired)]
         report += reports.impositions(wired, "readout") if engine == "spiking" else []
     if folder:
         arrays = {"index.npz": searcher.save}

@@ -14,6 +14,7 @@ from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
 from flycircuit.data import Vectors
 from flycircuit.data.spike_times import is_spike_table
+from flycircuit.data.vectors import row_named
 from flycircuit.errors import FlycircuitError
 
 
@@ -21,27 +22,32 @@ def simulate(
     job: Job,
     model: str | None,
     engine: str,
-    source: str,
+    source: str | None,
     pn_spikes: bool,
     time_unit: str | None,
     odours: Sequence[str],
     **reading: Any,
 ) -> None:
-    given = {"odours": odours} if odours else {"input": source}
-    folder = job.folder(engine=engine, model=model, **given, time_unit=time_unit, **reading)
+    facts = {"input": source} | ({"odours": odours} if odours else {})
+    folder = job.folder(engine=engine, model=model, **facts, time_unit=time_unit, **reading)
     if pn_spikes and engine == "rate":
         raise FlycircuitError("the rate engine has no spikes; --pn-spikes needs --engine spiking")
     stimuli: Vectors | Protocol
-    if odours:
+    if source is None:
         arguments.refuse_options(reading | {"time_unit": time_unit}, "does not apply to --odour")
-        stimuli = Protocol(odours)
+        stimuli, source, model = Protocol(odours), "door", model or "adult"
     elif arguments.is_file(source) and not reading["columns"] and is_spike_table(source):
+        arguments.refuse_options({"odour": odours or None}, "does not apply to spike times")
         if engine == "rate":
             raise FlycircuitError("a table of PN spike times needs --engine spiking")
         stimuli, model = arguments.open_spikes(source, unit=time_unit, **reading), model or "fly"
     else:
         arguments.refuse_options({"time_unit": time_unit}, "applies to a table of spike times")
         stimuli = arguments.open_input(source, **reading)
+        model = model or arguments.default_model(source, stimuli)
+        if odours:
+            rows = [row_named(name, stimuli.names) for name in odours]
+            stimuli = Vectors(stimuli.values[rows], list(odours), columns=stimuli.columns)
     wired, names = job.model(model, source, stimuli), stimuli.names
     reads.refuse_idle(job.changes, reads.by_trials(wired, stimuli), "a frozen simulation")
 
@@ -73,5 +79,6 @@ def simulate(
         )
     tables["counts"] = tidy.count_table(counts, names, held=held + counts.nbytes)
     tables["trials"] = trials.assign(spikes=counts.sum(axis=1))
-    report = [*reports.provenance(wired), summary, *reports.impositions(wired, "readout")]
+    report = [reports.circuit(model, job.changes), *reports.provenance(wired), summary]
+    report += reports.impositions(wired, "readout")
     folder.write(wired, tables, arrays, report)

@@ -41,6 +41,35 @@ def test_receptors_go_by_name(said):
     assert np.array_equal(np.load("in-order/counts.npy"), np.load("reversed/counts.npy"))
 
 
+def test_receptors_with_no_circuit_go_to_fly_or_are_refused(said, run):
+    run(f"{RATES} fly --input receptors-in-order.csv --out named")
+    assert "The circuit is fly." in run(f"{RATES} --input receptors-reversed.csv --out a")
+    table = pd.read_csv("receptors-in-order.csv", index_col=0)
+    table.set_axis([f"ROI {n}" for n in range(24)], axis=1).to_csv("rois.csv")
+    for source in ("rois.csv", "id-column.csv"):
+        assert "name a circuit" in said(f"{RATES} --input {source}")[1]
+    assert "--by-place" in said(f"{RATES} fly --input rois.csv")[1]
+    run(f"{RATES} fly --input rois.csv --by-place --out b")
+    assert all(
+        np.array_equal(np.load(f"{f}/counts.npy"), np.load("named/counts.npy")) for f in "ab"
+    )
+    report = run("encode --engine rate --input mine.csv --set code.k=4 --out c")
+    assert "The circuit is softhash, with code.k=4." in report
+
+
+def test_a_barely_measured_odour_runs_only_if_asked(run):
+    assert "--input door-all" in run(f"{RATES} --odour geosmin --out a", status=1)
+    assert "is adult" in run(f"{RATES} --odour geosmin --input door-all --out a")
+    assert pd.read_csv("a/trials.csv")["stimulus"].tolist() == ["geosmin"]
+
+
+def test_a_name_to_skip_may_be_in_the_items_alone(run):
+    pd.read_csv("mine.csv").iloc[:2].to_csv("asked.csv", index=False)
+    line = "search --input mine.csv --queries asked.csv --skip"
+    assert "Nearest of 4 items" in run(f"{line} 007")
+    assert "no column or row '008'" in run(f"{line} 008", status=1)
+
+
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [
