@@ -74,9 +74,7 @@ def choose_columns(columns: Columns, options: TableOptions) -> tuple[int | None,
     features = [c for c in left if c not in labels]
     if asked:
         features = [c for c in asked if c in left] + sorted(kept - {*asked})
-    elif doubts := [
-        columns[c].name for c in _doubtful({c: left[c] for c in features}) if c in free
-    ]:
+    elif doubts := [left[c].name for c in _doubtful({c: left[c] for c in features}) if c in free]:
         names = short(",".join(doubts), 80)
         raise FlycircuitError(
             f"column {listed(doubts, 60)} may hold ids, labels or conditions, which would pass for "
@@ -96,12 +94,16 @@ def choose_columns(columns: Columns, options: TableOptions) -> tuple[int | None,
 def rows_to_keep(names: Sequence[str], columns: Columns, skip: Sequence[str]) -> np.ndarray:
     """Return False for each row that `skip` names. It must name a row or a column."""
     rows = [name.casefold() for name in names]
-    unwanted = {name.strip().casefold(): name for name in _split(skip, columns, rows)}
-    for plain, name in unwanted.items():
-        if plain in rows and _all_named(columns, [name]):
-            warn("the table", [f"both the column and the row {name!r} are skipped"])
-        elif plain not in rows and not _all_named(columns, [name]):
+    unwanted = set()
+    for name in _split(skip, columns, rows):
+        plain, is_column = name.strip().casefold(), _all_named(columns, [name])
+        if not (plain in rows or is_column):
             raise _absent("column or row", name, columns)
+        if is_column and plain.isdecimal() and int(plain) <= len(columns):
+            continue  # a column's number, though a row has that number too
+        if is_column and plain in rows:
+            warn("the table", [f"both the column and the row {name!r} are skipped"])
+        unwanted.add(plain)
     return np.array([row not in unwanted for row in rows], bool)
 
 
@@ -133,13 +135,11 @@ def _doubtful(columns: Columns) -> Iterator[int]:
     words = {c: says.words(re.sub(r"\d", " ", name)) for c, name in names.items()}
     shared = Counter(word for own in words.values() for word in {*own})
     series = Counter(map(tuple, words.values()))
-    others = [
-        c for c, known in zip(names, says.anatomy([*names.values()]), strict=True) if not known
-    ]
+    known = dict(zip(names, says.anatomy(list(names.values())), strict=True))
+    others = [c for c in names if not known[c]]
     # Glomeruli, receptors and a series such as ROI 1, ROI 2, ROI 3 are features whatever they hold.
-    lone = [
-        c for c in others if not words[c] or series[(*words[c],)] < min(3, len(names) / 2 + 0.5)
-    ]
+    fewest = min(3, len(names) // 2 + 1)
+    lone = [c for c in others if not words[c] or series[tuple(words[c])] < fewest]
     odd = _odd_values(columns, others, lone)
     odd |= {c for c in lone if len(names) >= 4 * len(lone) and not re.search(r"\d", names[c])}
     for c in others if len(names) > 1 else ():

@@ -142,6 +142,14 @@ def test_a_stranger_among_glomeruli_or_fractions_is_doubted(read):
         read((responses(list("abce")) / 7).assign(Sorte=SHUFFLED % 3))
 
 
+def test_skipping_a_column_by_its_number_keeps_every_row():
+    table = responses(range(4))
+    table[0] = range(1000, 1060)
+    with pytest.raises(FlycircuitError, match='--skip "0"'):
+        from_frame(table)
+    assert read_vectors(table, skip=[0]).values.shape == (60, 3)
+
+
 def test_a_series_of_times_is_no_condition(read):
     assert read(responses(["t0", "t1", "t2"])).columns == ["t0", "t1", "t2"]
 
