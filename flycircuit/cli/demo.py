@@ -31,8 +31,9 @@ def demo(job: Job) -> None:
     trained = train(naive, odours.values, job.seed, progress=job.progress)
 
     report = [
+        reports.circuit("fly", job.changes),
         f"{len(odours.names)} odours (Hallem & Carlson 2006) reach {naive.weights.shape[1]} PNs "
-        f"and {naive.circuit.kc.count:,} KCs, in Brian2, {REPEATS} times each."
+        f"and {naive.circuit.kc.count:,} KCs, in Brian2, {REPEATS} times each.",
     ]
     rows, names = np.tile(odours.values, (REPEATS, 1)), odours.names * REPEATS
     stages = {"Before learning": naive, f"After {trained.history[-1]['trials']} trials": trained}

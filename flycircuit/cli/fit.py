@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from flycircuit import fitting
-from flycircuit.cli import arguments
+from flycircuit.cli import arguments, reports
 from flycircuit.cli.job import Job
 from flycircuit.data import read_vectors
 from flycircuit.errors import FlycircuitError
@@ -26,10 +26,14 @@ def fit(
     facts |= {"in_hertz": in_hertz, "model": model, "input": source, "limit": limit}
     folder = job.folder(**facts, **reading)
     # The options for reading go to the responses if there are any, and else to the input.
+    by_place = reading.pop("by_place")  # only the input's columns have places
     table = read_vectors(responses, **reading).take(slice(limit)) if responses else None
     odours: Any = None
     if source:
-        odours = arguments.open_input(source, **({} if table else {"limit": limit, **reading}))
+        options = {} if table else {"limit": limit, **reading}
+        odours = arguments.open_input(source, by_place=by_place, **options)
+    elif by_place:
+        raise FlycircuitError("--by-place applies to --input")
     elif not table:
         odours = arguments.open_input("odours", limit, **reading).names
 
@@ -45,7 +49,8 @@ def fit(
         jobs=job.jobs,
         progress=job.progress,
     )
-    report = [f"{name} = {value}" for name, value in result.values.items()]
+    report = [reports.circuit(model, job.changes)]
+    report += [f"{name} = {value}" for name, value in result.values.items()]
     report.append(f"On {len(result.held_out)} held-out odours, in Brian2:")
     shown = result.scores.query("odours == 'held out' and engine != 'rate'").dropna()
     for measure, rows in shown.groupby("measure", sort=False):

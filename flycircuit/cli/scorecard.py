@@ -27,6 +27,7 @@ def scorecard(
         subject, odours, job.seed, seeds=seeds, jobs=job.jobs, progress=job.progress
     )
     report = [
+        reports.circuit(model or "fly", job.changes),
         *reports.provenance(wired),
         f"{len(odours.names)} odours and {seeds} seeds, in Brian2:",
     ]

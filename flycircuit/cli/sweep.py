@@ -15,7 +15,7 @@ from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE
 from flycircuit.circuit.description import check_names, settings_of
 from flycircuit.circuit.model import as_model
-from flycircuit.cli import arguments
+from flycircuit.cli import arguments, reports
 from flycircuit.cli.folder import DamagedRun, read_run
 from flycircuit.cli.job import Job
 from flycircuit.data import Vectors
@@ -40,8 +40,9 @@ def sweep(
         fixed=arguments.edits_in(plan.model) | plan.fixed | changes,
         grid={name: values for name, values in plan.grid.items() if name not in changes},
     )
-    base = job.base(plan.model, plan.source)
     stimuli = arguments.open_input(plan.source, **plan.reading)
+    model = plan.model or arguments.default_model(plan.source, stimuli)
+    base = job.base(model, plan.source)
     rows, points = _points(plan, base, stimuli)
 
     # A table that only gains rows loses nothing.
@@ -58,7 +59,8 @@ def sweep(
     table = pd.DataFrame([row | outcomes[key] for key, row in rows])
     table = table.reindex(columns=[*plan.grid, "engine", "seed", *MEASURES, "warning", "error"])
     errors, warned = (table[column].replace("", None).dropna() for column in ("error", "warning"))
-    report = [f"{len(table):,} points, of which {known:,} were finished before."]
+    report = [reports.circuit(model, plan.fixed)]
+    report += [f"{len(table):,} points, of which {known:,} were finished before."]
     report += [f"Each measures {SAMPLE:,} rows, drawn at random."] * (len(stimuli) > SAMPLE)
     report += [f"{n:,} warned: {text}" for text, n in warned.value_counts().head(3).items()]
     report += [f"{n:,} failed: {text}" for text, n in errors.value_counts().head(3).items()]

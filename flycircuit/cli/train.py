@@ -13,6 +13,7 @@ from flycircuit.cli.job import Job
 def train(job: Job, model: str | None, engine: str, source: str, **reading: Any) -> None:
     folder = job.folder(engine=engine, model=model, input=source, **reading)
     stimuli = arguments.open_input(source, **reading)
+    model = model or arguments.default_model(source, stimuli)
     before = job.model(model, source, stimuli)
     schedule = training.schedule_of(before.circuit, engine)
     task = f"the {engine} engine's {schedule} schedule"
@@ -22,7 +23,8 @@ def train(job: Job, model: str | None, engine: str, source: str, **reading: Any)
 
     after = training.train(before, stimuli, job.seed, engine=engine, progress=job.progress)
     kcs, trials, rows = kc_changes(before, after), after.history[-1]["trials"], len(stimuli.names)
-    report = [f"Learned by {task}, in {trials:,} trials of the {rows:,} rows."]
+    report = [reports.circuit(model, job.changes)]
+    report += [f"Learned by {task}, in {trials:,} trials of the {rows:,} rows."]
     if schedule == "online" and trials < rows * after.circuit.online.epochs:
         report.append("That is online.max_trials; --set online.max_trials=all lifts the limit.")
     norms = np.median(kcs[["norm_before", "norm_after"]], axis=0)

@@ -17,7 +17,17 @@ from flycircuit.training import ENGINES
 
 MOST_POINTS = 100_000
 
-_READING = ("limit", "key", "skip", "header", "decimal", "id_column", "columns", "missing")
+_READING: tuple[str, ...] = (
+    "limit",
+    "key",
+    "skip",
+    "header",
+    "decimal",
+    "id_column",
+    "columns",
+    "missing",
+)
+_READING += ("keep", "by_place")
 _KEYS = ("format", "model", "input", *_READING, "engine", "train", "seeds", "set", "grid")
 
 
@@ -71,13 +81,13 @@ def _sweep(given: dict[str, Any], folder: Path) -> Sweep:
     if points > MOST_POINTS:
         raise FlycircuitError(f"a sweep has at most {MOST_POINTS:,} points, not {points:,}")
 
-    kinds = {"limit": Count(), "header": Flag()}
+    kinds = {"limit": Count(), "header": Flag(), "by_place": Flag()}
     reading = {
         n: kinds[n].read(n, given[n]) if n in kinds else str(given[n])
         for n in _READING
         if n in given
     }
-    for name in given.keys() & {"skip", "columns"}:
+    for name in given.keys() & {"skip", "keep", "columns"}:
         reading[name] = [str(own) for own in _listed(name, given[name])]
     return Sweep(
         model=_beside(folder, "model", given["model"]) if "model" in given else None,

@@ -42,9 +42,10 @@ def test_a_name_that_cannot_be_used(circuit, name, words):
         table_for(Circuit.load(circuit), [name])
 
 
-def test_a_barely_measured_odour_is_flagged(adult):
-    with pytest.warns(FlycircuitWarning, match="only 3 of 49"):
-        table = table_for(adult.circuit, "geosmin")
+def test_a_barely_measured_odour_is_predicted_only_if_asked(adult):
+    with pytest.raises(FlycircuitError, match=r"only 3 of 49.*door-all"):
+        table_for(adult.circuit, "geosmin")
+    table = table_for(adult.circuit, [load_dataset("door-all").row("geosmin")])
     assert table.columns[table.values.argmax()] == "Or56a"
 
 

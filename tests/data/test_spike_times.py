@@ -77,5 +77,4 @@ def test_a_faulty_table_is_named(text, options, cause, read):
 def test_a_table_of_features_may_have_cells_and_times(tmp_path):
     (tmp_path / "t.csv").write_text("cell,time,DA1\nx,1,2\ny,3,4\n")
     assert not is_spike_table(tmp_path / "t.csv")
-    with pytest.warns(FlycircuitWarning, match="column time is read as a feature"):
-        assert read_vectors(tmp_path / "t.csv").columns == ["time", "DA1"]
+    assert read_vectors(tmp_path / "t.csv", keep="time").columns == ["time", "DA1"]
