@@ -10,7 +10,7 @@ from flycircuit.circuit.cells import per_cell
 from flycircuit.circuit.dopamine import Dopamine
 from flycircuit.circuit.inputs import odour_names
 from flycircuit.circuit.protocol import Protocol
-from flycircuit.circuit.trials import wired
+from flycircuit.circuit.trials import knowing, wired
 from flycircuit.errors import FlycircuitError
 from flycircuit.kinds import Time, seconds
 from flycircuit.spiking.engine import run_trials
@@ -31,6 +31,7 @@ def reinforce(
     ----------
     model : a Circuit, or a Model, which goes on from what it remembers.
     stimuli : odours' names or rows, each shown once for 1 s. Or a Protocol with its own timing.
+        The new model remembers the rows that have names.
     dopamine : "punishment" or "reward", which begins 0.2 s into each odour. None only makes the
         odours familiar. Or an entry for each trial, as for `simulate`.
     seed : of the trials' noise.
@@ -48,7 +49,7 @@ def reinforce(
     if dopamine is None or isinstance(dopamine, str):
         dopamine = [None if dopamine is None else (dopamine, DELAY)] * len(stimuli)
     weights = run_trials(model, stimuli, seed, dopamine=dopamine)[1][WEIGHTS]
-    return _remembering(model, weights.reshape(model.circuit.kc.count, -1).T)
+    return _remembering(knowing(model, stimuli), weights.reshape(model.circuit.kc.count, -1).T)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -73,7 +74,7 @@ def choice(model: Circuit | Model, a: Any, b: Any, seed: int = 0, *, repeats: in
 
     Parameters
     ----------
-    a, b : each a name, a row or a Stimulus.
+    a, b : each a name, a row or a Stimulus. A name means the model's own row, if it has one.
     seed, repeats : of the trials, which last 1 s for each odour.
 
     Examples

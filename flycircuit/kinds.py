@@ -1,7 +1,7 @@
 """The kinds of value that a parameter can take, each read from and written as TOML data."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.errors import FlycircuitError, unknown, warn, whole_number
+from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.units import (
     NO_UNIT,
     NUMBER,
@@ -203,10 +203,8 @@ class PerCell(Number):
         if isinstance(value, Mapping):
             by_type = {str(kind).lower(): one(f"{name}.{kind}", v) for kind, v in value.items()}
             return ByType(tuple(sorted(by_type.items())))  # type: ignore[arg-type]
-        if hasattr(value, "to_frame") and list(value.index) != list(range(len(value))):
-            warn(f"{name} takes a Series in its order, whatever its index; use to_dict() for types")
         if is_list(value):
-            return tuple(one(f"each of {name}", own) for own in value)
+            return tuple(one(f"each of {name}", own) for own in in_cell_order(name, value))
         return one(name, value)
 
     def _write(self, value: Any) -> Any:
@@ -214,6 +212,39 @@ class PerCell(Number):
         if isinstance(value, ByType):
             return {kind: one(own) for kind, own in value.values}
         return [one(own) for own in value] if isinstance(value, tuple) else one(value)
+
+
+def as_pandas(values: Any) -> Any:
+    """Return a Series or a DataFrame for one, or for a labelled array. None for anything else."""
+    if hasattr(values, "indexes") and getattr(values, "ndim", None) in (1, 2):
+        return values.to_pandas()
+    return values if hasattr(values, "iloc") else None
+
+
+def in_cell_order(name: str, values: Any, *ids: Sequence[str]) -> Any:
+    """Sort labelled values by cell. Each axis has every cell's number, or every one of its `ids`.
+
+    >>> import pandas as pd
+    >>> in_cell_order("kc.threshold", pd.Series([0.5, 0.7], [1, 0])).tolist()
+    [0.7, 0.5]
+    """
+    if (table := as_pandas(values)) is None:
+        return values
+    values = table.to_numpy()
+    for axis, (index, known) in enumerate(zip(table.axes, (*ids, (), ()), strict=False)):
+        places = {str(label).strip(): at for at, label in enumerate(index)}
+        orders = {
+            tuple(places[label] for label in labels)
+            for labels in (known, list(map(str, range(len(index)))))
+            if len(labels) == len(index) and places.keys() == set(labels)
+        }
+        if len(orders) != 1:
+            raise FlycircuitError(
+                f"{name} goes by its index, which must hold each cell once, by its number from 0 "
+                "or its id in the connectome; to take the values in their order, give .to_numpy()"
+            )
+        values = values.take(orders.pop(), axis)
+    return values
 
 
 def cell_numbers(name: str, cells: Iterable[Any]) -> list[int]:
@@ -237,6 +268,8 @@ def chosen_cells(cells: Any, size: int) -> np.ndarray:
     """The cells that `cells` picks from `size`: all for None, those of a mask, or by number."""
     if cells is not None and np.asarray(cells).dtype != bool:
         cell_numbers("cells", np.abs(np.ravel(cells)).tolist())
+    else:
+        cells = in_cell_order("a mask of cells", cells)
     with suppress(IndexError):
         kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
         if len(kept):
@@ -253,8 +286,14 @@ def seconds(name: str, value: Any, **bounds: Any) -> float:
     """Read any time: a bare number of seconds, text such as "50 ms", or a quantity."""
     if isinstance(value, np.ndarray) and not has_unit(value) and value.size == 1:
         value = value.ravel()[0]
-    plain = isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
-    return Number(TIME, **bounds).read(name, f"{value} s" if plain else value)
+    return Number(TIME, **bounds).read(name, f"{value} s" if is_bare(value) else value)
+
+
+def is_bare(time: Any) -> bool:
+    """Whether a time is a number with no unit."""
+    if isinstance(time, np.ndarray):
+        return not has_unit(time) and time.dtype.kind in "iuf" and time.size == 1
+    return isinstance(time, Real) and not isinstance(time, bool | np.timedelta64)
 
 
 def in_seconds(name: str, times: Any) -> np.ndarray:
@@ -269,12 +308,12 @@ def in_seconds(name: str, times: Any) -> np.ndarray:
 
 
 def nearest_step(name: str, time: float, dt: float) -> int:
-    """Seconds as a number of steps, with a warning if they must be rounded."""
+    """Seconds as a number of steps, if rounding changes them by no more than 1 part in 400."""
     steps = round(time / dt)
-    if abs(time / dt - steps) > 1e-6 * max(abs(steps), 1):
-        warn(
-            f"{name} is {time * 1e3:g} ms, but runs as {steps * dt * 1e3:g} ms, the nearest "
-            f"multiple of simulation.dt = {dt * 1e3:g} ms"
+    if abs(time / dt - steps) > max(abs(steps) / 400, 1e-6):
+        raise FlycircuitError(
+            f"{name} is {time * 1e3:g} ms, which is no multiple of simulation.dt = {dt * 1e3:g} "
+            "ms; change one of them"
         )
     return steps
 

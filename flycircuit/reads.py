@@ -1,14 +1,19 @@
 """Which parameters a task reads. Setting any other is a mistake that a figure would hide.
 
-Nothing here lists them. The engines' own preparations run on one row, and their reads are noted.
+Nothing here lists them. The engines' own preparations run, and their reads are noted. Of those,
+what other values switch off is left out.
 """
 
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
+
 from flycircuit.circuit import Model
 from flycircuit.circuit.drives import offsets
+from flycircuit.circuit.effects import Run, effects, idle_settings
 from flycircuit.circuit.inputs import activity, table_for
+from flycircuit.circuit.pn_spikes import PnSpikes
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.schedule import Spell, online_order, starting_rates
 from flycircuit.circuit.table import noting
@@ -32,10 +37,20 @@ def unread(settings: Iterable[str], read: Collection[str]) -> list[str]:
     return [name for name in settings if ".".join(name.split(".")[:2]) not in read]
 
 
-def by_trials(model: Model, stimuli: Any, dopamine: bool = False) -> set[str]:
+def by_trials(
+    model: Model, stimuli: Any, dopamine: bool = False, records_apl: bool = True
+) -> set[str]:
+    run = run_of(model, stimuli, "readout")._replace(dopamine=dopamine, records_apl=records_apl)
     with noting() as read:
         describe(model, trials_of(model, _first(model, stimuli), "readout"), dopamine=dopamine)
-    return read | _by_drives(model, stimuli)
+    return _acting(model, read | _by_drives(model, stimuli), run)
+
+
+def run_of(model: Model, stimuli: Any, regime: str) -> Run:
+    """Return what a run of these stimuli switches off."""
+    replayed = isinstance(stimuli, Protocol) and isinstance(stimuli._stimuli[0], PnSpikes)
+    learning, has_biases = regime == "learning", bool(model.biases.any())
+    return Run(regime, learning, replayed=replayed, has_biases=has_biases, records_apl=not learning)
 
 
 def by_codes(model: Model, stimuli: Any, engine: str, noise: bool = False) -> set[str]:
@@ -49,7 +64,15 @@ def by_codes(model: Model, stimuli: Any, engine: str, noise: bool = False) -> se
     with noting() as read:
         if noise:
             next(counted(model, [activity(model.circuit, _first(model, stimuli))], 0))
-    return read | {"code.k"} | (_by_drives if engine == "rate" else by_trials)(model, stimuli)
+    return (
+        read
+        | {"code.k"}
+        | (
+            _by_drives(model, stimuli)
+            if engine == "rate"
+            else by_trials(model, stimuli, records_apl=False)
+        )
+    )
 
 
 def by_training(model: Model, stimuli: Any, engine: str) -> set[str]:
@@ -60,13 +83,20 @@ def by_training(model: Model, stimuli: Any, engine: str) -> set[str]:
         if schedule_of(circuit, engine) == "batch":
             BatchLearner(model).step(activity(circuit, _first(model, stimuli)), 0)
             read.update(f"batch.{name}" for name in vars(circuit.batch))
-        else:
-            network = describe(
-                model, trials_of(model, _first(model, stimuli), "learning"), learning=True
-            )
-            online_order(circuit, 1, Spell(0))
-            starting_rates(circuit, network.tables)
-    return read | _by_drives(model, stimuli)
+            read.update(["kc.bias_outside_temperature"] if circuit.plasticity.biases else [])
+            return read | _by_drives(model, stimuli)
+        trials = trials_of(model, _first(model, stimuli), "learning")
+        network = describe(model, trials, learning=True)
+        online_order(circuit, 1, Spell(0))
+        starting_rates(circuit, network.tables)
+    return _acting(model, read | _by_drives(model, stimuli), run_of(model, stimuli, "learning"))
+
+
+def _acting(model: Model, read: set[str], run: Run) -> set[str]:
+    idle = effects(model.circuit, run).idle
+    if run.replayed:  # the PNs fire the given spikes and no others
+        idle = idle | {"input.transform", "pn.spontaneous"}
+    return read - idle - idle_settings(model.circuit).keys()
 
 
 def _by_drives(model: Model, stimuli: Any) -> set[str]:
@@ -80,6 +110,8 @@ def _by_drives(model: Model, stimuli: Any) -> set[str]:
 
 
 def _first(model: Model, stimuli: Any) -> Any:
-    return (
-        stimuli if isinstance(stimuli, Protocol) else table_for(model.circuit, stimuli).values[:1]
-    )
+    """Return a Protocol whole, and of rows the one with the largest value."""
+    if isinstance(stimuli, Protocol):
+        return stimuli
+    rows = table_for(model.circuit, stimuli, model.named_rows).values
+    return rows[[np.maximum(rows.max(axis=1), -rows.min(axis=1).astype(float)).argmax()]]

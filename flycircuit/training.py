@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.inputs import check_rows, table_for
-from flycircuit.circuit.model import as_model
+from flycircuit.circuit.inputs import check_rows
+from flycircuit.circuit.model import as_model, checked_table
 from flycircuit.circuit.presented import as_protocol, calibrated, model_for
 from flycircuit.circuit.schedule import Spell, check_weights_differ
+from flycircuit.circuit.trials import knowing
 from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.parts.slots import has_bias
 from flycircuit.parts.streaming import streams
@@ -66,9 +67,12 @@ def learn(
         if engine == "rate":
             raise FlycircuitError("the rate engine takes rows, and no spike times or Protocol")
         rows: Any = protocol
+        model = calibrated(model, protocol) if model.calibration.is_outdated else model
     else:
-        rows = table_for(model.circuit, stimuli).values
+        table = checked_table(model, stimuli)
+        rows, model = table.values, model._knowing(stimuli, table)
         check_rows(model.circuit, rows)
+        model = model._calibrated_on(rows) if model.calibration.is_outdated else model
     before = sum(entry["trials"] for entry in model.history)
     spell = Spell(
         whole_number("seed", seed, least=0), partial, before, streams(model.circuit.parts)
@@ -83,7 +87,8 @@ def learn(
     entry = {"engine": engine, "schedule": schedule, "seed": spell.seed, "trials": trials}
     if protocol:
         w, b = (np.array(values, np.float32) for values in (weights, biases))
-        trained = calibrated(dataclasses.replace(model, weights=w, biases=b), protocol)._unshared()
+        trained = calibrated(dataclasses.replace(model, weights=w, biases=b), protocol)
+        trained = knowing(trained, protocol)._unshared()
     else:
         sample = rows if calibrate_on is None else calibrate_on
         trained = model.with_weights(weights, biases, sample)

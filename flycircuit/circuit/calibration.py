@@ -1,11 +1,14 @@
 """Statistics of the KCs' drives, from which the readout takes its "auto" values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flycircuit.errors import FlycircuitError
+
 SAMPLE = 2000  # inputs that the statistics are taken over
 RANKS = 32  # ranks that they are kept for, so that one fit serves every k
+MOST_KEPT = 2**21  # numbers in a table of input that a model keeps, which is 8 MB
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,21 @@ class Calibration:
             ripple=np.median(np.take_along_axis(variances, order[:, ranks - 1], 1), axis=0) ** 0.5,
         )
 
+    def outdated(self) -> "Calibration":
+        """Return a calibration that refuses to be used."""
+        return replace(self, median=np.full_like(self.median, np.nan))
+
+    @property
+    def is_outdated(self) -> bool:
+        return bool(np.isnan(self.median).all())
+
     def at(self, rank: int, statistic: str) -> float:
+        if self.is_outdated:
+            raise FlycircuitError(
+                'a change has moved the drives that the "auto" values were fitted to, and this '
+                "model did not keep its input; calibrate again with model.replace(changes, "
+                "stimuli), or make the change as you train it"
+            )
         return float(np.interp(np.log(rank), np.log(self.ranks), getattr(self, statistic)))
 
 

@@ -25,6 +25,11 @@ def pn_count(circuit: Tables) -> int:
     return (circuit.input.features or 0) * circuit.pn.per_feature
 
 
+def cell_ids(circuit: Tables, group: str) -> Sequence[str]:
+    """Return the connectome's id of each cell, or none."""
+    return getattr(circuit.connectome, f"{group.lower()}_ids", ())
+
+
 def pn_glomeruli(circuit: Tables) -> Sequence[str]:
     """Each PN's, or none if the input's columns have no names."""
     if circuit.connectome:

@@ -3,16 +3,18 @@
 import functools
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from flycircuit.circuit.cells import cell_count, check_cells
 from flycircuit.circuit.connectome import Connectome, read_connectome
+from flycircuit.circuit.effects import with_idle_changes
 from flycircuit.circuit.parameters import (
     COMMON,
     PLAIN,
@@ -24,7 +26,7 @@ from flycircuit.circuit.parameters import (
 )
 from flycircuit.circuit.table import Table, Tables
 from flycircuit.errors import FlycircuitError, unknown
-from flycircuit.kinds import OTHER, Multiple, PerCell
+from flycircuit.kinds import OTHER, PerCell, as_pandas, in_cell_order
 from flycircuit.parts.contract import check_groups
 from flycircuit.parts.layout import lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
@@ -80,7 +82,8 @@ class Circuit(Tables):
         """A copy with `changes`, which has values with their units by dotted name.
 
         A neuron's parameter takes a number, a list with one for each cell, or values for some
-        types of cell. New wiring.edges bring their own cells and synapses.
+        types of cell. A Series goes by its index. New wiring.edges bring their own cells and
+        synapses. A change that can have no effect is refused, at the latest as the circuit runs.
 
         >>> Circuit.load("flywire").replace({"kc.threshold": {"KCab": 1.2}}).kc.threshold.values
         (('kcab', 1.2), ('other', 0.7))
@@ -121,7 +124,7 @@ class Circuit(Tables):
         require_parts(own)
         for learning in (False, True):
             check_groups(lay_out(own, learning=learning))
-        return _from_settings(settings, self.connectome, own)
+        return with_idle_changes(self, _from_settings(settings, self.connectome, own), ())
 
     def save(self, path: StrPath) -> None:
         """Write every parameter, any connectome and a record of your parts to the TOML file `path`.
@@ -150,6 +153,11 @@ class Circuit(Tables):
         for name, value in vars(self.learning).items():
             if value is None and not streams(self.parts):
                 raise FlycircuitError(f'learning.{name} needs a value; "auto" is for the readout')
+
+
+def varied(circuit: Circuit, changes: Mapping[str, Any]) -> Circuit:
+    """Return `circuit.replace(changes)` for one point of a grid, at which some may be idle."""
+    return _changed(circuit, _flatten(changes), Path(), check=False)
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -201,7 +209,8 @@ def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None =
         base = str(settings.pop("extends"))
         if base.lower() not in Circuit.names():
             raise unknown("circuit to extend", base, Circuit.names())
-        return _changed(Circuit.load(base).with_parts(**parts), settings, folder or Path())
+        extended, is_users = Circuit.load(base).with_parts(**parts), folder is not None
+        return _changed(extended, settings, folder or Path(), check=is_users)
     for slot, part in (BUILT_IN | parts).items():
         settings = defaults_of(slot, part) | settings
     settings = PLAIN | settings
@@ -265,19 +274,9 @@ def _written(circuit: Circuit) -> dict[str, Any]:
     }
 
 
-def _changed(circuit: Circuit, changes: Settings, folder: Path) -> Circuit:
+def _changed(circuit: Circuit, changes: Settings, folder: Path, check: bool = True) -> Circuit:
     old, connectome = settings_of(circuit), circuit.connectome
     settings = old | changes
-    for name in _by_cell(circuit.parts):  # a change by type leaves the other types be
-        by_type = {n[len(name) + 1 :]: settings.pop(n) for n in changes if n.startswith(f"{name}.")}
-        if isinstance(changes.get(name), Mapping):
-            by_type = {str(kind).lower(): v for kind, v in changes[name].items()} | by_type
-            settings[name] = old[name]
-        if by_type:
-            rest = settings[name]
-            if isinstance(rest, list) and OTHER not in by_type:
-                raise FlycircuitError(f"{name} has a value for each cell, so none for a type")
-            settings[name] = (dict(rest) if isinstance(rest, Mapping) else {OTHER: rest}) | by_type
 
     def differs(name: str) -> bool:
         return str(settings[name]) != str(old[name])
@@ -297,10 +296,32 @@ def _changed(circuit: Circuit, changes: Settings, folder: Path) -> Circuit:
         if connectome := _read_wiring(settings, folder):
             implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
         settings |= {name: value for name, value in implied.items() if name not in changes}
+    for name in _by_cell(circuit.parts):  # a change by type leaves the other types be
+        by_type = {n[len(name) + 1 :]: settings.pop(n) for n in changes if n.startswith(f"{name}.")}
+        ids = getattr(connectome, f"{name.partition('.')[0]}_ids", ())
+        value = settings[name] = _by_index(name, settings[name], ids)
+        if name in changes and isinstance(value, Mapping):
+            by_type = {str(kind).lower(): v for kind, v in value.items()} | by_type
+            settings[name] = old[name]
+        if by_type:
+            rest = settings[name]
+            if isinstance(rest, list | np.ndarray) and OTHER not in by_type:
+                raise FlycircuitError(f"{name} has a value for each cell, so none for a type")
+            settings[name] = (dict(rest) if isinstance(rest, Mapping) else {OTHER: rest}) | by_type
     changed = _from_settings(settings, connectome, circuit.parts)
-    if circuit.parts:
-        _refuse_unread(circuit, changed)
-    return changed
+    asked = {".".join(name.split(".")[:2]) for name in changes} if check else set()
+    return with_idle_changes(circuit, changed, asked)
+
+
+def _by_index(name: str, value: Any, ids: Sequence[str]) -> Any:
+    """Return a Series as a table by type, or else as a value for each cell."""
+    series = as_pandas(value)
+    if series is not None and series.ndim == 1 and series.index.is_unique:
+        known = set(ids)
+        labels = (label for label in series.index if label not in known)
+        if any(isinstance(label, str) and not label.strip().isdecimal() for label in labels):
+            return series.to_dict()
+    return in_cell_order(name, value, ids)
 
 
 def _columns_of(glomeruli: Any, circuit: Circuit) -> list[str]:
@@ -311,23 +332,6 @@ def _columns_of(glomeruli: Any, circuit: Circuit) -> list[str]:
     if not (names and receptors):
         return list(circuit.input.columns)
     return [receptors.get(name.casefold(), "") for name in names]
-
-
-def _refuse_unread(old: Circuit, new: Circuit) -> None:
-    """The regimes keep the values of the built-in cells, which a user's cells may never read."""
-    require_parts(new.parts)
-    groups = lay_out(new.parts, learning=True).values()
-    formulas = " ".join(line.text for group in groups for line in group.section("constants"))
-    for regime in ("learning", "readout"):
-        before, after = (vars(getattr(circuit, regime)) for circuit in (old, new))
-        read = {"baseline", "duration", "settle", *re.findall(r"regime\.(\w+)", formulas)}
-        if any(isinstance(after.get(name), Multiple) for name in read):
-            read.add("temperature")
-        for name in after.keys() - read:
-            if after[name] != before[name] and f"{regime}.{name}" not in formulas:
-                raise FlycircuitError(
-                    f"{regime}.{name} has no effect: none of these parts reads it"
-                )
 
 
 def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
@@ -373,4 +377,4 @@ def _from_settings(
         values = {key: kinds[key].read(name, settings[name.lower()]) for key, name in names.items()}
         tables[table] = Table(table, values)
     common = {table: tables.pop(table) for table in COMMON}
-    return Circuit(**common, connectome=connectome, parts=parts, added=tables)
+    return Circuit(**common, connectome=connectome, parts=parts, added=tables, _idle=())

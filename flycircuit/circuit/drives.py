@@ -13,7 +13,7 @@ _OUT_OF_REACH = -1e20  # finite, because the compiled loops assume that no value
 def offsets(circuit: Circuit, biases: np.ndarray) -> np.ndarray:
     """Each KC's addition. A silenced KC is put out of reach."""
     added = biases * np.float32(has_bias(circuit.parts))
-    if _is_escape_rate(circuit) and circuit.kc.bias_outside_temperature:
+    if _is_escape_rate(circuit) and added.any() and circuit.kc.bias_outside_temperature:
         added *= np.float32(circuit.learning.temperature)  # u / T + b is (u + T b) / T
     if _has_threshold(circuit) and not isinstance(vars(circuit.kc)["threshold"], float):
         added -= per_kc(circuit, "threshold") - common_threshold(circuit)

@@ -1,25 +1,30 @@
 """From stimuli to PN activity x: the checks and the transform that both engines share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
+from flycircuit.circuit.calibration import sample_rows
 from flycircuit.circuit.cells import pn_count, pn_features, silenced_pns
 from flycircuit.circuit.columns import arranged, completed
 from flycircuit.circuit.description import Circuit
+from flycircuit.circuit.named_rows import NamedRows, is_bundled
 from flycircuit.data import odours
 from flycircuit.data.vectors import Row, Vectors
-from flycircuit.errors import FlycircuitError
+from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.memory import require_memory
 from flycircuit.units import RATE, has_unit, read_amount, unit_of
 
 BLOCK = 2048  # rows converted at a time, so that no large input is ever copied whole
 IN_HERTZ = ("receptors", "pn_rates")  # the transforms that pass changes in rate on as they are
+TAKE_HERTZ = ("olsen", *IN_HERTZ)
+WEAKEST = 10  # Hz. Every bundled odour moves some receptor by 19 Hz or more
 
 # Olsen, Bhandawat & Wilson 2010. Their maximum rate, 165 Hz, is the circuit's pn.gain.
 OLSEN_EXPONENT = 1.5
@@ -43,7 +48,7 @@ def named_table(stimuli: Any) -> Vectors | None:
         from flycircuit.data.frames import from_frame  # pandas is slow to import
 
         return from_frame(stimuli)
-    if hasattr(stimuli, "dims") and getattr(stimuli, "ndim", None) == 2:
+    if hasattr(stimuli, "indexes") and getattr(stimuli, "ndim", None) == 2:
         down = stimuli.dims[0]
         labels = [
             n for n in ("stimulus", down) if n in stimuli.coords and stimuli[n].dims == (down,)
@@ -70,10 +75,10 @@ def headings_of(row: Any) -> list[str] | None:
     """The features' names, if this is a table's Row, a pandas Series or a labelled array."""
     if isinstance(row, Row):
         return row.columns
-    if hasattr(row, "dims"):
+    if hasattr(row, "indexes"):
         index = row.indexes.get(row.dims[-1], ()) if getattr(row, "ndim", 0) else ()
     else:
-        index = row.index if hasattr(row, "to_frame") else ()
+        index = row.index if hasattr(row, "iloc") and row.ndim == 1 else ()
     return list(index) if len(index) and all(isinstance(name, str) for name in index) else None
 
 
@@ -81,13 +86,23 @@ def _one_row(row: Any) -> Vectors:
     return Vectors(as_rows([np.asarray(row)]), [""], columns=headings_of(row))
 
 
-def table_for(circuit: Circuit, stimuli: Any) -> Vectors:
-    """`as_table`, with its columns in the circuit's order. Odours can be given by name."""
+def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) -> Vectors:
+    """`as_table`, with its columns in the circuit's order. A name is a `known` row, or an odour."""
     if names := odour_names(stimuli):
-        stimuli = _odours_for(circuit, names)
+        found = [known.find(name) if known else None for name in names]
+        bundled = [name for name, row in zip(names, found, strict=True) if row is None]
+        if len(bundled) < len(names):
+            rest = iter(
+                table_for(circuit, _odours_for(circuit, bundled, known)).values if bundled else ()
+            )
+            return Vectors(np.array([next(rest) if row is None else row for row in found]), names)
+        stimuli = _odours_for(circuit, names, known)
     elif isinstance(stimuli, list | tuple) and not all(map(headings_of, stimuli)):
         # Beside bare rows, which are in the circuit's order already.
-        stimuli = [table_for(circuit, [r]).values[0] if headings_of(r) else r for r in stimuli]
+        stimuli = [
+            table_for(circuit, [r], known).values[0] if isinstance(r, str) or headings_of(r) else r
+            for r in stimuli
+        ]
     match = completed if circuit.input.transform in IN_HERTZ else arranged
     table = match(as_table(stimuli), circuit.input.columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
@@ -102,7 +117,19 @@ def odour_names(stimuli: Any) -> list[str]:
     return list(map(str, stimuli)) if is_flat and all(isinstance(s, str) for s in stimuli) else []
 
 
-def _odours_for(circuit: Circuit, names: list[str]) -> Vectors:
+def _odours_for(circuit: Circuit, names: list[str], known: NamedRows | None) -> Vectors:
+    """Look bundled odours up. A misspelt name of a `known` row is answered with that name."""
+    try:
+        return _bundled(circuit, names)
+    except FlycircuitError:
+        mine = known.names if known else ()
+        for name in names:
+            if get_close_matches(name.lower(), map(str.lower, mine)) and not is_bundled(name):
+                raise unknown("name", name, mine) from None
+        raise
+
+
+def _bundled(circuit: Circuit, names: list[str]) -> Vectors:
     """From Hallem & Carlson's table if the circuit has their receptors, and else from DoOR."""
     glomeruli = {name.casefold() for name in circuit.input.glomeruli}
     if circuit.input.transform in ("receptors", "olsen"):
@@ -116,6 +143,31 @@ def _odours_for(circuit: Circuit, names: list[str]) -> Vectors:
         f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "
         "circuit does not take; use adult or fly, or give a table of numbers"
     )
+
+
+def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray | None) -> None:
+    """Refuse numbers on another scale than Hz, unless they are among the rows `seen` before.
+
+    The tables count together, so that weak odours pass beside a strong one.
+    """
+    if circuit.input.transform not in TAKE_HERTZ or not tables:
+        return
+    peak = max(max(float(rows.max()), -float(rows.min())) for rows in tables)
+    if not 0 < peak < 5 * WEAKEST:
+        return
+    rows = np.concatenate([sample_rows(rows) for rows in tables], dtype=np.float32)
+    are_z_scores = abs(rows.mean()) < 0.02 and abs(rows.std() - 1) < 0.1
+    # Whole numbers are counts of spikes, unless they only mark some receptors as on.
+    are_counts = not (rows % 1).any() and (peak > 1 or np.ptp(rows) == 0)
+    if not are_z_scores and (peak >= WEAKEST or are_counts):
+        return
+    if seen is None or not {row.tobytes() for row in rows} <= {row.tobytes() for row in seen}:
+        raise FlycircuitError(
+            "this circuit takes changes in firing rate in Hz, but the input's largest is "
+            f"{peak:.3g}; scale responses from 0 to 1, dF/F or z-scores by multiplying them, so "
+            "that the strongest are 200 to 350 Hz. For an odour that is truly so weak, list it "
+            "beside a stronger one, or write 0.01 * Stimulus(stronger)"
+        )
 
 
 def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:

@@ -10,19 +10,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit.calibration import SAMPLE, Calibration, sample_rows
-from flycircuit.circuit.cells import alive, pn_count
+from flycircuit.circuit.calibration import MOST_KEPT, SAMPLE, Calibration, sample_rows
+from flycircuit.circuit.cells import alive, cell_ids, pn_count
 from flycircuit.circuit.columns import are_names
 from flycircuit.circuit.description import Circuit, from_tables, settings_of, to_tables
 from flycircuit.circuit.drives import offsets
-from flycircuit.circuit.inputs import activity, as_rows, check_rows, resting_activity, table_for
+from flycircuit.circuit.effects import refuse_idle_changes
+from flycircuit.circuit.inputs import (
+    IN_HERTZ,
+    activity,
+    as_rows,
+    check_hertz,
+    check_rows,
+    odour_names,
+    resting_activity,
+    table_for,
+)
+from flycircuit.circuit.named_rows import NamedRows
 from flycircuit.circuit.wiring import draw_projections, draw_wiring
-from flycircuit.errors import FlycircuitError, warn
+from flycircuit.data.vectors import Vectors
+from flycircuit.errors import FlycircuitError
+from flycircuit.kinds import in_cell_order
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Part
 from flycircuit.parts.records import require_parts
 from flycircuit.parts.streaming import streams
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
+from flycircuit.units import has_unit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +51,10 @@ class Model:
     projections : for each added projection, targets × sources, True where a synapse exists.
     learned : all else that parts have learned, in SI units, by names such as "KC.theta". A
         population's variable has a value for each cell, and a projection's is targets × sources.
+    named_rows : those that it was made from or taught with. A name means these before any bundled
+        odour.
+    sample : up to 2,000 of the rows that it was calibrated on, for when a change moves the drives.
+        It is None if they were not kept, and empty if the input had a time course.
 
     Examples
     --------
@@ -52,6 +70,8 @@ class Model:
     history: tuple[dict[str, Any], ...] = ()
     projections: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     learned: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    named_rows: NamedRows = field(default_factory=NamedRows, repr=False)
+    sample: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: ArrayLike) -> "Model":
@@ -60,7 +80,8 @@ class Model:
         Parameters
         ----------
         circuit : its parts and parameters.
-        stimuli : rows × features, as an array or a table, or odours by name.
+        stimuli : rows × features, as an array or a table, or odours by name. The model remembers
+            the rows that have names.
 
         Examples
         --------
@@ -68,7 +89,13 @@ class Model:
         (2000, 5)
         """
         require_parts(circuit.parts)
-        table = table_for(circuit, stimuli)
+        table = checked_table(circuit, stimuli)
+        return cls._wired(circuit, table)._knowing(stimuli, table)
+
+    @classmethod
+    def _wired(cls, circuit: Circuit, table: Vectors) -> "Model":
+        require_parts(circuit.parts)
+        refuse_idle_changes(circuit)
         rows = table.values
         found: dict[str, Any] = {"input.features": rows.shape[1]}
         if are_names(table.columns) and not (circuit.input.columns or circuit.input.glomeruli):
@@ -80,8 +107,10 @@ class Model:
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
         synapses, weights, biases = draw_wiring(circuit)
-        calibration = _calibrate(circuit, weights, biases, rows)
-        return cls(circuit, synapses, weights, biases, calibration, (), draw_projections(circuit))
+        fitted = _calibrate(circuit, weights, biases, rows)
+        return cls(
+            circuit, synapses, weights, biases, projections=draw_projections(circuit), **fitted
+        )
 
     def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: ArrayLike) -> "Model":
         """A copy with other weights and biases, and its readout calibrated anew.
@@ -98,10 +127,12 @@ class Model:
         >>> float(model.with_weights(model.synapses, model.biases, np.ones((3, 24))).weights.max())
         1.0
         """
-        w, b = as_rows(weights).astype(np.float32, order="C"), np.array(biases, dtype=np.float32)
-        checked = dataclasses.replace(self, weights=w, biases=b)
-        calibration = _calibrate(self.circuit, w, b, table_for(self.circuit, stimuli).values)
-        return dataclasses.replace(checked, calibration=calibration)._unshared()
+        kcs, pns = (cell_ids(self.circuit, group) for group in ("kc", "pn"))
+        w = as_rows(in_cell_order("weights", weights, kcs, pns)).astype(np.float32, order="C")
+        b = np.array(in_cell_order("biases", biases, kcs), dtype=np.float32)
+        table = checked_table(self, stimuli)
+        changed = dataclasses.replace(self, weights=w, biases=b)._knowing(stimuli, table)
+        return changed._calibrated_on(table.values)._unshared()
 
     def replace(self, changes: Mapping[str, Any], stimuli: ArrayLike | None = None) -> "Model":
         """A copy with other parameters. Nothing is learned again.
@@ -109,7 +140,8 @@ class Model:
         Parameters
         ----------
         changes : values with their units by dotted name, as for `Circuit.replace`.
-        stimuli : rows × features, to calibrate the readout on. Otherwise it keeps its calibration.
+        stimuli : rows × features, to calibrate the readout on. Otherwise a change that moves the
+            drives calibrates it again on the model's `sample`.
 
         Examples
         --------
@@ -135,9 +167,8 @@ class Model:
         kept = {n: v for n, v in self.learned.items() if n.split(".")[0].lower() not in gone}
         wiring = draw_projections(circuit)
         wiring |= {name: own for name, own in self.projections.items() if name.lower() not in gone}
-        return dataclasses.replace(
-            self, circuit=circuit, projections=wiring, learned=kept
-        )._unshared()
+        changed = dataclasses.replace(self, circuit=circuit, projections=wiring, learned=kept)
+        return changed._recalibrated(self.circuit)._unshared()
 
     def _unshared(self) -> "Model":
         """With arrays of its own, so that writing to them changes no other model."""
@@ -150,15 +181,39 @@ class Model:
                 raise FlycircuitError(
                     f"{name} cannot change once a model is wired; set it on the circuit and train"
                 )
-        if stimuli is not None:
-            changed = dataclasses.replace(self, circuit=circuit)
-            return changed.with_weights(self.weights, self.biases, stimuli)
-        if None in vars(circuit.readout).values() and _scales(circuit) != _scales(self.circuit):
-            warn(
-                'this change moves the drives, but the readout\'s "auto" values still fit the old '
-                "ones; calibrate again with model.replace(changes, stimuli), or train"
+        changed, order = dataclasses.replace(self, circuit=circuit), _moved(self.circuit, circuit)
+        if order != list(range(len(order))):  # the rows that it keeps follow their glomeruli
+            named = self.named_rows
+            changed = dataclasses.replace(
+                changed,
+                named_rows=NamedRows(named.names, named.values[:, order]) if named.names else named,
+                sample=None if self.sample is None else self.sample[:, order],
             )
-        return dataclasses.replace(self, circuit=circuit)
+        if stimuli is not None:
+            return changed.with_weights(self.weights, self.biases, stimuli)
+        return changed._recalibrated(self.circuit)
+
+    def _recalibrated(self, before: Circuit) -> "Model":
+        """Return the model, calibrated again if its drives differ from those under `before`."""
+        if _scales(self, before) == _scales(self, self.circuit):
+            return self
+        if self.sample is None or not len(self.sample):
+            return dataclasses.replace(self, calibration=self.calibration.outdated())
+        return self._calibrated_on(self.sample)
+
+    def _calibrated_on(self, rows: np.ndarray) -> "Model":
+        return dataclasses.replace(
+            self, **_calibrate(self.circuit, self.weights, self.biases, rows)
+        )
+
+    def _knowing(self, stimuli: Any, table: Vectors) -> "Model":
+        """Return the model with the named rows of `stimuli`, whose `table_for` is `table`."""
+        if isinstance(stimuli, list | tuple):  # in which a Series has its name
+            names = [str(getattr(row, "name", None) or "") for row in stimuli]
+            table = Vectors(table.values, names)
+        if odour_names(stimuli):
+            return self
+        return dataclasses.replace(self, named_rows=self.named_rows.joined(table))
 
     def drives(self, stimuli: ArrayLike) -> np.ndarray:
         """Each KC's drive u + b, of which eq. 5 takes the softmax, and eq. 8 the top k.
@@ -179,7 +234,7 @@ class Model:
         """
         if self.circuit.input.transform == "receptors":
             raise FlycircuitError("this circuit's drives change in time; use expected_counts")
-        u = activity(self.circuit, stimuli) @ self.weights.T
+        u = activity(self.circuit, checked_table(self, stimuli).values) @ self.weights.T
         return np.where(alive(self.circuit), u + offsets(self.circuit, self.biases), -np.inf)
 
     def save(self, path: StrPath) -> None:
@@ -231,7 +286,10 @@ def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays |= {f"calibration.{name}": v for name, v in vars(model.calibration).items()}
     arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
     arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
-    return {"circuit": to_tables(model.circuit), "history": model.history}, arrays
+    arrays |= {"named_rows": model.named_rows.values}
+    arrays |= {} if model.sample is None else {"sample": model.sample}
+    header = {"circuit": to_tables(model.circuit), "history": model.history}
+    return header | {"row_names": model.named_rows.names}, arrays
 
 
 def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
@@ -241,6 +299,7 @@ def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model
     names = (statistic.name for statistic in dataclasses.fields(Calibration))
     circuit = from_tables(header["circuit"], "the model")
     require_parts(circuit.parts)
+    rows = tuple(header.get("row_names", ()))  # which formats 1 and 2 lack
 
     def under(folder: str) -> dict[str, np.ndarray]:
         return {n.removeprefix(folder): v for n, v in arrays.items() if n.startswith(folder)}
@@ -254,6 +313,8 @@ def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model
         history=tuple(header["history"]),
         projections=under("projections/"),
         learned=under("learned/"),
+        named_rows=NamedRows(rows, arrays["named_rows"]) if rows else NamedRows(),
+        sample=arrays.get("sample"),
     )
 
 
@@ -269,23 +330,56 @@ def as_model(source: Circuit | Model, stimuli: ArrayLike) -> Model:
     return source
 
 
+def checked_table(source: Circuit | Model, stimuli: Any) -> Vectors:
+    """Return a user's stimuli as `table_for` does, with a model's names and on the right scale."""
+    circuit, known, seen = (
+        (source.circuit, source.named_rows, source.sample)
+        if isinstance(source, Model)
+        else (source, None, None)
+    )
+    table = table_for(circuit, stimuli, known)
+    rows = table.values[:0] if odour_names(stimuli) or has_unit(stimuli) else table.values
+    if isinstance(stimuli, list | tuple):
+        rows = table.values[[not (isinstance(row, str) or has_unit(row)) for row in stimuli]]
+    check_hertz(circuit, [rows] if len(rows) else [], seen)
+    return table
+
+
 def _calibrate(
     circuit: Circuit, weights: np.ndarray, biases: np.ndarray, rows: np.ndarray
-) -> Calibration:
+) -> dict[str, Any]:
+    """Return a Model's `calibration` and `sample`."""
     check_rows(circuit, rows)
-    x, kept = activity(circuit, sample_rows(rows)), alive(circuit)
-    return Calibration.measure(x, weights[kept], offsets(circuit, biases)[kept])
+    sample, kept = np.array(sample_rows(rows), np.float32), alive(circuit)
+    added = offsets(circuit, biases)[kept]
+    return {
+        "calibration": Calibration.measure(activity(circuit, sample), weights[kept], added),
+        "sample": sample if sample.size <= MOST_KEPT else None,
+    }
 
 
-def _scales(circuit: Circuit) -> tuple[object, ...]:
-    """All that the drives depend on besides the weights and biases."""
-    inputs = (
+def _scales(model: Model, circuit: Circuit) -> tuple[object, ...]:
+    """All that the model's drives would depend on in this circuit, besides the weights."""
+    in_time = model.sample is not None and not len(model.sample)
+    return (
         circuit.input.transform,
         circuit.input.glomeruli,
+        circuit.input.columns,
+        circuit.pn.gain if in_time or circuit.input.transform in IN_HERTZ else None,
         circuit.pn.silenced_glomeruli,
         resting_activity(circuit).tolist(),
+        offsets(circuit, model.biases).tolist(),
     )
-    return *inputs, offsets(circuit, np.ones(circuit.kc.count, np.float32)).tolist()
+
+
+def _moved(before: Circuit, after: Circuit) -> list[int]:
+    """Return the place that each column of the input had before. A new name takes its own."""
+    for name in ("glomeruli", "columns"):
+        old, new = (getattr(circuit.input, name) for circuit in (before, after))
+        if old and new and old != new:
+            places = {heading.casefold(): at for at, heading in enumerate(old) if heading}
+            return [places.get(heading.casefold(), at) for at, heading in enumerate(new)]
+    return []
 
 
 def _anatomy(circuit: Circuit, learned: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,9 @@ def model_for(source: Circuit | Model, protocol: Protocol) -> Model:
 
 def calibrated(model: Model, protocol: Protocol) -> Model:
     """The model, calibrated on the PNs' mean activity during each stimulus."""
+    no_rows = np.empty((0, model.circuit.input.features), np.float32)
+    if model.calibration.is_outdated:  # a stream's trials cannot be laid out without one
+        model = model._calibrated_on(np.ones((1, no_rows.shape[1])))
     trials = trials_of(model, protocol, "learning")
     d, every = trials.dynamics, trials.frame_steps
     during = slice(d.onset // every, -(-d.offset // every))
@@ -48,4 +51,4 @@ def calibrated(model: Model, protocol: Protocol) -> Model:
     kept = alive(model.circuit)
     added = offsets(model.circuit, model.biases)[kept]
     calibration = Calibration.measure(np.array(x, np.float32), model.weights[kept], added)
-    return dataclasses.replace(model, calibration=calibration)
+    return dataclasses.replace(model, calibration=calibration, sample=no_rows)

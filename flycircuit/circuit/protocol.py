@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
 
 from flycircuit.circuit.columns import are_names
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.inputs import as_rows, as_table, named_table, odour_names
+from flycircuit.circuit.inputs import (
+    TAKE_HERTZ,
+    as_rows,
+    as_table,
+    check_hertz,
+    named_table,
+    odour_names,
+)
+from flycircuit.circuit.named_rows import NamedRows
 from flycircuit.circuit.pn_spikes import PnSpikes
-from flycircuit.circuit.stimuli import Stimulus, as_stimulus
+from flycircuit.circuit.stimuli import Stimulus, as_stimulus, trial_time
 from flycircuit.data.vectors import Vectors
-from flycircuit.errors import FlycircuitError, warn, whole_number
-from flycircuit.kinds import Flag, Time, seconds
+from flycircuit.errors import FlycircuitError, whole_number
+from flycircuit.kinds import Flag, Time
 from flycircuit.memory import require_memory
-
-_SUSPICIOUS = 20  # a bare time as long as this was probably meant in ms
 
 
 class Protocol:
@@ -50,9 +55,9 @@ class Protocol:
         trials = len(named) * whole_number("repeats", repeats)
         require_memory(4000 * trials, f"a protocol of {trials:,} trials")  # a trial's recording
         self.names = tuple(str(name) for name, _ in named) * repeats
-        self.baseline = None if baseline is None else _time("baseline", baseline)
-        self.duration = None if duration is None else _time("duration", duration, above=0)
-        self.after, self.carry = _time("after", after), Flag().read("carry", carry)
+        self.baseline = None if baseline is None else trial_time("baseline", baseline)
+        self.duration = None if duration is None else trial_time("duration", duration, above=0)
+        self.after, self.carry = trial_time("after", after), Flag().read("carry", carry)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -77,15 +82,25 @@ class Protocol:
         if not (circuit.input.columns or circuit.input.glomeruli):
             columns = next(filter(are_names, (own._columns for own in stimuli)), None)
             circuit = circuit.replace({"input.columns": columns or ()})
-        rows = [own._for(circuit)._peak() for own in stimuli]
+        known = self._named_rows(circuit, NamedRows())
+        rows = [own._for(circuit, known)._peak() for own in stimuli]
+        self._check_hertz(circuit, None)
         return replace(as_table([row for row in rows if row.any()] or rows), columns=columns)
 
+    def _named_rows(self, circuit: Circuit, known: NamedRows) -> NamedRows:
+        """Return the `known` rows, and those that the protocol names."""
+        pairs = zip(self.names, self._stimuli, strict=False)
+        named = [p for n, s in pairs if isinstance(s, Stimulus) for p in s._named_rows(circuit, n)]
+        if not named:
+            return known
+        return known.joined(Vectors(as_rows([row for _, row in named]), [n for n, _ in named]))
 
-def _time(name: str, time: Time, **bounds: float) -> float:
-    length = seconds(name, time, **bounds)
-    if isinstance(time, Real) and length >= _SUSPICIOUS:
-        warn(f'{name} = {time} is read as seconds; write "{time} ms" or "{time} s" to be sure')
-    return length
+    def _check_hertz(self, circuit: Circuit, seen: np.ndarray | None) -> None:
+        """A factor may bring a row to Hz, and one below 1 makes a weak odour on purpose."""
+        if circuit.input.transform not in TAKE_HERTZ:
+            return
+        parts = [p for s in self._stimuli if isinstance(s, Stimulus) for p in s._numbers(circuit)]
+        check_hertz(circuit, [p._replace(factor=max(p.factor, 1)).values for p in parts], seen)
 
 
 def _named(stimuli: Any) -> list[tuple[Any, ...]]:

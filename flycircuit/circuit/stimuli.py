@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.inputs import as_table, float_blocks, table_for
+from flycircuit.circuit.named_rows import NamedRows
 from flycircuit.data.vectors import Vectors
-from flycircuit.errors import FlycircuitError, warn, whole_number
-from flycircuit.kinds import Number, Time, nearest_step, seconds
+from flycircuit.errors import FlycircuitError, whole_number
+from flycircuit.kinds import Number, Time, is_bare, nearest_step, seconds
+
+_LONGEST_BARE = 20  # s
 
 
 class Clock(NamedTuple):
@@ -31,16 +34,23 @@ class Clock(NamedTuple):
             raise FlycircuitError(f"{name} is shorter than simulation.dt, {self.dt * 1e3:g} ms")
         return round(time / self.dt, 6)
 
-    def warn_if_outlasted(self, name: str, time: float) -> None:
-        if time > self.duration * self.dt * (1 + 1e-6):
-            warn(
-                f"{name}, {time:g} s, outlasts the trial's stimulus of {self.duration * self.dt:g} "
-                's; a bare time is in seconds, so write "20 ms" for milliseconds'
-            )
+
+def trial_time(name: str, time: Time, longest: float = _LONGEST_BARE, **bounds: float) -> float:
+    """Read a time in seconds. A bare number of `longest` or more may be meant in ms."""
+    length = seconds(name, time, **bounds)
+    if is_bare(time) and length >= longest:
+        raise FlycircuitError(
+            f'{name} = {length:g} needs its unit; write "{length:g} ms" or "{length:g} s"'
+        )
+    return length
+
+
+def _steady(clock: Clock) -> np.ndarray:
+    return clock.during - 1
 
 
 class _Part(NamedTuple):
-    frames: Vectors | str  # or an odour's name, until a circuit looks it up
+    frames: Vectors | str  # or a name, until a model looks it up
     shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
     factor: float = 1.0
 
@@ -65,7 +75,7 @@ class Stimulus:
     __array_ufunc__ = None  # so that a NumPy number times a Stimulus comes to __rmul__
 
     def __init__(self, values: ArrayLike | str) -> None:
-        self._parts: tuple[_Part, ...] = (_Part(as_row(values), lambda c: c.during - 1),)
+        self._parts: tuple[_Part, ...] = (_Part(as_row(values), _steady),)
 
     @classmethod
     def background(cls, values: ArrayLike | str) -> "Stimulus":
@@ -82,20 +92,22 @@ class Stimulus:
         Parameters
         ----------
         values : a row of input, or an odour's name.
-        width, period : in seconds, or with a unit. The width is rounded to whole time steps.
+        width, period : in seconds, or with a unit. The width must be a whole number of time steps.
 
         Examples
         --------
         >>> ten_hertz = Stimulus.pulses("ethyl acetate", width="20 ms", period="100 ms")
         """
-        on, every = seconds("width", width, above=0), seconds("period", period, above=0)
+        on, every = trial_time("width", width, above=0), trial_time("period", period, above=0)
         if on > every:
             raise FlycircuitError("a pulse's width cannot exceed its period")
 
         def shown(clock: Clock) -> np.ndarray:
-            clock.span("width", on)
-            clock.warn_if_outlasted("the pulse", on)
-            clock.warn_if_outlasted("a tenth of the period", every / 10)
+            if clock.span("width", on) > clock.duration + 0.5:
+                raise FlycircuitError(
+                    f"a pulse lasts {on:g} s, so the protocol's duration must too"
+                )
+            trial_time("period", period, longest=10 * clock.duration * clock.dt)
             # Each pulse begins in the step nearest its time, so any period is kept on average.
             length = clock.span("period", every)
             every_start = np.rint(np.arange(clock.duration / length + 1) * length)
@@ -118,12 +130,13 @@ class Stimulus:
         --------
         >>> gusts = Stimulus.plume("ethyl acetate", whiff="50 ms", blank="150 ms", seed=1)
         """
-        means = {n: seconds(n, t, above=0) for n, t in (("whiff", whiff), ("blank", blank))}
+        times = {"whiff": whiff, "blank": blank}
+        means = {name: trial_time(name, time, above=0) for name, time in times.items()}
         whole_number("seed", seed, least=0)
 
         def shown(clock: Clock) -> np.ndarray:
-            for name, mean in means.items():
-                clock.warn_if_outlasted(f"the mean {name}", mean)
+            for name, time in times.items():
+                trial_time(name, time, longest=(clock.duration + 1) * clock.dt)
             chances = [1 / clock.span(name, mean) for name, mean in means.items()]
             ends = np.random.default_rng(seed).geometric(chances, (clock.duration, 2)).cumsum()
             return (clock.during & (np.searchsorted(ends, clock.steps, "right") % 2 == 0)) - 1
@@ -193,9 +206,26 @@ class Stimulus:
         tables = (part.values for part in self._parts)
         return np.sum([rows[np.abs(rows).sum(axis=1).argmax()] for rows in tables], axis=0)
 
-    def _for(self, circuit: Circuit) -> "Stimulus":
-        """With its columns in the circuit's order."""
-        return self._of(*(p._replace(frames=table_for(circuit, p.frames)) for p in self._parts))
+    def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "Stimulus":
+        """With its names looked up, and its columns in the circuit's order."""
+        parts = (p._replace(frames=table_for(circuit, p.frames, known)) for p in self._parts)
+        return self._of(*parts)
+
+    def _numbers(self, circuit: Circuit) -> list[_Part]:
+        """The parts that came as numbers and not as names, in the circuit's order."""
+        parts = (part for part in self._parts if isinstance(part.frames, Vectors))
+        return list(self._of(*parts)._for(circuit)._parts)
+
+    def _named_rows(self, circuit: Circuit, name: str) -> list[tuple[str, np.ndarray]]:
+        """Each row that has a name, as a Series does, and the row that the trial's `name` means."""
+        parts = self._numbers(circuit)
+        tables = [part.frames for part in parts if isinstance(part.frames, Vectors)]
+        named = [(table.names[0], table.values[0]) for table in tables if len(table) == 1]
+        if len(parts) < len(self._parts):  # it is made of other odours, whose names stay theirs
+            return named
+        together = len(parts) == 1 or all(part.shown is _steady for part in parts)
+        is_one_row = together and len(named) == len(parts)
+        return [*named, (name, self._of(*parts)._peak() * (1 if is_one_row else np.nan))]
 
     @property
     def _columns(self) -> list[str] | None:
@@ -210,7 +240,7 @@ def as_row(values: Any) -> Vectors | str:
     """An odour's name, or one row with any names that its features have."""
     if isinstance(values, str):
         return values
-    if hasattr(values, "to_frame"):
+    if hasattr(values, "iloc") and values.ndim == 1:
         values = values.to_frame().T
     is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
     frames = _frames(values if is_table else [values])

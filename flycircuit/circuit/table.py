@@ -66,6 +66,7 @@ class Tables:
     connectome: Connectome | None = None  # what the files of wiring held
     parts: Mapping[str, Part] = field(default_factory=dict, hash=False)  # that are not built in
     added: Mapping[str, Table] = field(default_factory=dict, hash=False)  # those parts' new tables
+    _idle: tuple[str, ...] = field(default=(), compare=False)  # changes that as yet do nothing
 
     def __getattr__(self, name: str) -> Table:
         if name.lower() not in vars(self).get("added", ()):

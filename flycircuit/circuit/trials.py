@@ -11,13 +11,14 @@ import numpy as np
 from flycircuit.circuit.cells import silenced_pns
 from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, check_pn_step, resolve
+from flycircuit.circuit.effects import refuse_idle_changes
 from flycircuit.circuit.inputs import (
     activity,
     activity_blocks,
     resting_activity,
     table_for,
 )
-from flycircuit.circuit.model import Model, as_model
+from flycircuit.circuit.model import Model, as_model, checked_table
 from flycircuit.circuit.pn_spikes import PnSpikes
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.stimuli import Clock, Stimulus
@@ -62,15 +63,24 @@ class Trials:
 def wired(model: Circuit | Model, stimuli: Any) -> Model:
     """A Model as it is, and a Circuit wired for these stimuli."""
     if isinstance(stimuli, Protocol | Mapping) and isinstance(model, Circuit):
-        stimuli = _as_protocol(stimuli)._typical_rows(model)
+        protocol = _as_protocol(stimuli)
+        table = table_for(model, protocol._typical_rows(model))
+        return knowing(Model._wired(model, table), protocol)
     return as_model(model, stimuli)
+
+
+def knowing(model: Model, protocol: Protocol) -> Model:
+    """Return the model with the rows that the protocol names among its own."""
+    named_rows = protocol._named_rows(model.circuit, model.named_rows)
+    return dataclasses.replace(model, named_rows=named_rows)
 
 
 def trials_of(model: Model, stimuli: Any, regime: str) -> Trials:
     """Every stimulus is checked here, before the first trial runs."""
+    refuse_idle_changes(model.circuit, wired=True)
     if isinstance(stimuli, Protocol | Mapping):
         return _of_protocol(model, _as_protocol(stimuli), regime)
-    circuit, table, signed = model.circuit, table_for(model.circuit, stimuli), False
+    circuit, table, signed = model.circuit, checked_table(model, stimuli), False
     rows = table.values
     for x in activity_blocks(circuit, rows):
         signed |= _check_activity(circuit, x)
@@ -96,7 +106,12 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
         raise FlycircuitError("given spikes take the place of the PNs, so leave out your pn part")
     for n, name in enumerate(protocol.names[: len(stimuli)]):
         try:
-            stimulus = stimuli[n] = stimuli[n]._for(circuit)
+            stimulus = stimuli[n]
+            stimulus = stimuli[n] = (
+                stimulus._for(circuit, model.named_rows)
+                if isinstance(stimulus, Stimulus)
+                else stimulus._for(circuit)
+            )
             changes = [1] if isinstance(stimulus, PnSpikes) else stimulus._changes(clock).tolist()
             own = math.gcd(d.steps, *changes)
             x = _activity(circuit, stimulus, clock, own)
@@ -104,6 +119,7 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
         except FlycircuitError as error:
             raise FlycircuitError(f"in stimulus {name!r}, {error}") from error
         every = math.gcd(every, own)
+    protocol._check_hertz(circuit, model.sample)
 
     def frames(trials: slice | np.ndarray) -> np.ndarray:
         chosen = np.arange(len(protocol))[trials] % len(stimuli)

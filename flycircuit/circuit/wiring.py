@@ -17,7 +17,7 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which synapses exist and their weights, both KCs × PNs, and the KCs' biases."""
     wiring, shape = circuit.wiring, (circuit.kc.count, pn_count(circuit))
     # A stream each, so that a change to the claws leaves the weights and biases as they were.
-    for_claws, for_weights, for_biases = np.random.default_rng(wiring.seed).spawn(3)
+    for_claws, for_weights, for_biases = np.random.default_rng(vars(wiring)["seed"]).spawn(3)
     sizes = _random(circuit, for_claws) if wiring.pattern == "random" else _measured(circuit)
     synapses = sizes > 0
     note(*(WIRING_SOURCES if circuit.connectome else WIRING_FILES))  # read as the circuit loaded
@@ -36,14 +36,14 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights = sizes.astype(np.float32)
     else:  # one scale for all, at which the mean squared norm of a KC with input is 1
         weights = sizes / np.float32(np.sqrt(np.square(sizes).sum() / synapses.any(axis=1).sum()))
-    if wiring.weight_sd:
+    if wiring.weights != "synapses" and wiring.weight_sd:  # measured weights have their own spread
         spread = wiring.weight_sd * for_weights.standard_normal(shape, dtype=np.float32)
         weights *= np.exp(spread - wiring.weight_sd**2 / 2)
     if wiring.weights == "balanced":
         weights = _balanced(weights)
     if wiring.compensation:
         weights *= compensated_weights(circuit)
-    if circuit.plasticity.nonnegative:
+    if weights.min() < 0 and circuit.plasticity.nonnegative:
         weights = np.abs(weights)
     weights[~synapses] = 0
 
@@ -52,6 +52,10 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         biases -= for_biases.random(circuit.kc.count, dtype=np.float32)
     if wiring.bias_sd:  # cut off, or a few KCs would have no threshold left
         biases += wiring.bias_sd * for_biases.standard_normal(len(biases), np.float32).clip(-2, 2)
+    is_drawn = wiring.weights not in ("equal", "synapses", "balanced") or wiring.biases != "zero"
+    is_spread = wiring.bias_sd or (wiring.weights != "synapses" and wiring.weight_sd)
+    if is_drawn or is_spread or (wiring.pattern == "random" and not synapses.all()):
+        note("wiring.seed")
     return synapses, weights, biases
 
 
@@ -62,8 +66,10 @@ def draw_projections(circuit: Circuit) -> dict[str, np.ndarray]:
         if isinstance(part, Projection):
             shape = cell_count(circuit, part.target), cell_count(circuit, part.source)
             require_memory(9 * shape[0] * shape[1], f"wiring {name}")
-            generator = np.random.default_rng([circuit.wiring.seed, *name.lower().encode()])
-            wiring[name] = generator.random(shape) < getattr(circuit, name.lower()).probability
+            probability = getattr(circuit, name.lower()).probability
+            seed = circuit.wiring.seed if 0 < probability < 1 else 0
+            generator = np.random.default_rng([seed, *name.lower().encode()])
+            wiring[name] = generator.random(shape) < probability
     return wiring
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flycircuit import fitting
+from flycircuit import fitting, reads
+from flycircuit.circuit.model import as_model
 from flycircuit.cli import arguments
 from flycircuit.cli.job import Job
 from flycircuit.data import read_vectors
@@ -33,8 +34,13 @@ def fit(
     elif not table:
         odours = arguments.open_input("odours", limit, **reading).names
 
+    base = job.base(model, "odours").replace(job.changes)
+    if job.changes and (stimuli := table.names if odours is None and table else odours):
+        wired = as_model(base, stimuli)
+        reads.refuse_idle(job.changes, reads.by_trials(wired, stimuli, records_apl=False), "a fit")
+
     result = fitting.fit(
-        job.base(model, "odours").replace(job.changes),
+        base,
         dict(map(_bounds, parameters)),
         odours,
         coding_level=coding_level,

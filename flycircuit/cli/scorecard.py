@@ -19,7 +19,7 @@ def scorecard(
         odours = default_odours(base.circuit if isinstance(base, Model) else base)
     odours = odours.take(slice(limit))
     wired = job.model(model, "odours", odours)
-    read = reads.by_trials(wired, odours, dopamine=True) - {"readout.baseline"}
+    read = reads.by_trials(wired, odours, dopamine=True, records_apl=False) - {"readout.baseline"}
     reads.refuse_idle(job.changes, read, "a scorecard")
 
     subject = wired if arguments.stored_file(model) else wired.circuit

@@ -12,17 +12,17 @@ import pandas as pd
 
 from flycircuit import reads
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.calibration import SAMPLE
-from flycircuit.circuit.description import check_names, settings_of
-from flycircuit.circuit.model import as_model
+from flycircuit.circuit.calibration import SAMPLE, sample_rows
+from flycircuit.circuit.description import check_names, settings_of, varied
 from flycircuit.cli import arguments
 from flycircuit.cli.folder import DamagedRun, read_run
 from flycircuit.cli.job import Job
 from flycircuit.data import Vectors
+from flycircuit.data.vectors import numbered
 from flycircuit.errors import FlycircuitError, warn
 from flycircuit.plotting.sweep import MEASURES
 from flycircuit.sweeps.file import Sweep, read_sweep
-from flycircuit.sweeps.points import Point
+from flycircuit.sweeps.points import Point, model_at
 from flycircuit.sweeps.pool import digest, run_points
 
 
@@ -81,7 +81,7 @@ def _points(
         digest(base, stimuli.values, stimuli.columns, plan.train),
     )
     check_names(names, start.parts)
-    _refuse_idle(plan, base, stimuli.take(slice(50)))
+    _refuse_idle(plan, base, stimuli)
     rows, points = [], {}
     for setting in plan.settings():
         changes: dict[str, Any] = plan.fixed | setting
@@ -107,12 +107,12 @@ def _points(
 
 def _without_effect(table: pd.DataFrame, axes: list[str]) -> Iterator[str]:
     """Name each axis along which an engine's measures are all the same, and likewise the seeds."""
-    varied = [*axes, "seed"]
+    names = [*axes, "seed"]
     for engine, rows in table[table["spikes"].notna()].groupby("engine"):
-        labels = rows[varied].astype(str)
+        labels = rows[names].astype(str)
         outcomes = rows[list(MEASURES)].apply(lambda row: repr(row.tolist()), axis=1)
-        for name in varied:
-            others = [labels[own] for own in varied if own != name] or [rows["engine"]]
+        for name in names:
+            others = [labels[own] for own in names if own != name] or [rows["engine"]]
             lines = outcomes.groupby(others)
             is_varied = name != "seed" or labels["seed"].nunique() > 1
             if is_varied and lines.size().max() > 1 and lines.nunique().max() == 1:
@@ -120,26 +120,34 @@ def _without_effect(table: pd.DataFrame, axes: list[str]) -> Iterator[str]:
                 yield f"{what} identical measures on the {engine} engine, as if from one run"
 
 
-def _refuse_idle(plan: Sweep, base: Circuit | Model, rows: Vectors) -> None:
+def _refuse_idle(plan: Sweep, base: Circuit | Model, stimuli: Vectors) -> None:
     """Refuse a parameter that no point reads. The first point usually settles it."""
+    rows = numbered(sample_rows(stimuli.values), stimuli.columns)
     names, read = [*plan.fixed, *plan.grid], set()
+    only_wiring_varies = len(plan.seeds) > 1 and plan.engines == ["rate"] and not plan.train
+    is_drawn = isinstance(base, Circuit) and "wiring.seed" not in names
     for setting in plan.settings():
         # A point that cannot run says why in its own row.
         with suppress(FlycircuitError), warnings.catch_warnings(action="ignore"):
-            model = as_model(base.replace(plan.fixed | setting), rows)
-            own = reads.by_trials(model, rows)
+            model = model_at(base, plan.fixed | setting, rows)
+            own = reads.by_trials(model, rows, records_apl=False)
             for engine in plan.engines * plan.train:
                 own |= reads.by_training(model, rows, engine)
             read |= own
-        if not reads.unread(names, read):
+        seeds_act = not only_wiring_varies or (is_drawn and "wiring.seed" in read)
+        if seeds_act and not reads.unread(names, read):
             return
     if read:
         reads.refuse_idle(names, read, "this sweep")
+        raise FlycircuitError(
+            "seeds has no effect on this sweep, since the rate engine has no noise and the wiring "
+            "is fixed; leave it out"
+        )
 
 
 def _resolved(circuit: Circuit, changes: dict[str, Any]) -> Circuit | None:
     """None for values that no circuit can have. Their point then fails, and says why."""
     try:
-        return circuit.replace(changes)
+        return varied(circuit, changes)
     except FlycircuitError:
         return None

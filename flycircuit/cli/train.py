@@ -14,6 +14,8 @@ def train(job: Job, model: str | None, engine: str, source: str, **reading: Any)
     folder = job.folder(engine=engine, model=model, input=source, **reading)
     stimuli = arguments.open_input(source, **reading)
     before = job.model(model, source, stimuli)
+    if before.calibration.is_outdated:
+        before = before.replace({}, stimuli)
     schedule = training.schedule_of(before.circuit, engine)
     task = f"the {engine} engine's {schedule} schedule"
     # These are kept in the model, for whatever reads it out later.

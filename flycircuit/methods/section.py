@@ -10,11 +10,15 @@ from flycircuit import reads
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.dynamics import Dynamics, resolve
+from flycircuit.circuit.effects import Run
+from flycircuit.circuit.inputs import TAKE_HERTZ
 from flycircuit.circuit.model import as_model
 from flycircuit.circuit.parameters import WIRING_SOURCES
+from flycircuit.circuit.pn_spikes import PnSpikes
+from flycircuit.circuit.presented import model_for
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
-from flycircuit.methods.equations import SYMBOLS, citation_table, equation_table
+from flycircuit.methods.equations import SYMBOLS, acting_lines, citation_table, equation_table
 from flycircuit.methods.parameters import parameter_table, readout_values
 from flycircuit.methods.provenance import nearest_named, prefaces
 from flycircuit.methods.report import Methods
@@ -33,9 +37,9 @@ def methods_section(
 ) -> Methods:
     """The equations, parameters, provenance and citations of what `simulate` runs.
 
-    Only parameters that have an effect are listed. Each has the provenance that the named circuit's
-    file gives it, such as "measured", "fitted" or "chosen". One that you set is marked "changed",
-    and one that your own part brings "own part".
+    Only lines and parameters that have an effect are listed. Each parameter has the provenance that
+    the named circuit's file gives it, such as "measured", "fitted" or "chosen". One that you set is
+    marked "changed", and one that your own part brings "own part".
 
     Parameters
     ----------
@@ -59,16 +63,19 @@ def methods_section(
     circuit, history = (model.circuit, model.history) if isinstance(model, Model) else (model, ())
     require_parts(circuit.parts)
     base = nearest_named(circuit, based_on)
+    history = tuple(spell for spell in history if spell["trials"])
     engines = {spell["engine"] for spell in history} | ({"spiking"} if learning else set())
 
-    read, dynamics = _rehearse(model, protocol, engines, dopamine)
-    sentences = [_network(circuit, base, dopamine), *map(_training, history)]
+    read, dynamics, runs = _rehearse(model, protocol, engines, dopamine)
+    schedules = {spell["schedule"] for spell in history} | ({"online"} if learning else set())
+    runs, in_batches = runs if "online" in schedules else runs[:1], "batch" in schedules
+    sentences = [_network(circuit, base, runs[0]), *map(_training, history)]
     sentences += [_trials(protocol)] if protocol else []
     if dynamics.carry:
         sentences.append("Each trial goes on from the state that the last one left.")
     else:
         sentences.append("Each trial begins afresh, but for what has been learned.")
-    equations = equation_table(circuit, bool(engines), dopamine)
+    equations = equation_table(circuit, runs, in_batches)
     # A bare circuit's "auto" values depend on stimuli that we have not seen.
     worked_out = readout_values(dynamics, equations["equation"]) if model is not circuit else {}
     words = set(re.findall(r"\w+", re.sub(r"_(pre|post)\b", "", " ".join(equations["equation"]))))
@@ -90,27 +97,36 @@ def methods_section(
         summary=" ".join(sentences),
         equations=equations,
         parameters=parameter_table(_timed(circuit, protocol), base, read, worked_out),
-        citations=citation_table(circuit, bool(engines), dopamine),
+        citations=citation_table(circuit, runs, in_batches),
         notes=tuple(notes),
     )
 
 
 def _rehearse(
     source: Circuit | Model, protocol: Protocol | None, engines: set[str], dopamine: bool
-) -> tuple[set[str], Dynamics]:
-    """The parameters that have any effect, which no stimulus changes, and the trials' dynamics."""
+) -> tuple[set[str], Dynamics, list[Run]]:
+    """The parameters that have an effect, the trials' dynamics, and runs to read out and train."""
     circuit = source.circuit if isinstance(source, Model) else source
     rows = np.random.default_rng(0).uniform(0.001, 0.01, (8, circuit.input.features or 128))
+    rows *= 2000 if circuit.input.transform in TAKE_HERTZ else 1
+    replays = protocol and isinstance(protocol._stimuli[0], PnSpikes)
+    if protocol and replays and circuit is source:
+        source = model_for(circuit, protocol)
+        rows = np.resize(rows, (8, source.circuit.input.features))
     with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
         model = as_model(source, rows)
-        read = reads.by_trials(model, rows, dopamine)
+        stimuli = protocol if replays else rows
+        read = reads.by_trials(model, stimuli, dopamine)
+        read |= {"readout.baseline", "readout.duration"}  # or the protocol's, in their place
         for engine in engines:
             read |= reads.by_training(model, rows, engine)
         timing = (protocol.baseline, protocol.duration, protocol.after) if protocol else ()
         dynamics = resolve(model, "readout", *timing)
     if protocol and protocol.carry:
         dynamics = dataclasses.replace(dynamics, carry=True)
-    return read | set(WIRING_SOURCES if circuit.connectome else ()), dynamics
+    runs = [reads.run_of(model, stimuli, regime) for regime in ("readout", "learning")]
+    runs[0] = runs[0]._replace(dopamine=dopamine)
+    return read | set(WIRING_SOURCES if circuit.connectome else ()), dynamics, runs
 
 
 def _timed(circuit: Circuit, protocol: Protocol | None) -> Circuit:
@@ -119,8 +135,9 @@ def _timed(circuit: Circuit, protocol: Protocol | None) -> Circuit:
     return circuit.replace({f"readout.{n}": f"{t!r} s" for n, t in times.items() if t is not None})
 
 
-def _network(circuit: Circuit, base: str, dopamine: bool) -> str:
-    names = [name for name, site in place(circuit.parts, False, dopamine).items() if not site.ends]
+def _network(circuit: Circuit, base: str, run: Run) -> str:
+    groups, acting = place(circuit.parts, False, run.dopamine), acting_lines(circuit, run)
+    names = [name for name, site in groups.items() if name in acting and not site.ends]
     cells = []
     for name in names:
         size = cell_count(circuit, name)

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from flycircuit.analysis import compare_codes
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import sample_rows
+from flycircuit.circuit.description import varied
 from flycircuit.circuit.inputs import table_for
-from flycircuit.circuit.model import as_model
 from flycircuit.data import Vectors
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.rate import expected_counts
@@ -48,7 +48,7 @@ class Point:
         return measures | {"warning": "; ".join(said)}
 
     def _measure(self) -> dict[str, float]:
-        model = as_model(self.base.replace(self.changes), self.stimuli)
+        model = model_at(self.base, self.changes, self.stimuli)
         if self.train:
             model = train(model, self.stimuli, self.seed, engine=self.engine)
         rows = sample_rows(
@@ -57,6 +57,13 @@ class Point:
         if self.engine == "rate":
             return measures_of(expected_counts(model, rows), rows, spiking=False)
         return measures_of(simulate(model, rows, self.seed).counts(), rows, spiking=True)
+
+
+def model_at(base: Circuit | Model, changes: dict[str, Any], stimuli: Vectors) -> Model:
+    """Return the model of one point. A setting may be idle there, if other points read it."""
+    if isinstance(base, Model):
+        return base._with(varied(base.circuit, changes))
+    return Model.from_circuit(varied(base, changes), stimuli)
 
 
 def measures_of(counts: np.ndarray, rows: np.ndarray, spiking: bool) -> dict[str, float]:
