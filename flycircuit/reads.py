@@ -43,7 +43,7 @@ def by_trials(
     run = run_of(model, stimuli, "readout")._replace(dopamine=dopamine, records_apl=records_apl)
     with noting() as read:
         describe(model, trials_of(model, _first(model, stimuli), "readout"), dopamine=dopamine)
-    return _acting(model, read | _by_drives(model, stimuli), run)
+    return _acting(model, stimuli, read, run)
 
 
 def run_of(model: Model, stimuli: Any, regime: str) -> Run:
@@ -89,14 +89,18 @@ def by_training(model: Model, stimuli: Any, engine: str) -> set[str]:
         network = describe(model, trials, learning=True)
         online_order(circuit, 1, Spell(0))
         starting_rates(circuit, network.tables)
-    return _acting(model, read | _by_drives(model, stimuli), run_of(model, stimuli, "learning"))
+    # A stream's "auto" values in learning are the readout's.
+    auto = {name for name, value in vars(circuit.learning).items() if value is None}
+    read |= {f"readout.{name}" for name in auto if f"learning.{name}" in read}
+    return _acting(model, stimuli, read, run_of(model, stimuli, "learning"))
 
 
-def _acting(model: Model, read: set[str], run: Run) -> set[str]:
-    idle = effects(model.circuit, run).idle
+def _acting(model: Model, stimuli: Any, read: set[str], run: Run) -> set[str]:
+    wiring = _by_drives(model, stimuli)
+    idle = effects(model.circuit, run).idle - (wiring & {"plasticity.nonnegative"})
     if run.replayed:  # the PNs fire the given spikes and no others
         idle = idle | {"input.transform", "pn.spontaneous"}
-    return read - idle - idle_settings(model.circuit).keys()
+    return (read | wiring) - idle - idle_settings(model.circuit).keys()
 
 
 def _by_drives(model: Model, stimuli: Any) -> set[str]:

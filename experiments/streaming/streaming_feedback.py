@@ -1,7 +1,6 @@
 """Is it APL's feedback that holds k KCs active, also when the PNs fire faster or slower?"""
 
 import itertools
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.streaming.stream_sets import judge, spike_codes, stream
-from flycircuit import FlycircuitWarning, Model
+from flycircuit import Model
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.plotting.style import BLUE, GREY, RED
 
@@ -48,11 +47,9 @@ def one(run: Run, feedback: str, scale: float, k: int) -> Rows:
     running = model
     if feedback != "intact":
         running = without_feedback(model, rows, squares=feedback.endswith("squares"))
-    with warnings.catch_warnings():  # that the calibration is kept, which is the point
-        warnings.simplefilter("ignore", FlycircuitWarning)
-        running = running.replace({"input.transform": "none"})
-        if scale > 2:  # a PN fires at most once in a step
-            running = running.replace({"simulation.dt": f"{1 / scale} ms"})
+    running = running.replace({"input.transform": "none"})  # the lesson's rows have unit norm
+    if scale > 2:  # a PN fires at most once in a step
+        running = running.replace({"simulation.dt": f"{1 / scale} ms"})
     codes = spike_codes(running, scale * rows)
     yield {"feedback": feedback, "scale": scale, "k": k} | judge(codes, model, rows)
 

@@ -20,8 +20,7 @@ from flycircuit.parts.slots import has_bias
 
 _Circuit = TypeVar("_Circuit", bound=Tables)
 # The equations mention these, but they act outside them too.
-_OUTSIDE: tuple[str, ...] = ("simulation.", "input.", "pn.gain", "apl.sites", "apl.window")
-_OUTSIDE += ("code.k", "mbon.period", "plasticity.nonnegative")
+_OUTSIDE = ("simulation.", "input.", "pn.gain", "apl.sites", "apl.window", "code.k", "mbon.period")
 # A part is offered these, and may not take them up.
 _OFFERED = {"online.learning_rate", "online.bias_learning_rate", "online.delay", "apl.matching"}
 _OFFERED |= {"apl.gain", "apl.input_gain", "kc.inhibition_scale", "kc.output_scale"}
@@ -73,7 +72,7 @@ def idle_settings(circuit: Tables, ignoring: Collection[str] = ()) -> dict[str, 
     readout, learning = (effects(circuit, run, ignoring).idle for run in runs)
     names = readout & learning | {n for n in readout if n.startswith("readout.")}
     names |= {name for name in learning if name.startswith("learning.")}
-    idle, values = dict.fromkeys(names, ""), _values(circuit)
+    idle, values = dict.fromkeys(names - {"plasticity.nonnegative"}, ""), _values(circuit)
 
     def rule(is_idle: bool, reason: str, *settings: str) -> None:
         idle.update(dict.fromkeys(settings if is_idle else (), reason))
@@ -114,7 +113,7 @@ def with_idle_changes(before: Tables, after: _Circuit, asked: Collection[str]) -
     if not (changed or before._idle):
         return after
     require_parts(after.parts)
-    zeros = [name for name in changed if _switches(new).get(name) == 0]
+    zeros = [name for name, value in _switches(new).items() if name in asked and value == 0]
     idle = idle_settings(after, zeros)
     for name in (name for name in changed if name in idle):
         if name not in idle_settings(before) or name in _never_read(after):
@@ -132,7 +131,10 @@ def refuse_idle_changes(circuit: Tables, wired: bool = False) -> None:
 
 def _no_effect(circuit: Tables, name: str) -> FlycircuitError:
     if not (reason := idle_settings(circuit)[name]):
-        switches = _switches(_values(circuit)).items()
+        likely = ("input.", "plasticity.", name.partition(".")[0])  # each try takes some time
+        switches = sorted(
+            _switches(_values(circuit)).items(), key=lambda s: not s[0].startswith(likely)
+        )
         causes = (f"{n} is {v!r}" for n, v in switches if name not in idle_settings(circuit, [n]))
         unread = name in _never_read(circuit)
         other = "as none of these parts reads it" if unread else "with this circuit's other values"

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from flycircuit.circuit.calibration import MOST_KEPT, SAMPLE, Calibration, sample_rows
 from flycircuit.circuit.cells import alive, cell_ids, pn_count
 from flycircuit.circuit.columns import are_names
-from flycircuit.circuit.description import Circuit, from_tables, settings_of, to_tables
+from flycircuit.circuit.description import Circuit, from_tables, settings_of, to_tables, varied
 from flycircuit.circuit.drives import offsets
 from flycircuit.circuit.effects import refuse_idle_changes
 from flycircuit.circuit.inputs import (
@@ -48,6 +48,7 @@ class Model:
     synapses, weights : KCs × PNs: True where a synapse exists, and its weight or else 0.
     biases : one for each KC.
     history : an entry for each spell of training, with its engine, schedule, seed and trials.
+        Under "replaced", it has the values that it ran with and that were changed since.
     projections : for each added projection, targets × sources, True where a synapse exists.
     learned : all else that parts have learned, in SI units, by names such as "KC.theta". A
         population's variable has a value for each cell, and a projection's is targets × sources.
@@ -100,10 +101,10 @@ class Model:
         found: dict[str, Any] = {"input.features": rows.shape[1]}
         if are_names(table.columns) and not (circuit.input.columns or circuit.input.glomeruli):
             found["input.columns"] = table.columns
-        circuit = circuit.replace(found)
+        circuit = varied(circuit, found)
         n_kc, n_pn = circuit.kc.count, pn_count(circuit)
         if streams(circuit.parts) and (circuit.wiring.claws or 0) > n_pn:  # it takes any data
-            circuit = circuit.replace({"wiring.claws": n_pn})
+            circuit = varied(circuit, {"wiring.claws": n_pn})
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
         synapses, weights, biases = draw_wiring(circuit)
@@ -167,7 +168,7 @@ class Model:
         kept = {n: v for n, v in self.learned.items() if n.split(".")[0].lower() not in gone}
         wiring = draw_projections(circuit)
         wiring |= {name: own for name, own in self.projections.items() if name.lower() not in gone}
-        changed = dataclasses.replace(self, circuit=circuit, projections=wiring, learned=kept)
+        changed = dataclasses.replace(self._under(circuit), projections=wiring, learned=kept)
         return changed._recalibrated(self.circuit)._unshared()
 
     def _unshared(self) -> "Model":
@@ -181,7 +182,7 @@ class Model:
                 raise FlycircuitError(
                     f"{name} cannot change once a model is wired; set it on the circuit and train"
                 )
-        changed, order = dataclasses.replace(self, circuit=circuit), _moved(self.circuit, circuit)
+        changed, order = self._under(circuit), _moved(self.circuit, circuit)
         if order != list(range(len(order))):  # the rows that it keeps follow their glomeruli
             named = self.named_rows
             changed = dataclasses.replace(
@@ -192,6 +193,16 @@ class Model:
         if stimuli is not None:
             return changed.with_weights(self.weights, self.biases, stimuli)
         return changed._recalibrated(self.circuit)
+
+    def _under(self, circuit: Circuit) -> "Model":
+        """Return the model with this circuit, and the values of its training in its history."""
+        old, new = (settings_of(own) if self.history else {} for own in (self.circuit, circuit))
+        gone = {name: value for name, value in old.items() if value != new.get(name)}
+        history = tuple(
+            spell | {"replaced": gone | spell.get("replaced", {})} if gone else spell
+            for spell in self.history
+        )
+        return dataclasses.replace(self, circuit=circuit, history=history)
 
     def _recalibrated(self, before: Circuit) -> "Model":
         """Return the model, calibrated again if its drives differ from those under `before`."""

@@ -27,8 +27,8 @@ class NamedRows:
         added = [(name, at) for name, at in added if name and not name.isdecimal()]
         if (len(self.names) + len(added)) * table.values.shape[1] > MOST_KEPT:
             # Keep what a bundled odour could be taken for. Any other name is then refused.
-            bundled = {name for name in dict(added) if is_bundled(name)}
-            added = [(name, at) for name, at in added if name in bundled]
+            kept = {name for name in dict(added) if is_bundled(name) or name in self._places}
+            added = [(name, at) for name, at in added if name in kept]
         rows = dict(zip(self.names, self.values, strict=True))
         for name, at in added:
             row = table.values[at].astype(np.float32)

@@ -22,7 +22,7 @@ SYMBOLS = {
     "matched": "1 if apl.matching is 0, and otherwise a KC's sum of weight * (use + 0.3) to the "
     "power apl.matching, scaled to a mean of 1, where use is a glomerulus's mean excitation by "
     "DoOR's odours over that of all glomeruli",
-    "eta": "the learning rate of the weights, which falls to 0 through training, but not in a stream",
+    "eta": "the weights' learning rate, which falls to 0 through training, but not in a stream",
     "eta_b": "the learning rate of the biases",
     "least_w": "0 with plasticity.nonnegative and otherwise no bound",
     "replayed": "true only if the PNs' spikes are given",

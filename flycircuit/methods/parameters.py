@@ -34,7 +34,7 @@ def parameter_table(
             if name not in named or _has_own_part(circuit, base, table, key):
                 basis, note = "own part", ""
             elif value != named[name]:
-                basis, note = "changed", f"{base} has {_shown(named[name])}"
+                basis, note = "changed", f"{base} has {shown(named[name])}"
             else:
                 basis, note = _provenance(name, kind, value, told.get(name))
             if value == "auto" and table == "readout" and key in worked_out:
@@ -44,8 +44,8 @@ def parameter_table(
     for key, value in worked_out.items():
         if key not in vars(circuit.readout):
             unit = "steps" if isinstance(value, int) else ""
-            shown = str(value) if unit else f"{value:.4g}"
-            rows.append((f"regime.{key}", shown, unit, "derived", "as worked out for this model"))
+            text = str(value) if unit else f"{value:.4g}"
+            rows.append((f"regime.{key}", text, unit, "derived", "as worked out for this model"))
     return pd.DataFrame(rows, columns=["parameter", "value", "unit", "provenance", "note"])
 
 
@@ -78,14 +78,14 @@ def _value_and_unit(value: Any, kind: Kind) -> tuple[str, str]:
     if isinstance(kind, Number) and kind.dimension != NO_UNIT and isinstance(value, str):
         number, _, unit = value.partition(" ")
         return number, unit
-    return _shown(value), ""
+    return shown(value), ""
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{kind}: {_shown(own)}" for kind, own in value.items())
+        return ", ".join(f"{kind}: {shown(own)}" for kind, own in value.items())
     if isinstance(value, list | tuple):
         if len(value) > _LISTED:
             return f"{len(value):,} values, in the circuit's file"
-        return ", ".join(map(_shown, value)) or "none"
+        return ", ".join(map(shown, value)) or "none"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -9,6 +9,7 @@ import numpy as np
 from flycircuit import reads
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import cell_count
+from flycircuit.circuit.description import settings_of
 from flycircuit.circuit.dynamics import Dynamics, resolve
 from flycircuit.circuit.effects import Run
 from flycircuit.circuit.inputs import TAKE_HERTZ
@@ -17,14 +18,21 @@ from flycircuit.circuit.parameters import WIRING_SOURCES
 from flycircuit.circuit.pn_spikes import PnSpikes
 from flycircuit.circuit.presented import model_for
 from flycircuit.circuit.protocol import Protocol
+from flycircuit.circuit.wiring import draw_wiring
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.methods.equations import SYMBOLS, acting_lines, citation_table, equation_table
-from flycircuit.methods.parameters import parameter_table, readout_values
+from flycircuit.methods.parameters import parameter_table, readout_values, shown
 from flycircuit.methods.provenance import nearest_named, prefaces
 from flycircuit.methods.report import Methods
 from flycircuit.parts.records import require_parts
 from flycircuit.parts.slots import place
+from flycircuit.parts.streaming import streams
 from flycircuit.storage import versions
+
+_DRAWN_BY = {
+    "weights": ("wiring.weights", "wiring.weight_sd", "wiring.compensation"),
+    "biases": ("wiring.biases", "wiring.bias_sd"),
+}
 
 
 def methods_section(
@@ -69,7 +77,11 @@ def methods_section(
     read, dynamics, runs = _rehearse(model, protocol, engines, dopamine)
     schedules = {spell["schedule"] for spell in history} | ({"online"} if learning else set())
     runs, in_batches = runs if "online" in schedules else runs[:1], "batch" in schedules
-    sentences = [_network(circuit, base, runs[0]), *map(_training, history)]
+    sentences = [_network(circuit, base, runs[0])]
+    sentences += [_training(spell, circuit) for spell in history]
+    if isinstance(model, Model) and not model.history and (replaced := _set_apart(model)):
+        sentences.append(f"Its {' and '.join(replaced)} were set after it was wired.")
+        read -= {name for kind in replaced for name in _DRAWN_BY[kind]}
     sentences += [_trials(protocol)] if protocol else []
     if dynamics.carry:
         sentences.append("Each trial goes on from the state that the last one left.")
@@ -88,11 +100,6 @@ def methods_section(
             for name, text in prefaces(base).items()
         ),
     ]
-    if history:
-        notes.append(
-            "These are the model's values now. Any that were replaced after training had "
-            "other values during it."
-        )
     return Methods(
         summary=" ".join(sentences),
         equations=equations,
@@ -151,11 +158,25 @@ def _network(circuit: Circuit, base: str, run: Run) -> str:
     )
 
 
-def _training(spell: dict) -> str:
+def _set_apart(model: Model) -> list[str]:
+    """Which of an untrained model's weights and biases are not those that its circuit draws."""
+    drawn = zip(_DRAWN_BY, draw_wiring(model.circuit)[1:], strict=True)
+    return [kind for kind, own in drawn if not np.allclose(own, getattr(model, kind), atol=1e-6)]
+
+
+def _training(spell: dict, circuit: Circuit) -> str:
     how = "in Brian2"
     if spell["engine"] == "rate":
         how = f"without spikes, by the rate engine's {spell['schedule']} form of the rule"
-    return f"It was trained on {spell['trials']:,} trials {how}, with seed {spell['seed']}."
+    now = settings_of(circuit)
+    unread = ("mbon.",) if streams(circuit.parts) else ("mbon.", "readout.", "code.")
+    before = [
+        f"{name} was {shown(value)}"
+        for name, value in spell.get("replaced", {}).items()
+        if value != now.get(name) and not name.startswith(unread)
+    ]
+    then = f" At that time, {'; '.join(before)}." if before else ""
+    return f"It was trained on {spell['trials']:,} trials {how}, with seed {spell['seed']}.{then}"
 
 
 def _trials(protocol: Protocol) -> str:

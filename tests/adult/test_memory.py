@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from flycircuit import (
@@ -29,6 +30,15 @@ def test_each_reinforcer_teaches_its_own_compartment(adult, punished):
     assert mirrored == pytest.approx(np.array([avoid, approach, novel]))
     assert choice(adult, A, B) == 0
     assert choice(punished, A, B) < -0.2 < 0.2 < choice(rewarded, A, B)
+
+
+def test_a_choice_by_name_tests_the_row_that_was_punished(adult):
+    door = load_dataset("door")
+    table = pd.DataFrame([door.row(A), door.row(B)], ["ethyl acetate", "other"], door.columns)
+    for start in (Model.from_circuit(adult.circuit, table), adult.circuit, adult):
+        taught = reinforce(start, table.iloc[:1], "punishment")
+        by_name = choice(taught, "Ethyl Acetate", B)
+        assert by_name == choice(taught, door.row(A), B) < -0.2
 
 
 def test_each_spike_depresses_the_novelty_synapse_by_one_factor(adult):

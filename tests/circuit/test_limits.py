@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, quantise
+from flycircuit import Circuit, FlycircuitError, Model, quantise
 
 
 # The least squared error of evenly spaced levels on N(0, 1): Max 1960, "Quantizing for minimum
@@ -53,9 +53,7 @@ def test_a_faulty_list_of_kcs_gets_one_line(cells, cause):
 
 
 def test_a_lesioned_model_calibrates_as_one_without_those_kcs(dense, digits):
-    with pytest.warns(FlycircuitWarning, match="calibrate again"):
-        dense.replace({"kc.silenced": "300-599"})
-    lesioned = dense.replace({"kc.silenced": "300-599"}, digits)
+    lesioned = dense.replace({"kc.silenced": "300-599"})
     small = Model.from_circuit(dense.circuit.replace({"kc.count": 300}), digits)
     small = small.with_weights(dense.weights[:300], dense.biases[:300], digits)
     np.testing.assert_allclose(lesioned.calibration.median, small.calibration.median, atol=1e-5)

@@ -4,7 +4,6 @@ import pytest
 from flycircuit import (
     Circuit,
     FlycircuitError,
-    FlycircuitWarning,
     Model,
     SoftHash,
     expected_counts,
@@ -12,6 +11,7 @@ from flycircuit import (
 )
 from flycircuit.circuit.dynamics import imposed, resolve
 from flycircuit.circuit.inputs import activity
+from flycircuit.parts import Neuron
 
 
 def test_the_fly_has_six_excitatory_claws_of_unit_norm(fly):
@@ -71,9 +71,29 @@ def test_wiring_has_its_own_seed(odours, fly):
     assert not np.array_equal(other.weights, fly.weights)
 
 
-def test_a_change_that_outdates_the_calibration_is_reported(dense):
-    with pytest.warns(FlycircuitWarning, match="moves the drives"):
-        dense.replace({"input.transform": "none"})
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"input.transform": "none"},
+        {"pn.spontaneous": "50 Hz"},
+        {"kc.threshold": np.linspace(0, 1, 600)},
+        {"kc.bias_outside_temperature": True},
+    ],
+)
+def test_a_change_that_moves_the_drives_calibrates_again(dense, digits, changes, tmp_path):
+    dense.save(tmp_path / "dense.npz")
+    fresh = resolve(Model.from_circuit(dense.circuit.replace(changes), digits), "readout")
+    assert resolve(Model.load(tmp_path / "dense.npz").replace(changes), "readout") == fresh
+    assert fresh != resolve(dense, "readout")
+
+
+def test_other_parts_and_a_hashers_arguments_calibrate_again(dense, digits):
+    kc = Neuron("v = u - inhibition : 1", threshold="v > 0")  # which has no bias
+    fresh = Model.from_circuit(dense.circuit.with_parts(kc=kc), digits)
+    assert np.array_equal(dense.with_parts(kc=kc).calibration.median, fresh.calibration.median)
+    outside = dense.replace({"kc.bias_outside_temperature": True})
+    cooled = SoftHash.from_fitted(outside, temperature=2).model_
+    assert np.array_equal(cooled.calibration.median, cooled.replace({}, digits).calibration.median)
 
 
 def test_a_copy_of_a_model_shares_no_array(dense, digits):

@@ -1,6 +1,5 @@
 """A time has a unit, and what the time step cannot carry is reported."""
 
-import re
 import subprocess
 import sys
 from datetime import timedelta
@@ -79,21 +78,30 @@ def test_a_period_between_steps_is_kept_on_average(tenths):
 
 
 @pytest.mark.parametrize(
-    ("make", "doubt"),
+    ("make", "cause"),
     [
-        (lambda: {"a": Stimulus.pulses(ROW, 20, 100)}, "the pulse, 20 s, outlasts"),
-        (lambda: {"a": Stimulus.pulses(ROW, 0.02, 100)}, "period.*outlasts"),
-        (lambda: {"a": Stimulus.plume(ROW, 50, 0.1)}, "mean whiff, 50 s, outlasts"),
-        (lambda: {"a": Stimulus.pulses(ROW, "2.5 ms", 0.1)}, "width is 2.5 ms, but runs as 2 ms"),
-        (lambda: Protocol([ROW], duration=500), "read as seconds"),
-        (lambda: Protocol([ROW], duration="12.5 ms"), "duration is 12.5 ms, but runs as 12 ms"),
-        (lambda: Protocol([ROW], after="0.3 ms"), "after is 0.3 ms, but runs as 0 ms"),
+        (lambda: {"a": Stimulus.pulses(ROW, 20, 100)}, 'width = 20 needs its unit; write "20 ms"'),
+        (lambda: {"a": Stimulus.pulses(ROW, 5, 10)}, "a pulse lasts 5 s"),
+        (lambda: {"a": Stimulus.pulses(ROW, 0.02, 10)}, "period = 10 needs its unit"),
+        (lambda: {"a": Stimulus.plume(ROW, 5, 0.1)}, "whiff = 5 needs its unit"),
+        (lambda: {"a": Stimulus.pulses(ROW, "2.5 ms", 0.1)}, r"width is 2\.5 ms, which is no mul"),
+        (lambda: Protocol([ROW], duration=np.int64(500)), "duration = 500 needs its unit"),
+        (lambda: Protocol([ROW], duration="12.5 ms"), r"duration is 12\.5 ms, which is no mul"),
+        (lambda: Protocol([ROW], after="0.3 ms"), r"after is 0\.3 ms, which is no multiple"),
     ],
 )
-def test_a_time_that_will_not_run_as_meant_is_reported(fly, make, doubt):
-    with pytest.warns(FlycircuitWarning) as caught:
+def test_a_time_that_would_not_run_as_meant_is_refused(fly, make, cause):
+    with pytest.raises(FlycircuitError, match=cause):
         trials_of(fly, make(), "readout")
-    assert any(re.search(doubt, str(own.message)) for own in caught)
+
+
+@pytest.mark.parametrize("dt", [0.1, 0.25, 0.3, 0.5])
+def test_ordinary_steps_and_long_times_with_units_run(fly, dense, digits, dt):
+    changes = {"simulation.dt": f"{dt} ms"}
+    stimuli = {"one": Stimulus.pulses(ROW, "0.3 s", "30 s"), "few": Stimulus.plume(ROW, 0.1, "5 s")}
+    d = trials_of(fly.replace(changes), stimuli, "readout").dynamics
+    assert d.steps * dt == pytest.approx(700, rel=1 / 400)
+    assert trials_of(dense.replace(changes), digits[:1], "readout").dynamics.release > 0
 
 
 @pytest.mark.parametrize(

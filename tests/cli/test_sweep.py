@@ -86,6 +86,31 @@ def test_no_logger_of_dask_reports_what_it_recovers_from(run):
     assert [name for name in names if logging.getLogger(name).isEnabledFor(logging.ERROR)] == []
 
 
+def test_a_setting_may_be_idle_at_some_points(run):
+    grid = "[grid]\ninput.transform = ['receptors', 'pn_rates']\nln_pn.weight = [0, 4]"
+    Path("s.toml").write_text(f"model = 'adult'\nengine = 'rate'\nlimit = 3\n{grid}")
+    run("sweep s.toml --out out")
+    assert pd.read_csv("out/sweep.csv")["spikes"].notna().all()
+
+
+def test_commands_refuse_a_setting_that_another_switches_off(run):
+    rates = "--set input.transform=pn_rates --set ln_pn.weight=0"
+    for line in (
+        f"simulate adult {rates}",
+        "simulate adult --set pn.adaptation=0 --set pn.adaptation_tau=1s",
+        "simulate flywire --set wiring.seed=1",
+        "fit fly --parameter kc.threshold --coding-level 0.05 --set online.epochs=1",
+    ):
+        assert "has no effect" in run(f"{line} --out out", status=1)
+
+
+def test_an_odour_means_the_row_of_a_runs_own_table(run, odours):
+    pd.DataFrame(odours[[3, 98]], ["pear", "ethyl acetate"]).to_csv("own.csv", header=False)
+    run("simulate fly --input own.csv --engine rate --out first")
+    run("simulate first --engine rate --out second --odour pear --odour", "Ethyl acetate")
+    assert np.load("second/counts.npy") == pytest.approx(np.load("first/counts.npy"), 0.05, 0.02)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -94,6 +119,8 @@ def test_no_logger_of_dask_reports_what_it_recovers_from(run):
         ("[grid]\napl.gain = [1]\nseeds = 3", "seeds must come before"),
         ("[grid]\napl.gain = []", "one or more values"),
         ("[grid]\nonline.epochs = [1, 2]", "no effect"),
+        ("model = 'adult'\n[grid]\nkc_apl.length = ['9 um', '90 um']", "no effect"),
+        ("model = 'flywire'\nengine = 'rate'\nseeds = 3", "seeds has no effect"),
         ("[set]\napl.gain = 1\n[grid]\napl.gain = [0]", "in both"),
         ("seeds = 1000000000", "at most 100,000 points"),
         ("format = 2", "upgrade flycircuit"),

@@ -1,6 +1,6 @@
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, Protocol, methods_section, train
+from flycircuit import Circuit, FlycircuitError, PnSpikes, Protocol, methods_section, train
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.methods.provenance import read_comments
 from flycircuit.parts import Neuron
@@ -62,9 +62,47 @@ def test_a_model_gives_its_training_and_its_auto_values(dense, digits):
     table = rows(methods)
     assert "100 trials without spikes" in methods.summary
     assert "batch.size" in table
+    assert "postsynaptic" not in " ".join(methods.equations["role"])  # no spike taught it
     assert "online.epochs" not in table
     assert float(table["readout.duration"][0]) == pytest.approx(dynamics.steps * 0.5, rel=1e-3)
     assert float(table["readout.apl_step"][0]) == pytest.approx(dynamics.apl_step, rel=1e-3)
+
+
+def test_mechanisms_that_do_not_act_are_not_listed():
+    adult = Circuit.load("adult")
+    whole, rates = (
+        methods_section(c) for c in (adult, adult.replace({"input.transform": "pn_rates"}))
+    )
+    for word in ("LN", "ln\\_pn.weight", "depleted", "pn.depression", "spillover", "Nagel"):
+        assert word in whole.to_markdown() and word not in rates.to_markdown()
+    assert "dwait/dt = -gain * x : 1" in set(rates.equations["equation"])
+    assert "pn.irregularity" in rows(rates)
+    assert not {"kc_apl.length", "kc.position"} & rows(whole).keys()
+    assert "local APL" not in set(whole.citations["part"])
+    assert "local APL" in set(methods_section(adult.replace({"apl.sites": 8})).citations["part"])
+
+
+def test_a_switch_is_listed_without_what_it_switches_off():
+    methods = methods_section(Circuit.load("adult").replace({"pn.adaptation": 0}), learning=True)
+    text = " ".join(methods.equations["equation"])
+    assert "pn.adaptation" in rows(methods) and "pn.adaptation_tau" not in rows(methods)
+    assert "adapted" not in text and "drive = receptor + spillover" in text
+    assert "b -= eta_b" in text and "w +=" not in text  # its weights do not learn
+
+
+def test_given_spikes_leave_out_what_makes_spikes():
+    methods = methods_section(Circuit.load("adult"), Protocol([PnSpikes({0: [0.1]})]))
+    assert not {"input.transform", "pn.irregularity", "ln.tau"} & rows(methods).keys()
+    assert "receptor" not in " ".join(methods.equations["equation"])
+
+
+def test_what_was_changed_after_wiring_or_training_is_told(fly, odours):
+    trained = train(fly, odours[95:98], engine="rate")
+    lesioned = trained.replace({"apl.gain": 0.5}).replace({"apl.gain": 0, "readout.tau": "30 ms"})
+    assert "At that time, apl.gain was 1.0. " in methods_section(lesioned).summary
+    halved = methods_section(fly.with_weights(fly.weights / 2, fly.biases, odours))
+    assert "Its weights were set after" in halved.summary
+    assert "wiring.weights" in rows(methods_section(fly)).keys() - rows(halved).keys()
 
 
 def test_comments_go_with_their_own_values():
