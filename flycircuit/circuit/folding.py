@@ -133,7 +133,8 @@ class Dataflow:
             if not (is_off or _is(self._fold(write).value, unmoved)):
                 moves.append(write)
         # A bound on a weight that nothing else changes has nothing to do.
-        return [] if all("least_w" in write.code for write in moves) else moves
+        others = [write for write in moves if "least_w" not in write.code]
+        return others if all(write.operator == ":" for write in others) else moves
 
     def reached(self, roots: Iterable[Variable], shown: bool = False) -> set[Any]:
         """Return the variables, settings and groups that the roots depend on.

@@ -1,7 +1,7 @@
 """From stimuli to PN activity x: the checks and the transform that both engines share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
@@ -109,6 +109,21 @@ def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) ->
     return table
 
 
+def refuse_clashes(circuit: Circuit, names: Iterable[Any], known: NamedRows) -> None:
+    """Refuse a bundled odour's name beside another row of that name, as either may be meant."""
+    for name in names:
+        if isinstance(name, str) and (row := known.find(name)) is not None:
+            try:
+                bundled = table_for(circuit, name).values[0]
+            except FlycircuitError:  # so it can only mean the row
+                continue
+            if not np.allclose(row, bundled, atol=1e-3):
+                raise FlycircuitError(
+                    f"{name!r:.60} names both a bundled odour and one of these rows; rename the "
+                    "row, or give it in place of the name"
+                )
+
+
 def odour_names(stimuli: Any) -> list[str]:
     """The names, if `stimuli` is one or a list of them, and otherwise none."""
     if isinstance(stimuli, str):
@@ -159,7 +174,10 @@ def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray
     are_z_scores = abs(rows.mean()) < 0.02 and abs(rows.std() - 1) < 0.1
     # Whole numbers are counts of spikes, unless they only mark some receptors as on.
     are_counts = not (rows % 1).any() and (peak > 1 or np.ptp(rows) == 0)
-    if not are_z_scores and (peak >= WEAKEST or are_counts):
+    reaches_hertz = 500 * np.sum(np.abs(rows) >= WEAKEST) >= np.count_nonzero(
+        rows
+    )  # not an outlier
+    if not are_z_scores and (reaches_hertz or are_counts):
         return
     if seen is None or not {row.tobytes() for row in rows} <= {row.tobytes() for row in seen}:
         raise FlycircuitError(

@@ -23,6 +23,7 @@ from flycircuit.circuit.inputs import (
     check_hertz,
     check_rows,
     odour_names,
+    refuse_clashes,
     resting_activity,
     table_for,
 )
@@ -91,7 +92,10 @@ class Model:
         """
         require_parts(circuit.parts)
         table = checked_table(circuit, stimuli)
-        return cls._wired(circuit, table)._knowing(stimuli, table)
+        model = cls._wired(circuit, table)._knowing(stimuli, table)
+        if isinstance(stimuli, list | tuple):
+            refuse_clashes(model.circuit, stimuli, model.named_rows)
+        return model
 
     @classmethod
     def _wired(cls, circuit: Circuit, table: Vectors) -> "Model":
@@ -219,7 +223,7 @@ class Model:
 
     def _knowing(self, stimuli: Any, table: Vectors) -> "Model":
         """Return the model with the named rows of `stimuli`, whose `table_for` is `table`."""
-        if isinstance(stimuli, list | tuple):  # in which a Series has its name
+        if isinstance(stimuli, list | tuple):  # in which a Series or a table's row has its name
             names = [str(getattr(row, "name", None) or "") for row in stimuli]
             table = Vectors(table.values, names)
         if odour_names(stimuli):

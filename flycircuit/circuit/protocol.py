@@ -15,6 +15,7 @@ from flycircuit.circuit.inputs import (
     check_hertz,
     named_table,
     odour_names,
+    refuse_clashes,
 )
 from flycircuit.circuit.named_rows import NamedRows
 from flycircuit.circuit.pn_spikes import PnSpikes
@@ -83,6 +84,7 @@ class Protocol:
             columns = next(filter(are_names, (own._columns for own in stimuli)), None)
             circuit = circuit.replace({"input.columns": columns or ()})
         known = self._named_rows(circuit, NamedRows())
+        refuse_clashes(circuit, (part.frames for own in stimuli for part in own._parts), known)
         rows = [own._for(circuit, known)._peak() for own in stimuli]
         self._check_hertz(circuit, None)
         return replace(as_table([row for row in rows if row.any()] or rows), columns=columns)

@@ -244,9 +244,10 @@ def as_row(values: Any) -> Vectors | str:
         values = values.to_frame().T
     is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
     frames = _frames(values if is_table else [values])
+    name = None if is_table else getattr(values, "name", None)
     if len(frames) != 1:
         raise FlycircuitError(f"a stimulus is one row, not {len(frames)}; see Stimulus.sampled")
-    return frames
+    return replace(frames, names=[name]) if name else frames
 
 
 def _frames(values: Any) -> Vectors:

@@ -79,6 +79,16 @@ def test_a_trial_that_is_named_after_its_odour_does_not_redefine_it():
     assert means(wired(FLY, protocol), protocol, [HALLEM.row("hexanal") / 2])
 
 
+def test_a_name_beside_another_row_of_that_name_is_refused():
+    own = MINE.iloc[0]
+    for stimuli in ({"mine": own, "bundled": "ethyl acetate"}, [own, "ethyl acetate"]):
+        with pytest.raises(FlycircuitError, match="both a bundled odour and one of these rows"):
+            wired(FLY, stimuli)
+    row = HALLEM.row("hexanal")
+    same = {"hexanal": row, "mine": 2 * row, "weak": 0.5 * Stimulus("hexanal") + Stimulus("mine")}
+    assert means(wired(FLY, same), same, [row, 2 * row, 2.5 * row])
+
+
 def test_a_name_for_different_rows_is_refused_when_it_is_asked_for():
     table = MINE.iloc[[0, 1, 2, 2, 0, 1]].set_axis(["hexanal", "hexanal", "b", "b", "Cc", "cC"])
     model = Model.from_circuit(FLY, table)
@@ -119,6 +129,7 @@ def on_another_scale(values):
         4 * values / values.max(),
         (values - values.mean(axis=0)) / spread,
         values > 50,
+        np.random.default_rng(0).lognormal(-1, 1, values.shape).clip(0, 30),  # dF/F with outliers
     )
 
 

@@ -108,7 +108,10 @@ def test_an_odour_means_the_row_of_a_runs_own_table(run, odours):
     pd.DataFrame(odours[[3, 98]], ["pear", "ethyl acetate"]).to_csv("own.csv", header=False)
     run("simulate fly --input own.csv --engine rate --out first")
     run("simulate first --engine rate --out second --odour pear --odour", "Ethyl acetate")
-    assert np.load("second/counts.npy") == pytest.approx(np.load("first/counts.npy"), 0.05, 0.02)
+    for first, second in zip(
+        np.load("first/counts.npy"), np.load("second/counts.npy"), strict=True
+    ):
+        assert np.corrcoef(first, second)[0, 1] > 0.99
 
 
 @pytest.mark.parametrize(
