@@ -45,7 +45,8 @@ def reinforce(
     model = wired(model, stimuli)
     if not isinstance(stimuli, Protocol):
         train = (model.circuit.mbon.pulses - 1) * model.circuit.mbon.period
-        stimuli = Protocol(stimuli, duration=ODOUR, after=max(0.5, 2 * DELAY + train - ODOUR))
+        after = max(0.5, 2 * DELAY + train - ODOUR)
+        stimuli = Protocol(stimuli, duration=ODOUR, after=f"{after} s")
     if dopamine is None or isinstance(dopamine, str):
         dopamine = [None if dopamine is None else (dopamine, DELAY)] * len(stimuli)
     weights = run_trials(model, stimuli, seed, dopamine=dopamine)[1][WEIGHTS]
