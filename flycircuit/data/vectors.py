@@ -16,6 +16,7 @@ class Row(np.ndarray):
     """One row of a table, which keeps the table's `columns` through copies and arithmetic."""
 
     columns: list[str] | None = None
+    name: str | None = None  # which it loses in arithmetic
 
     def __array_finalize__(self, source: Any) -> None:
         if np.shape(source) == self.shape:
@@ -72,7 +73,9 @@ class Vectors:
 
         It is an array that remembers the columns, so a circuit still matches them by name.
         """
-        return _row(self.values[row_named(name, self.names)], self.columns)
+        row = _row(self.values[at := row_named(name, self.names)], self.columns)
+        row.name = self.names[at]
+        return row
 
 
 def numbered(values: np.ndarray, columns: list[str] | None = None) -> Vectors:

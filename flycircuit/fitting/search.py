@@ -11,8 +11,8 @@ from scipy.optimize import least_squares
 from scipy.stats import qmc
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.inputs import as_table, table_for
-from flycircuit.circuit.model import as_model
+from flycircuit.circuit.inputs import as_table
+from flycircuit.circuit.model import as_model, checked_table
 from flycircuit.data import Vectors
 from flycircuit.data.odours import hallem
 from flycircuit.data.vectors import row_named
@@ -86,7 +86,7 @@ def fit(
         job_count(jobs),
     )
     table = None if responses is None else as_table(responses)
-    stimuli = _stimuli(circuit, odours, table)
+    stimuli = _stimuli(model, odours, table)
     parts = dict(zip(("fitted", "held out"), _split(stimuli.names, held_out), strict=True))
     fitted = parts["fitted"]
     targets: list[Any] = [] if table is None else [target_for(circuit, table, in_hertz)]
@@ -129,18 +129,23 @@ def fit(
     )
     _warn_if_short(ranges, place, scores, targets[-1].level if coding_level else None)
     names = tuple(str(stimuli.names[row]) for row in parts["held out"])
-    return Fit(models["after"], _settings(ranges, place), scores, names)
+    after = (
+        models["after"]
+        if odours is None
+        else models["after"]._knowing(odours, checked_table(model, odours))
+    )
+    return Fit(after, _settings(ranges, place), scores, names)
 
 
-def _stimuli(circuit: Circuit, odours: Any, responses: Vectors | None) -> Vectors:
+def _stimuli(model: Circuit | Model, odours: Any, responses: Vectors | None) -> Vectors:
     """The input, with a row for each row of the responses."""
     named = responses is not None and list(map(str, responses.names)) != _numbers(responses)
     if odours is None:
         if responses is not None and not named:
             raise FlycircuitError("the responses need a column with the odours' names")
         odours = list((responses or hallem()).names)
-        return table_for(circuit, odours)
-    stimuli = table_for(circuit, odours)
+        return checked_table(model, odours)
+    stimuli = checked_table(model, odours)
     if responses is None:
         return stimuli
     if named and list(map(str, stimuli.names)) != _numbers(stimuli):

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE, sample_rows
-from flycircuit.circuit.description import settings_of
+from flycircuit.circuit.description import settings_of, varied
 from flycircuit.circuit.drives import offsets
-from flycircuit.circuit.inputs import activity_blocks, as_table, table_for
+from flycircuit.circuit.inputs import TAKE_HERTZ, activity_blocks, as_table, table_for
 from flycircuit.circuit.model import pack_model, unpack_model
 from flycircuit.circuit.presented import as_protocol, model_for
 from flycircuit.circuit.protocol import Protocol
@@ -52,9 +52,7 @@ class CircuitHasher(Hasher):
         if protocol := as_protocol(X):
             return self._learn_trials(model_for(self._configured(), protocol), protocol, False)
         with self._fitting(X) as rows:
-            return self._learn(
-                Model.from_circuit(self._configured(), self._named(rows)), rows, None
-            )
+            return self._learn(self._wired(rows, X), rows, None)
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from each row once, at the starting rate, going on from any earlier fit."""
@@ -63,9 +61,7 @@ class CircuitHasher(Hasher):
             model = model_for(self._configured(), protocol) if fresh else self.model_
             return self._learn_trials(model, protocol, True)
         with self._fitting(X, fresh) as rows:
-            model = (
-                Model.from_circuit(self._configured(), self._named(rows)) if fresh else self.model_
-            )
+            model = self._wired(rows, X) if fresh else self.model_
             return self._learn(model, rows, getattr(self, "_recent_rows", rows[:0]))
 
     @classmethod
@@ -109,7 +105,7 @@ class CircuitHasher(Hasher):
                     "plasticity.nonnegative",
                 )
             kept = {n: v for n, v in settings_of(own).items() if n.startswith(drawn)}
-            circuit = circuit.replace(kept | ({} if self.k is None else {"code.k": self.k}))
+            circuit = varied(circuit, kept | ({} if self.k is None else {"code.k": self.k}))
         circuit = circuit.replace(self._changes(circuit))
         return model if circuit == model.circuit else model._with(circuit)
 
@@ -145,6 +141,13 @@ class CircuitHasher(Hasher):
     @property
     def _n_features_out(self) -> int:
         return self.model_.circuit.kc.count
+
+    def _wired(self, rows: np.ndarray, X: Any) -> Model:
+        """A circuit that takes odours by name remembers X's rows by theirs."""
+        circuit, table = self._configured(), self._named(rows)
+        if circuit.input.transform in TAKE_HERTZ:
+            table = replace(table, names=as_table(X).names)
+        return Model.from_circuit(circuit, table)
 
     def _learn(self, model: Model, rows: np.ndarray, earlier: np.ndarray | None) -> Self:
         rows = table_for(model.circuit, self._named(rows)).values

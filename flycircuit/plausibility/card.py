@@ -10,7 +10,7 @@ from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.cells import kcs_of_type, per_cell
 from flycircuit.circuit.dynamics import resolve
 from flycircuit.circuit.inputs import table_for
-from flycircuit.circuit.model import as_model
+from flycircuit.circuit.model import as_model, checked_table
 from flycircuit.circuit.trials import trials_of
 from flycircuit.data import Vectors, load_dataset
 from flycircuit.errors import FlycircuitError, whole_number
@@ -57,7 +57,7 @@ def scorecard(
     >>> card[["quantity", "model", "fly", "matches"]]  # doctest: +SKIP
     """
     circuit = model if isinstance(model, Circuit) else as_model(model, []).circuit
-    rows = table_for(circuit, default_odours(circuit) if odours is None else odours).values
+    rows = checked_table(model, default_odours(circuit) if odours is None else odours).values
     rows = rows.astype(float)
     if not 3 <= len(rows) <= MOST_ODOURS:
         raise FlycircuitError(f"a scorecard takes 3 to {MOST_ODOURS} odours, not {len(rows):,}")

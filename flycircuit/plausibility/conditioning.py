@@ -33,9 +33,9 @@ def condition(
     tests = [("trained", trained), ("other", other)] * TESTS
     protocol = Protocol(
         [*tests, ("training", trained), *tests],
-        baseline=max(0.3, -first),
+        baseline=f"{max(0.3, -first)} s",
         duration=ODOUR,
-        after=max(WINDOW, first + train + 0.3) - ODOUR,
+        after=f"{max(WINDOW, first + train + 0.3) - ODOUR} s",
     )
     dopamine = [None] * len(tests) + [first] + [None] * len(tests)
     taught = per_cell(model.circuit, "mbon", "valence").argmax()  # by punishment

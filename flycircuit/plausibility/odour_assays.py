@@ -28,7 +28,7 @@ def present(
     """Six trials of each odour, each after a baseline that is long enough for the criterion."""
     d = resolve(model, "readout")
     baseline = (round(WARM_UP / d.dt) + d.steps - d.onset) * d.dt
-    protocol = Protocol(odours, repeats=REPEATS, baseline=baseline)
+    protocol = Protocol(odours, repeats=REPEATS, baseline=f"{baseline} s")
     return simulate(model, protocol, seed, jobs=jobs, pn_spikes=pn_spikes)
 
 

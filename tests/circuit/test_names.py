@@ -184,8 +184,7 @@ def test_other_libraries_tables_go_by_name(fly, library):
 def test_the_labels_of_a_series_of_values_are_not_dropped_in_silence():
     thresholds = pd.Series(np.linspace(1, 2, 2000))
     assert FLY.replace({"kc.threshold": thresholds}).kc.threshold[-1] == 2
-    with pytest.warns(FlycircuitWarning, match="whatever its index"):
-        FLY.replace({"kc.threshold": thresholds[::-1]})
+    assert FLY.replace({"kc.threshold": thresholds[::-1]}).kc.threshold[-1] == 2
     with pytest.raises(FlycircuitError, match="one flat list"):
         FLY.replace({"kc.silenced": {3: True, 4: False}})
 

@@ -115,13 +115,15 @@ def test_an_edit_to_a_runs_circuit_is_applied_or_refused(said):
     assert "wiring.claws cannot change" in said(f"{RATES} run --limit 3")[1]
 
 
-def test_a_sweep_says_which_axes_and_seeds_changed_nothing(said):
+def test_a_sweep_says_which_axes_changed_nothing(said):
     said(f"{RATES} --limit 3 --set apl.gain=0", "run")
-    grid = "[grid]\nreadout.apl_step = [0.1, 0.2]\nkc.threshold = [1.1, 1.2]"
-    Path("s.toml").write_text(f'model = "run"\nengine = "rate"\nlimit = 4\nseeds = 2\n{grid}')
+    plan = 'model = "run"\nengine = "rate"\nlimit = 4\n[grid]\nkc.threshold = [1.1, 1.2]\n'
+    Path("s.toml").write_text(plan + "readout.apl_step = [0.1, 0.2]")
+    assert "readout.apl_step has no effect" in said("sweep s.toml --quiet")[1]
+    Path("s.toml").write_text(plan + "kc.silenced = ['0', '0, 0']")
     status, text = said("sweep s.toml --quiet")
-    assert status == 0 and "the seeds give identical" in text and "readout.apl_step give" in text
-    assert "kc.threshold" not in text and len(pd.read_csv("out/sweep.csv")) == 8
+    assert status == 0 and "kc.silenced give identical" in text
+    assert "kc.threshold" not in text and len(pd.read_csv("out/sweep.csv")) == 4
 
     for point in Path("out/points").iterdir():
         point.write_text("[1]")

@@ -68,7 +68,7 @@ def test_apl_is_the_integral_of_the_spikes_less_k_a_window(model, rows):
 @pytest.mark.parametrize("scale", [0.8, 1, 1.25])
 def test_feedback_is_what_holds_k(model, rows, scale):
     level = model.calibration.at(K, "median") - resolve(model, "readout").threshold
-    intact = model.replace({"input.transform": "none"})
+    intact = model.replace({"input.transform": "none"}, normalize(model.sample))
     cut = intact.replace({"apl.input_gain": 0, "readout.apl_rest": level})
     cut = cut.replace({"readout.apl_start": level})
     held, loose = (spikes_of(m, scale * normalize(rows)).getnnz(axis=1) for m in (intact, cut))
