@@ -5,13 +5,11 @@ Inhibition is common to all KCs and cancels from their ratios, so each one's sha
 softmax((u + b) / T), which is eq. 5 of SoftHash. docs/model.md explains the rate twin.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from flycircuit.errors import warn
 from flycircuit.parts.mean_field import integrate, noisy_hazards
 from flycircuit.parts.parameter import Parameter
 from flycircuit.parts.part import Neuron
@@ -37,8 +35,6 @@ adaptation_tau                                            : second (shared, cons
 # swing lasts, as a share of tau: fitted to the spikes of `fly`, on the odd-numbered odours.
 SWING = 0.35
 
-_MOST_NOISE = 8.0  # the SD of u in the KCs that fire, over T, up to which SWING holds
-
 
 def expected_spikes(
     values: Mapping[str, Any],
@@ -57,7 +53,7 @@ def expected_spikes(
     typical = float(strength.mean())
     constant = offsets / temperature + np.log(kc["rho"] * window)
     cells = constant, dt / window, adaptation, strength / (typical or 1), values["KC_APL.charge"]
-    counts = integrate(
+    return integrate(
         np.multiply(means, 1 / temperature, dtype=np.float32),
         np.multiply(variances, temperature**-2, dtype=np.float32),
         timing,
@@ -66,30 +62,6 @@ def expected_spikes(
         (typical * start, typical * rest, typical),
         noisy_hazards(),
     )
-    if doubt := _doubt(values, counts, variances[1:], timing):
-        warn(f"the rate twin may be off by 10 to 30% here, since {doubt}; confirm it in spikes")
-    return counts
-
-
-def _doubt(
-    values: Mapping[str, Any], counts: np.ndarray, variances: np.ndarray, timing: tuple[int, ...]
-) -> str | None:
-    """Which of its approximations fails. They concern KCs that adapt, and may fire again."""
-    step, tau, temperature = values["KC.adaptation_step"].max(), values["KC.tau"], values["KC.T"]
-    if not step or counts.max() < 1.2:
-        return None
-    if variances.any():
-        if np.vdot(np.sqrt(variances), counts) / counts.sum() > _MOST_NOISE * temperature:
-            return "the noise of the PNs' spikes is large against the temperature"
-    else:
-        norms = np.linalg.norm(values["PN_KC.w"], axis=1)
-        if values["PN_KC.jump"] * np.median(norms) / math.sqrt(12) > temperature / 2:
-            return "it leaves out the ripple of regular PNs, which is near the temperature"
-    if values["KC.adaptation_tau"] < tau / 2:
-        return "adaptation fades much faster than the input changes"
-    if (timing[3] - timing[0]) * values["dt"] < 3 * tau:
-        return "the stimulus is over before the input has settled"
-    return None
 
 
 KC = Neuron(

@@ -42,11 +42,28 @@ def noisy_hazards() -> np.ndarray:
     return np.stack(terms, axis=-1).astype(f32).ravel()
 
 
-@_inlined
-def chance(a: float, shrink: float, windows: float, table: np.ndarray) -> float:
-    """The chance of a spike in one step, for one KC."""
-    entry, across, down = _place(f32(a), f32(shrink))
-    return _one_less_exp(_hazard(_look_up(table, entry, across, down), f32(windows)))
+@_vectorised
+def skewed_hazards(
+    a: np.ndarray, variances: np.ndarray, skews: np.ndarray, windows: np.ndarray, table: np.ndarray
+) -> np.ndarray:
+    """Each KC's -log(chance of no spike in a step), where its noise has the third cumulant `skews`.
+
+    A few PN spikes have a far longer upper tail than normal noise, and that tail is what fires a
+    weakly driven KC. So each mean `a` is raised until normal noise is as likely to reach threshold,
+    by Chernoff's bound for a Poisson number of equal jumps.
+    """
+    raised, shrink, hazards = _zeros(len(a)), _zeros(len(a)), _zeros(len(a))
+    for j in range(len(a)):
+        gap, variance = max(-a[j], f32(0)), variances[j] + f32(1e-12)
+        jump = max(skews[j], f32(0)) / variance
+        excess = jump * gap / variance
+        tilt = min(gap / variance * _log1p_ratio(excess), f32(1))
+        rarity = tilt * (gap - variance * tilt * _exp_remainder(jump * tilt))
+        near = np.sqrt(f32(2) * variance * max(rarity, f32(0)))
+        raised[j] = a[j] + gap - (near if near < variance else rarity + variance * f32(0.5))
+        shrink[j] = f32(1) / (f32(1) + np.sqrt(variances[j]))
+    _hazards(raised, shrink, windows, table, np.empty((3, len(a)), f32), hazards)
+    return hazards
 
 
 def integrate(
@@ -211,9 +228,9 @@ def _fire(
     """Fill `spikes` from the hazards of fresh KCs and of the rest, which become chances."""
     for j in range(len(fresh)):
         adapted, plain = again[j], fresh[j]
-        again[j] = _one_less_exp(adapted if adaptation_steps[j] > 0 else plain)
+        again[j] = one_less_exp(adapted if adaptation_steps[j] > 0 else plain)
     for j in range(len(fresh)):
-        fresh[j] = (f32(1) - fired[j]) * _one_less_exp(stride * fresh[j])
+        fresh[j] = (f32(1) - fired[j]) * one_less_exp(stride * fresh[j])
     for j in range(len(fresh)):
         later = (stride * fired[j] + (stride - f32(1)) * fresh[j] * f32(0.5)) * again[j]
         spikes[j] = fresh[j] + later if adaptation_steps[j] > 0 else stride * again[j]
@@ -275,9 +292,24 @@ def _hazard(log_hazard: float, windows: float) -> float:
 
 
 @_inlined
-def _one_less_exp(x: float) -> float:
+def one_less_exp(x: float) -> float:
     """1 - e^-x."""
     return x * (f32(1) - x * f32(0.5)) if x < f32(0.01) else f32(1) - _exp(-x)
+
+
+@_inlined
+def _exp_remainder(x: float) -> float:
+    """(e^x - 1 - x) / x²."""
+    series = f32(1 / 2) + x * (f32(1 / 6) + x * (f32(1 / 24) + x * f32(1 / 120)))
+    return series if x < f32(0.7) else (_exp(x) - f32(1) - x) / (x * x)
+
+
+@_inlined
+def _log1p_ratio(x: float) -> float:
+    """log(1 + x) / x, by Borchardt's roots, since Numba's own log does not vectorise."""
+    half = np.sqrt(f32(1) + x)
+    quarter = np.sqrt(half)
+    return f32(12) / ((half + f32(1)) * (half + f32(1) + f32(4) * quarter))
 
 
 @_inlined

@@ -1,6 +1,5 @@
 """The rate twin in time, which follows any protocol step by step. docs/adult.md has its error."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,10 +11,12 @@ from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError
 from flycircuit.jit import compiled
 from flycircuit.parts import kc
-from flycircuit.parts.adult.in_time import Filters, InTime
-from flycircuit.parts.mean_field import chance, noisy_hazards
+from flycircuit.parts.adult.in_time import Filters, InTime, Statistics
+from flycircuit.parts.mean_field import f32, noisy_hazards, one_less_exp, skewed_hazards
 
 _CLASSES = 6  # KCs are followed by whether they have fired 0, 1, ... or this many times less one
+_LEAST_SHARE = 1e-4  # of a class, for its KCs to fire again
+_SWING = 0.95  # of tau. It and its power of 1.5 were fitted to the spikes of `fly` and `adult`.
 _STRIDES = 3  # in the shortest time constant
 
 
@@ -36,7 +37,7 @@ def follow(
             filters = Filters(d.dt)
         x = np.repeat(own, trials.frame_steps, axis=0)
         x[: trials.first_step] = trials.resting
-        rates, variances = _pns(trials, values, twins["pn"], x, filters)
+        rates, *noise = _pns(trials, values, twins["pn"], x, filters)
         if group == "PN":
             yield _binned(rates.clip(0) * d.dt, np.arange(d.steps + 1), edges)
             continue
@@ -44,19 +45,22 @@ def follow(
         if not d.carry:
             cells.rest()
         traces = filters.low_pass("trace", rates / trials.circuit.pn.gain, d.tau)
-        yield _binned(cells.run(traces, variances), cells.strides, edges)
+        yield _binned(cells.run(traces, *noise), cells.strides, edges)
 
 
 def _pns(
     trials: Trials, values: Mapping[str, Any], twin: Any, x: np.ndarray, filters: Filters
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rate in Hz, and the variance of the trace."""
+) -> Statistics:
+    """The rate in Hz, and the variance and the third cumulant of the trace."""
     if isinstance(twin, InTime):
         return twin(values, x, filters)
     means, variances = twin(values, x)
     living = alive(trials.circuit, "PN")
     rates = means * living * trials.circuit.pn.gain
-    return rates, filters.low_pass("variance", variances * living, trials.dynamics.tau / 2)
+    variances = filters.low_pass("variance", variances * living, trials.dynamics.tau / 2)
+    # That of a PN that fires by chance in each step.
+    lean = 2 / 3 * values["PN_KC.jump"] * (np.sign(rates) - 2 * rates * values["dt"])
+    return rates, variances, variances * lean
 
 
 def _binned(spikes: np.ndarray, steps: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -81,19 +85,16 @@ class _Kcs:
         self.strides = np.unique([*regular, *edges, d.release, d.steps])
 
         weights = values["PN_KC.w"] / np.float32(temperature)
-        self._weights = [
-            csr_matrix(w) if circuit.wiring.claws else w for w in (weights, weights**2)
-        ]
-        adaptation = own["adaptation_step"] / temperature
-        window = d.dt + kc.SWING * own["tau"] * -np.expm1(-adaptation)
+        powers = weights, weights * weights, weights * weights * weights
+        self._weights = [csr_matrix(w) if circuit.wiring.claws else w for w in powers]
+        self._kc, self._dt, self._jump = own, d.dt, values["PN_KC.jump"]
         offsets = np.where(own["alive"], own["bias_scale"] * own["b"] - own["theta"], -1e20)
         charges = twins["kc_apl"](values) if "kc_apl" in twins else values["KC_APL.charge"]
         strengths = np.reshape(values["APL_KC.strength"], (n_kc, -1))[:, 0]
-        constant = offsets / temperature + np.log(own["rho"] * window)
+        self._cells = [own / temperature for own in (offsets, own["adaptation_step"], strengths)]
         self._constants = (
-            np.array([constant, d.dt / window, adaptation, strengths / temperature]),
             apl_sites(circuit),
-            np.broadcast_to(charges, (circuit.apl.sites, n_kc)).T.astype(float, order="C"),
+            np.broadcast_to(charges, (circuit.apl.sites, n_kc)).astype(np.float32, order="C"),
             (d.release, 1 - d.dt / own["adaptation_tau"], 1 - d.dt / apl_tau, float(rest)),
             noisy_hazards(),
         )
@@ -104,21 +105,37 @@ class _Kcs:
     def rest(self) -> None:
         self._shares[:], self._adaptation[:], self._levels[:] = np.eye(_CLASSES)[0], 0, self._start
 
-    def run(self, traces: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """One trial's expected spikes, strides × KCs, from the PNs' traces at each step."""
+    def run(self, *cumulants: np.ndarray) -> np.ndarray:
+        """One trial's expected spikes, strides × KCs, from three cumulants of the PNs' traces."""
         middles = (self.strides[:-1] + self.strides[1:] - 1) // 2
-        drives = (
-            np.ascontiguousarray((weights @ own[middles].T.astype(np.float32)).T)
-            for weights, own in zip(self._weights, (traces, variances), strict=True)
+        means, variances, skews = (
+            np.ascontiguousarray((weights @ cumulant[middles].T.astype(np.float32)).T)
+            for weights, cumulant in zip(self._weights, cumulants, strict=True)
         )
+        offsets, adaptation, strengths = self._cells
+        window = self._dt + self._swing(*cumulants[:2], np.sqrt(variances.max(axis=0)))
+        constant = offsets + np.log(self._kc["rho"] * window)
+        cells = np.array([constant, self._dt / window, adaptation, strengths], np.float32)
         state = self._shares, self._adaptation, self._levels
-        return _integrate(*drives, self.strides, *state, *self._constants)
+        return _integrate(means, variances, skews, self.strides, *state, cells, *self._constants)
+
+    def _swing(self, traces: np.ndarray, variances: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """How long each KC's upward swings of `noise` last, of which each gives one spike.
+
+        They are shorter where the PNs are more regular than Poisson ones. And a spike uses one up
+        only if its adaptation is large against the noise.
+        """
+        poisson = np.vdot(traces, traces) * self._jump / 2
+        fano = np.vdot(np.abs(traces), variances) / poisson if poisson else 0.0
+        used_up = -np.expm1(-self._cells[1] / (1 + noise))
+        return _SWING * self._kc["tau"] * min(fano, 1) ** 1.5 * used_up
 
 
 @compiled(fastmath=True)
 def _integrate(
     means: np.ndarray,
     variances: np.ndarray,
+    skews: np.ndarray,
     strides: np.ndarray,
     shares: np.ndarray,
     adaptation: np.ndarray,
@@ -135,38 +152,49 @@ def _integrate(
     """
     release, adaptation_kept, apl_kept, apl_rest = constants
     constant, windows, adaptation_steps, strengths = cells[0], cells[1], cells[2], cells[3]
-    spikes = np.zeros(means.shape, np.float32)
+    spikes, n_kc = np.zeros(means.shape, np.float32), len(sites)
+    # A place for each KC while fresh, and then for each other class that holds enough to matter.
+    room = n_kc * _CLASSES
+    a, variance, skew = np.empty(room, f32), np.empty(room, f32), np.empty(room, f32)
+    window, owner, rank = np.empty(room, f32), np.empty(room, np.int64), np.zeros(room, np.int64)
     for row in range(len(means)):
         if strides[row] < release:
             continue
         steps = strides[row + 1] - strides[row]
-        kept, added = adaptation_kept**steps, np.zeros(len(levels))
-        for j in range(len(sites)):
-            if shares[j, 0] < 1:
-                for n in range(1, _CLASSES):
-                    adaptation[j, n] *= kept
-            a, variance = means[row, j] + constant[j], variances[row, j]
-            a -= strengths[j] * levels[sites[j]]
-            if a < -10 and a * a > 15 * variance:
-                continue  # too far below threshold to matter
-            shrink = 1 / (1 + math.sqrt(variance)) if variance > 0 else 1.0
-            fired = 0.0
-            for n in range(_CLASSES - 1, -1, -1):  # downward, so that none moves twice
-                if shares[j, n] > 1e-5:
-                    carried = adaptation[j, n] / shares[j, n]
-                    per_step = chance(a - carried, shrink, windows[j], table)
-                    if adaptation_steps[j] == 0:  # it can fire in every step of the stride
-                        fired = per_step * steps
-                        continue
-                    moved = shares[j, n] * (1 - (1 - per_step) ** steps)
-                    after = min(n + 1, _CLASSES - 1)
-                    fired += moved
-                    shares[j, n] -= moved
-                    shares[j, after] += moved
-                    adaptation[j, n] -= moved * carried
-                    adaptation[j, after] += moved * (carried + adaptation_steps[j])
-            spikes[row, j] = fired
-            for site in range(len(levels)):
-                added[site] += fired * charges[j, site]
-        levels[:] = apl_rest + (levels - apl_rest) * apl_kept**steps + added
+        kept, used = adaptation_kept**steps, n_kc
+        for j in range(n_kc):
+            a[j] = means[row, j] + constant[j] - strengths[j] * levels[sites[j]]
+            variance[j], skew[j], window[j], owner[j] = (
+                variances[row, j],
+                skews[row, j],
+                windows[j],
+                j,
+            )
+            if shares[j, 0] > 1 - _LEAST_SHARE:
+                continue
+            for n in range(1, _CLASSES):
+                adaptation[j, n] *= kept
+                if shares[j, n] > _LEAST_SHARE:
+                    a[used] = a[j] - adaptation[j, n] / shares[j, n]
+                    variance[used], skew[used], window[used] = variance[j], skew[j], window[j]
+                    owner[used], rank[used] = j, n
+                    used += 1
+        hazards = skewed_hazards(a[:used], variance, skew, window, table)
+        for place in range(used - 1, -1, -1):  # downward, so that none moves twice
+            j, n = owner[place], rank[place]
+            if adaptation_steps[j] == 0:  # it can fire in every step of the stride
+                spikes[row, j] = one_less_exp(hazards[place]) * steps
+                continue
+            chance, after = one_less_exp(hazards[place] * f32(steps)), min(n + 1, _CLASSES - 1)
+            moved, carried = shares[j, n] * chance, adaptation[j, n] * chance
+            spikes[row, j] += moved
+            shares[j, n] -= moved
+            shares[j, after] += moved
+            adaptation[j, n] -= carried
+            adaptation[j, after] += carried + moved * adaptation_steps[j]
+        for site in range(len(levels)):
+            added = 0.0
+            for j in range(n_kc):
+                added += spikes[row, j] * charges[site, j]
+            levels[site] = apl_rest + (levels[site] - apl_rest) * apl_kept**steps + added
     return spikes

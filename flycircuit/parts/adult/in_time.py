@@ -9,19 +9,21 @@ import numpy as np
 from flycircuit.jit import compiled
 from flycircuit.parts.part import Part
 
+Statistics = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class InTime:
     """Marks a PN's twin that takes `values`, x as steps × PNs, and the run's Filters.
 
-    It gives the rate in Hz and the variance of the trace, at each step. It stands for the added
-    parts in `covers` too.
+    It gives the rate in Hz, and the variance and the third cumulant of the trace, at each step. It
+    stands for the added parts in `covers` too.
     """
 
-    function: Callable[..., tuple[np.ndarray, np.ndarray]]
+    function: Callable[..., Statistics]
     covers: tuple[Part, ...] = ()
 
-    def __call__(self, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, *arguments: Any) -> Statistics:
         return self.function(*arguments)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.parts.adult.in_time import Filters, InTime
+from flycircuit.parts.adult.in_time import Filters, InTime, Statistics
 from flycircuit.parts.adult.lateral import LN, LN_PN, PN_LN, lateral_input
 from flycircuit.parts.parameter import Parameter
 from flycircuit.parts.part import Neuron
@@ -39,10 +39,8 @@ replays                                                          : boolean (shar
 _SWING = "swing = exp(drift * randn() - drift**2 / 2)"  # log-normal, with a mean of 1
 
 
-def follow(
-    values: Mapping[str, Any], x: np.ndarray, filters: Filters
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rate twin: each PN's mean rate in Hz and the variance of its trace, steps × PNs."""
+def follow(values: Mapping[str, Any], x: np.ndarray, filters: Filters) -> Statistics:
+    """The rate twin: each PN's mean rate in Hz and the noise of its trace, steps × PNs."""
     pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
     activity, slow = x, 0.0
     if pn["transforms"]:
@@ -63,12 +61,18 @@ def follow(
         slow += np.square(pn["variability"] * evoked)
     rates, tau = pn["gain"] * activity * pn["alive"], values["KC.tau"]
 
-    # The variance of a filtered renewal process, from the Laplace transform of its interval.
-    spikes = filters.low_pass("PN.spikes", rates * tau, tau).clip(1e-6)  # in one tau
-    cv = pn["irregularity"]
-    laplace = np.exp((cv - 1) / spikes) / (1 + cv / spikes)
-    variance = (spikes / 2 * (1 + laplace) / (1 - laplace) - np.square(spikes)).clip(0)
-    return rates, variance / (pn["gain"] * tau) ** 2 + slow
+    # The moments of a filtered renewal process, from the Laplace transform L of its interval.
+    spikes = filters.low_pass("PN.spikes", rates * tau, tau).clip(1e-6).astype(float)  # in one tau
+    cv, jump = pn["irregularity"], values["PN_KC.jump"]
+    # L / (1 - L), at 1 / tau and at 2 / tau
+    once, twice = (
+        1 / (np.exp(np.minimum((1 - cv) * s, 50)) * (1 + cv * s) - 1)
+        for s in (1 / spikes, 2 / spikes)
+    )
+    second, third = spikes * (once + 0.5), spikes * (once + twice * (1 + 2 * once) + 1 / 3)
+    variance = (second - spikes * spikes).clip(0)
+    skew = third - spikes * (3 * variance + spikes * spikes)
+    return rates, variance * jump**2 + slow * pn["alive"], skew * jump**3
 
 
 DYNAMIC_PN = Neuron(

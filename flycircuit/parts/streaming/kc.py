@@ -27,9 +27,9 @@ def expected_spikes(
 ) -> np.ndarray:
     """The rate twin: trials × KCs. Each row of the drive follows the one before it.
 
-    It takes APL to have settled in each window, at the level where its charge and its loss agree.
+    In each window, APL comes to the level at which its charge, its loss and its rise agree.
     """
-    (means, variances), (_, rest, apl_tau), (_, _, first_step, steps) = drive, apl, timing
+    (means, variances), (start, rest, apl_tau), (_, _, first_step, steps) = drive, apl, timing
     dt, window = values["dt"], values["KC.window"]
     length = (steps - first_step) * dt
     edges = np.linspace(first_step * dt, steps * dt, math.ceil(length / window - 1e-6) + 1)
@@ -41,7 +41,12 @@ def expected_spikes(
         offsets.astype(np.float64),
         (1 + ages) * np.exp(-ages),
         np.array([values["APL_KC.strength"], values["KC_APL.charge"]], np.float64),
-        (float(values.get("APL.lowest", min(rest, 0))), float(rest), window / apl_tau),
+        (
+            float(start),
+            float(values.get("APL.lowest", min(rest, 0))),
+            float(rest),
+            window / apl_tau,
+        ),
     )
     return windows * (length / window / len(ages))
 
@@ -75,22 +80,24 @@ def _active_windows(
     offsets: np.ndarray,
     remains: np.ndarray,
     synapses: np.ndarray,
-    apl: tuple[float, float, float],
+    apl: tuple[float, float, float, float],
 ) -> np.ndarray:
     """In how many windows each KC fires. `remains` is the share of the last row's drive in each."""
-    (lowest, rest, leak), strength, charge = apl, synapses[0], synapses[1]
+    (last, lowest, rest, leak), strength, charge = apl, synapses[0], synapses[1]
     weakest = strength[strength > 0].min() if strength.any() else 1.0
     windows = np.zeros((len(means) - 1, len(offsets)))
     for trial in range(1, len(means)):
         deviation = deviations[trial]
         for old in remains:
             drive = old * means[trial - 1] + (1 - old) * means[trial] + offsets
-            low, high = lowest, max(lowest, (drive + _SURE * deviation).max() / weakest)
+            low, high = lowest, max(lowest, last, (drive + _SURE * deviation).max() / weakest)
             for _ in range(_HALVINGS):
                 level, gained = (low + high) / 2, 0.0
                 for j in range(len(drive)):
                     gained += charge[j] * _chance(drive[j] - strength[j] * level, deviation[j])
-                low, high = (level, high) if gained > leak * (level - rest) else (low, level)
+                needed = leak * (level - rest) + level - last
+                low, high = (level, high) if gained > needed else (low, level)
+            last = high
             for j in range(len(drive)):
                 windows[trial - 1, j] += _chance(drive[j] - strength[j] * high, deviation[j])
     return windows
