@@ -17,6 +17,9 @@ from flycircuit.parts.streaming import streams
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
 LONGEST_AUTO_TAU = 1.0  # s
+MOST_STEP_ERROR = 0.05  # in the KCs' total spikes
+_STEPS = (1e-3, 5e-4, 2.5e-4, 1e-4, 5e-5, 2.5e-5, 1e-5)  # s, that a refusal suggests
+_MOST_STEPS_FIRED = 0.5
 _MOST_VARIANCE_LOST = 0.25
 _NOISE_IN_BANDS = 0.4  # the SD that Poisson PNs may leave in a stream's k-th drive
 
@@ -98,11 +101,6 @@ def resolve(
                 f"{regime}.{name} is {values[name] * 1e3:g} ms, too short for simulation.dt = "
                 f"{dt * 1e3:g} ms; it must span at least two steps"
             )
-        if values[name] < 5 * dt and name not in fitted:
-            warn(
-                f"simulation.dt = {dt * 1e3:g} ms is coarse for {regime}.{name} = "
-                f"{values[name] * 1e3:g} ms, whose decay is then over 10% too fast; shorten dt"
-            )
     onset, settle, duration = (
         round(values.pop(name) / dt)
         if name in fitted
@@ -131,27 +129,64 @@ def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:
         )
 
 
-def check_pn_step(circuit: Circuit, x: np.ndarray) -> None:
-    """A PN fires at most once in a step, so a long step takes variance from a Poisson one."""
-    if getattr(circuit.pn, "firing", None) != "poisson" or not x.any():
-        return
-    chances = np.abs(x) * (circuit.pn.gain * circuit.simulation.dt)
-    if np.square(chances).sum() > _MOST_VARIANCE_LOST * chances.sum():
-        warn(
-            f"simulation.dt = {circuit.simulation.dt * 1e3:g} ms is coarse for these PN rates: "
-            "their spikes lose over a quarter of a Poisson process's variance, and KCs that "
-            "the noise drives then fire too little; shorten dt"
+def check_time_step(model: Model, dynamics: Dynamics, x: np.ndarray, replayed: bool) -> None:
+    """Refuse a step that would change the KCs' spikes by over 5%, for PN activity x.
+
+    A PN fires at most once in a step, so a long step also takes variance from a Poisson one.
+    """
+    circuit, dt = model.circuit, dynamics.dt
+    firing = None if replayed else vars(circuit.pn).get("firing")
+    chances = np.abs(x) * (circuit.pn.gain * dt)
+    lost = np.vdot(chances, chances) / chances.sum() if firing == "poisson" and x.any() else 0.0
+    # The PNs that fire KCs are the fastest ones, whose activity is near 1.
+    chance = max(lost, min(chances.max(), circuit.pn.gain * dt))
+    error = _step_error(model, dynamics, firing, chance)
+    if (excess := max(error / MOST_STEP_ERROR, lost / _MOST_VARIANCE_LOST)) > 1 + 1e-6:
+        shorter = next((step for step in _STEPS if step * excess < 0.9 * dt), 0.9 * dt / excess)
+        effect = f"it would change the KCs' spikes by over {MOST_STEP_ERROR:.0%}"
+        if error <= MOST_STEP_ERROR:
+            effect = "Poisson PNs would lose over a quarter of their variance"
+        raise FlycircuitError(
+            f"simulation.dt = {dt * 1e3:g} ms is too coarse for these rates and time constants: "
+            f'{effect}; set simulation.dt to "{shorter * 1e3:.2g} ms"'
         )
 
 
-def check_saturation(busiest: float, dynamics: Dynamics, regime: str) -> None:
-    """`busiest` is the most spikes of any KC in one trial."""
-    share = busiest / (dynamics.steps - max(dynamics.onset, dynamics.release))
-    if busiest > 1 and share > 0.5:
-        warn(
-            f"a KC fires in {min(share, 1):.0%} of a trial's steps, a rate too high for "
-            f"simulation.dt, so the shares of spikes are distorted; raise {regime}.apl_step to "
-            "lower the rate, or shorten dt"
+def _step_error(model: Model, d: Dynamics, firing: str | None, chance: float) -> float:
+    """Estimate the share by which the KCs' total differs from that at a very fine step.
+
+    `chance` is that of a fast PN's spike in a step. The coefficients were fitted to Brian2's
+    spikes at steps of 0.25 to 4 ms, and docs/model.md says how well they hold.
+    """
+    if d.release and d.apl_start > d.apl_rest:  # inhibition falls through the drives, step by step
+        return 0.025 * d.rho * d.dt
+    if d.window or d.apl_rest < 0:  # APL integrates the spikes, and so it alone sets their total
+        return 0.0
+    parts, decay = model.circuit.parts, d.dt / d.tau
+    # What one PN spike adds to a typical KC's drive, over the temperature.
+    norms = np.linalg.norm(model.weights[:: 1 + len(model.weights) // 128], axis=1)
+    spikes = model.circuit.pn.gain * d.tau  # of a fast PN, in one tau
+    jump = 0.0 if "kc" in parts else float(np.median(norms)) / (spikes * d.temperature)
+    if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
+        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump)
+    # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
+    # where they do not adapt, so that they fire in bursts of a spike each step.
+    noise = jump * math.sqrt(spikes / 2)
+    bursts = 1 + 3 * math.exp(-3 * d.adaptation / d.temperature)
+    sensitivity = 0.7 if "kc" in parts else 1.3 * noise / (noise + 2.5) * bursts
+    return sensitivity * (0.2 * chance + 0.5 * decay)
+
+
+def check_saturation(
+    busiest: float, dynamics: Dynamics, regime: str, steps: int | None = None
+) -> None:
+    """Refuse a KC whose `busiest` spikes, in a trial or in `steps` of it, crowd the time step."""
+    share = busiest / (steps or dynamics.steps - max(dynamics.onset, dynamics.release))
+    if busiest > 1 and share > _MOST_STEPS_FIRED:
+        raise FlycircuitError(
+            f"a KC fires in {min(share, 1):.0%} of the steps, a rate too high for simulation.dt = "
+            f"{dynamics.dt * 1e3:g} ms, so spikes are lost; shorten dt, or lower the rate, as by "
+            f"raising {regime}.adaptation or {regime}.apl_step"
         )
 
 

@@ -77,8 +77,8 @@ def check_convergence(learned: Mapping[str, np.ndarray], schedule: str, trials: 
 def check_firing(trials: int, spikes: float) -> None:
     if trials and spikes < 1:
         warn(
-            f"no KC fired in {trials} trials, so nothing was learned; the input is probably too "
-            "weak for kc.threshold, or the inhibition too strong"
+            f"no KC fired in {trials} trials, so nothing was learned from their spikes; the input "
+            "is probably too weak for kc.threshold, or the inhibition too strong"
         )
 
 

@@ -26,6 +26,7 @@ class Range:
     start: float
     low: float
     high: float
+    guessed: tuple[bool, bool]  # whether each is neither the user's nor the parameter's own limit
 
     def setting(self, place: float) -> float | str:
         """The value at `place`, to six digits and with its unit."""
@@ -72,4 +73,5 @@ def _range(circuit: Circuit, name: str, bounds: Any) -> Range:
         raise FlycircuitError(f"the bounds of {name} must be a lowest and a highest value")
     if not (isinstance(low, float) and isinstance(high, float) and low < high):
         raise FlycircuitError(f"the bounds of {name} must be two numbers, with the lower first")
-    return Range(name, kind, start, low, high)
+    guessed = bounds is None and low > kind.least, bounds is None and high < kind.most
+    return Range(name, kind, start, low, high, guessed)

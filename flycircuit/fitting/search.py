@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from scipy.stats import qmc
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.inputs import as_table, table_for
 from flycircuit.circuit.model import as_model
+from flycircuit.circuit.trials import trials_of
 from flycircuit.data import Vectors
 from flycircuit.data.odours import hallem
 from flycircuit.data.vectors import row_named
@@ -21,8 +23,13 @@ from flycircuit.fitting.ranges import Parameters, Range, ranges_of
 from flycircuit.fitting.targets import CodingLevel, Responses, target_for
 from flycircuit.kinds import Number
 from flycircuit.progress import progress_bar
+from flycircuit.rate.accuracy import Inaccurate
+from flycircuit.rate.counts import unchecked_counts
 
 _TOLERANCE, _CORRECTIONS = 0.03, 3  # of the coding level in spikes, as a share of its target
+_MOST_MISSED = 0.1  # of that target
+_AT_BOUND = 0.005  # of a range
+_REFUSED = 1e3  # each residual of values that cannot run
 _LEAST_ODOURS = 3  # on each side, so that their pairs can be correlated
 
 
@@ -43,6 +50,13 @@ class Fit:
     values: dict[str, float | str]
     scores: pd.DataFrame
     held_out: tuple[str, ...]
+
+
+class _Tried(Responses):
+    """The twin's answers for values that are only tried. Those that a fit returns are checked."""
+
+    def _counts(self, group: str) -> np.ndarray:
+        return unchecked_counts(self.model, self.odours, group).astype(float)
 
 
 def fit(
@@ -95,7 +109,9 @@ def fit(
     if not targets:
         raise FlycircuitError("a fit needs a target: a coding level, or a table of responses")
     if table is None and len(ranges) > 1:
-        warn("many sets of these values give one coding level, and the fit finds only one of them")
+        raise FlycircuitError(
+            "many sets of these values give one coding level; fit one parameter, or add responses"
+        )
 
     def changed(place: np.ndarray) -> Model:
         return as_model(model.replace(_settings(ranges, place)), stimuli.values[fitted])
@@ -107,27 +123,29 @@ def fit(
         bar.update()
         with warnings.catch_warnings():  # about values that are only tried
             warnings.simplefilter("ignore", FlycircuitWarning)
-            own = answers(changed(place), fitted, "rate")
+            own = _Tried(changed(place), stimuli.values[fitted], "rate")
             return np.concatenate([target.residuals(own, fitted) for target in targets])
 
     with progress_bar("Fitting", None, "run", progress) as bar:
         place = _descend(residuals, _survey(residuals, ranges, seed))
         # The twin's coding level is a little off, so its aim is moved until the spikes' is right.
         for _ in range(_CORRECTIONS if coding_level else 0):
-            rate, spiking = (
-                answers(changed(place), fitted, e).coding_level for e in ("rate", "spiking")
-            )
+            rate = _Tried(changed(place), stimuli.values[fitted], "rate").coding_level
+            spiking = answers(changed(place), fitted, "spiking").coding_level
             if not spiking or abs(spiking / targets[-1].level - 1) < _TOLERANCE:
                 break
             targets[-1].bias = rate / spiking
             place = _descend(residuals, place)
+    _require_free(
+        ranges, place, lambda at: trials_of(changed(at), stimuli.values[fitted], "readout")
+    )
 
     models = {"before": as_model(model, stimuli.values[fitted]), "after": changed(place)}
     scores = pd.DataFrame(
         _scores(models, targets, parts, answers),
         columns=["measure", "model", "engine", "odours", "value"],
     )
-    _warn_if_short(ranges, place, scores, targets[-1].level if coding_level else None)
+    _require_reached(ranges, place, scores, targets[-1].level if coding_level else None)
     names = tuple(str(stimuli.names[row]) for row in parts["held out"])
     return Fit(models["after"], _settings(ranges, place), scores, names)
 
@@ -179,19 +197,35 @@ def _survey(residuals: Callable, ranges: list[Range], seed: int) -> np.ndarray:
     """The best of the present values and a spread of others, as a silent circuit has no slope."""
     start = np.array([own.first_place for own in ranges])
     places = [start, *qmc.Halton(len(ranges), seed=seed).random(4 * len(ranges))]
-    found = [residuals(place) for place in places]
-    best = int(np.argmin([np.square(own).sum() for own in found]))
+    found = {}
+    for n, place in enumerate(places):
+        with suppress(FlycircuitError):
+            found[n] = residuals(place)
+    found = found or {0: residuals(start)}  # which says why none can run
+    best = min(found, key=lambda n: np.square(found[n]).sum())
     for axis, own in enumerate(ranges):
         ends = (np.where(np.arange(len(ranges)) == axis, end, places[best]) for end in (0, 1))
-        if all(np.array_equal(residuals(end), found[best]) for end in ends):
+        tried = (_or_refused(residuals, end, len(found[best])) for end in ends)
+        if all(np.array_equal(at_end, found[best]) for at_end in tried):
             raise FlycircuitError(f"{own.name} has no effect on what is fitted; leave it out")
     return places[best]
+
+
+def _or_refused(residuals: Callable, place: np.ndarray, size: int) -> np.ndarray:
+    """The residuals, or large ones where the circuit refuses the values, as for its time step."""
+    with suppress(FlycircuitError):
+        return residuals(place)
+    return np.full(size, _REFUSED)
 
 
 def _descend(residuals: Callable, start: np.ndarray) -> np.ndarray:
     """SciPy's steps are relative, so it searches from 1 to 2."""
     limits = {"xtol": 1e-3, "ftol": 1e-4, "gtol": 1e-6, "max_nfev": 30, "diff_step": 5e-3}
-    return least_squares(lambda at: residuals(at - 1), start + 1, bounds=(1, 2), **limits).x - 1
+    size = len(residuals(start))
+    found = least_squares(
+        lambda at: _or_refused(residuals, at - 1, size), start + 1, bounds=(1, 2), **limits
+    )
+    return found.x - 1
 
 
 def _scores(
@@ -201,25 +235,54 @@ def _scores(
         for engine in ("rate", "spiking"):
             for part, rows in parts.items():
                 own = answers(model, rows, engine)
-                for target in targets:
-                    if part == "fitted":
-                        target.residuals(own, rows)  # which sets any free scale
-                    for measure, value in target.scores(own, rows).items():
-                        yield measure, stage, engine, part, value
+                # Where the twin does not hold for the start, the start is scored in spikes alone.
+                with suppress(*[Inaccurate] * (stage == "before")):
+                    for target in targets:
+                        if part == "fitted":
+                            target.residuals(own, rows)  # which sets any free scale
+                        for measure, value in target.scores(own, rows).items():
+                            yield measure, stage, engine, part, value
     for target in (own for own in targets if not isinstance(own, CodingLevel)):
         for part, rows in parts.items():
             for measure, value in target.null_scores(parts["fitted"], rows).items():
                 yield measure, "null model", "none", part, value
 
 
-def _warn_if_short(
+def _require_free(ranges: list[Range], place: np.ndarray, runs: Callable) -> None:
+    """Refuse a search that was stopped by values that cannot run, or by a bound that nobody set."""
+    for axis, own in enumerate(ranges):
+        end = round(place[axis])
+        if abs(place[axis] - end) < _AT_BOUND and own.guessed[end]:
+            raise FlycircuitError(
+                f"{own.name} stopped at {own.setting(end)}, the most that it may move without "
+                "bounds; give it a lowest and a highest value (--parameter NAME=LOW:HIGH)"
+            )
+        for nudge in (-0.02, 0.02):
+            beside = (place + nudge * (np.arange(len(place)) == axis)).clip(0, 1)
+            try:
+                runs(beside)
+            except FlycircuitError as error:
+                at = own.setting(place[axis])
+                raise FlycircuitError(f"{own.name} stopped at {at}, since then {error}") from error
+
+
+def _require_reached(
     ranges: list[Range], place: np.ndarray, scores: pd.DataFrame, level: float | None
 ) -> None:
-    for own, at in zip(ranges, place, strict=True):
-        if not 0.005 < at < 0.995:
-            warn(f"{own.name} stopped at its bound, {own.setting(round(at))}; widen its bounds")
+    """Refuse a coding level that the spikes miss, and report the bounds that hold a value."""
+    held = [
+        f"{own.name} stopped at its bound, {own.setting(round(at))}"
+        for own, at in zip(ranges, place, strict=True)
+        if abs(at - round(at)) < _AT_BOUND
+    ]
     if level:
         values = scores.set_index(["measure", "model", "engine", "odours"])["value"]
         reached = values["coding level", "after", "spiking", "fitted"]
-        if abs(reached / level - 1) > 0.1:
-            warn(f"in spikes the coding level is {reached:.3g}, and misses its target of {level:g}")
+        if abs(reached / level - 1) > _MOST_MISSED:
+            remedy = f"{held[0]}, so widen that" if held else "fit other parameters, or to it alone"
+            raise FlycircuitError(
+                f"in spikes the coding level is {reached:.3g}, and misses its target of "
+                f"{level:g}; {remedy}"
+            )
+    for said in held:
+        warn(f"{said}, so the fit is the best within the bounds")

@@ -7,7 +7,7 @@ from scipy.sparse import csr_matrix, vstack
 from flycircuit.circuit import Model
 from flycircuit.circuit.keys import row_keys, trial_keys
 from flycircuit.circuit.trials import Trials, trials_of
-from flycircuit.errors import FlycircuitError, job_count, warn
+from flycircuit.errors import FlycircuitError, job_count
 from flycircuit.network import describe
 from flycircuit.progress import progress_bar
 from flycircuit.spiking import codes
@@ -29,7 +29,7 @@ def encode(
     if dynamics.offset - dynamics.onset < dynamics.window:
         raise FlycircuitError("a stimulus must last at least apl.window, over which it is read")
     if dynamics.window and trials.replayed:
-        _warn_if_over_early(trials)
+        _refuse_if_over_early(trials)
     room = require_network(model, min(jobs, trials.count), 16 * k * trials.count)
     n_kc, by_window = model.circuit.kc.count, dynamics.window and not exactly_k
     # A row that stands alone takes its noise from its values, so that its place cannot matter.
@@ -54,12 +54,12 @@ def encode(
     return found
 
 
-def _warn_if_over_early(trials: Trials) -> None:
+def _refuse_if_over_early(trials: Trials) -> None:
     """A stream is read as each input ends, and by then spikes that stopped long ago have faded."""
     d = trials.dynamics
     late = slice((d.onset + d.offset) // 2, d.offset)
     if not any(trials.frames(slice(n, n + 1))[late].any() for n in range(trials.count)):
-        warn(
+        raise FlycircuitError(
             f"no PN fires in the second half of any input's {(d.offset - d.onset) * d.dt:g} s, "
             "and a stream is read at the end; set readout.duration to the length of your trials"
         )

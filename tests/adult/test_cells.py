@@ -119,9 +119,40 @@ def test_the_twin_follows_pulses_from_trial_to_trial(adult, names):
     twin = expected_counts(adult, protocol)[len(names) :]
     assert spikes.sum() > 1000
     assert np.corrcoef(spikes.ravel(), twin.ravel())[0, 1] > 0.93
-    assert twin.sum() == pytest.approx(spikes.sum(), rel=0.25)
+    assert twin.sum() == pytest.approx(spikes.sum(), rel=0.1)
     courses = recording.psth(0.05).mean(axis=1), expected_psth(adult, protocol).mean(axis=1)
     assert np.corrcoef(*courses)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("changes", "duration"),
+    [
+        ({}, "5 s"),
+        ({"pn.irregularity": 1}, "0.5 s"),
+        ({"apl.gain": 0}, "0.5 s"),
+        pytest.param(
+            {"readout.temperature": 0.005, "simulation.dt": "0.5 ms"},
+            "0.5 s",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_the_twin_is_within_a_tenth_of_the_spikes(adult, names, changes, duration):
+    model, odours = adult.replace(changes), names[:2]
+    spikes = simulate(model, Protocol(odours, repeats=8, duration=duration)).counts().sum() / 8
+    assert spikes > 400
+    twin = expected_counts(model, Protocol(odours, duration=duration))
+    assert twin.sum() == pytest.approx(spikes, rel=0.1)
+
+
+def test_a_sharp_threshold_needs_a_shorter_step(adult, names):
+    with pytest.raises(FlycircuitError, match=r'set simulation\.dt to "0\.5 ms"'):
+        expected_counts(adult.replace({"readout.temperature": 0.005}), names)
+
+
+def test_the_twin_refuses_clean_air(adult):
+    with pytest.raises(FlycircuitError, match=r"cannot be held to 10%.*use the spiking engine"):
+        expected_counts(adult, Protocol(np.zeros((1, 49))))
 
 
 def test_the_twin_in_time_agrees_with_the_steady_one(fly, odours):
@@ -206,7 +237,7 @@ def test_a_distant_kc_escapes_local_inhibition_in_spikes(adult, names):
     local, free = (simulate(m, names).counts() for m in (model, model.replace({"apl.gain": 0})))
     assert local[:, :750].sum() < 0.3 * free[:, :750].sum()
     assert local[:, 1750:].sum() == pytest.approx(free[:, 1750:].sum(), rel=0.15)
-    assert expected_counts(model, names).sum() == pytest.approx(local.sum(), rel=0.2)
+    assert expected_counts(model, names).sum() == pytest.approx(local.sum(), rel=0.1)
 
 
 @pytest.mark.parametrize("engine", ["rate", "spiking"])

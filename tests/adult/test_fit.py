@@ -48,16 +48,32 @@ def test_kc_responses_are_fitted_by_their_correlations(adult, names):
 
 
 @pytest.mark.slow
-def test_a_target_out_of_reach_is_reported(adult, names):
-    with pytest.warns(FlycircuitWarning) as caught:
+def test_a_target_out_of_reach_is_refused(adult, names):
+    with pytest.raises(FlycircuitError, match=r"misses its target.*stopped at its bound"):
         fit(adult, {"kc.threshold": (0.6, 0.7)}, names, coding_level=0.5)
-    assert "stopped at its bound" in str(caught[0].message) and "misses" in str(caught[1].message)
+
+
+def test_only_the_users_own_bound_may_hold_a_value(adult, names):
+    table = pn_table(adult.replace({"pn.half": "100 Hz"}), names[:6])
+    with pytest.raises(FlycircuitError, match=r"pn\.half stopped at 48 Hz.*give it a lowest"):
+        fit(adult, "pn.half", responses=table, in_hertz=True)
+    with pytest.warns(FlycircuitWarning, match="best within the bounds"):
+        fit(adult, {"pn.half": ("10 Hz", "20 Hz")}, responses=table, in_hertz=True)
+
+
+def test_a_fit_passes_over_values_that_are_refused_but_does_not_end_at_them(fly, odours):
+    bounds = {"readout.tau": ("1 ms", "200 ms")}
+    result = fit(fly, bounds, odours[50:62], coding_level=0.055)
+    assert result.model.circuit.readout.tau > 0.04
+    with pytest.raises(FlycircuitError, match=r"readout\.tau stopped at.*too coarse"):
+        fit(fly, bounds, odours[50:62], coding_level=0.25)
 
 
 @pytest.mark.parametrize(
     ("parameters", "options", "words"),
     [
         ("kc.treshold", {}, "did you mean 'kc.threshold'"),
+        (["kc.threshold", "apl.gain"], {}, "fit one parameter"),
         ("kc.count", {}, "only one real number"),
         ("mbon.gain", {}, "no effect"),
         ({"pn.half": (1, 2)}, {}, "a number with a unit"),

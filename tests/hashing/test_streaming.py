@@ -109,6 +109,13 @@ def test_the_twin_predicts_the_counts(model, digits, firing):
     assert min(each) > 0.85
 
 
+def test_the_twin_counts_the_spikes_that_first_charge_apl(model, rows):
+    weak = model.replace({"apl.gain": 0.4})
+    spikes = fc.simulate(weak, rows[:1]).counts().sum()
+    assert spikes > 1.1 * 8 * K
+    assert fc.expected_counts(weak, rows[:1]).sum() == pytest.approx(spikes, rel=0.05)
+
+
 def test_poisson_pns_get_the_time_that_their_noise_needs(model, rows):
     slow, fast = (
         model.replace({"pn.firing": "poisson", "pn.gain": gain}) for gain in ("250 Hz", "500 Hz")
@@ -189,11 +196,11 @@ def test_spike_times_do_what_their_rows_do(circuit, model, rows):
         fc.train(model, given, engine="rate")
 
 
-def test_spike_times_that_stop_long_before_the_reading_are_reported(model):
+def test_spike_times_that_stop_long_before_the_reading_are_refused(model):
     brief = fc.PnSpikes({pn: np.arange(pn % 5, 100, 5) / 1000 for pn in range(0, 64, 2)})
-    with pytest.warns(fc.FlycircuitWarning) as caught:
+    with pytest.raises(fc.FlycircuitError, match=r"set readout\.duration"):
         spikes_of(model, [brief, brief])
-    assert "set readout.duration" in str(caught[0].message)
+    assert spikes_of(model.replace({"readout.duration": "100 ms"}), [brief, brief]).nnz > K
 
 
 @pytest.mark.parametrize(

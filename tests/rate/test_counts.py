@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 
-from flycircuit import FlycircuitWarning, expected_counts, simulate, train
+from flycircuit import (
+    Circuit,
+    FlycircuitError,
+    Protocol,
+    Stimulus,
+    expected_counts,
+    expected_psth,
+    load_dataset,
+    simulate,
+    train,
+)
+from flycircuit.rate import accuracy, counts
 
 
 def test_without_apl_the_count_is_the_hazard_times_the_time(dense, digits):
@@ -17,27 +28,101 @@ def test_without_apl_the_count_is_the_hazard_times_the_time(dense, digits):
 def test_expected_counts_follow_the_flys_spikes(fly, odours, learned, gain):
     model = (train(fly, odours[::4]) if learned else fly).replace({"apl.gain": gain})
     unseen = odours[1::10]
-    counts = simulate(model, np.repeat(unseen, 6, axis=0), pn_spikes=True).counts()
+    spikes = simulate(model, np.repeat(unseen, 6, axis=0), pn_spikes=True).counts()
     means, expected = (
-        counts.reshape(len(unseen), 6, -1).mean(axis=1),
+        spikes.reshape(len(unseen), 6, -1).mean(axis=1),
         expected_counts(model, unseen),
     )
-    assert counts.sum() > 5000
+    assert spikes.sum() > 5000
     assert np.corrcoef(means.ravel(), expected.ravel())[0, 1] > 0.95
     assert expected.sum() == pytest.approx(means.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("changes", [{"pn.gain": "40 Hz"}, {"pn.firing": "regular"}])
+def test_the_twin_is_within_a_tenth_far_from_the_defaults_or_refuses(fly, odours, changes):
+    model, rows = fly.replace(changes), odours[51::20]
+    spikes = simulate(model, np.tile(rows, (10, 1))).counts().sum() / 10
+    assert spikes > 300
+    try:
+        assert expected_counts(model, rows).sum() == pytest.approx(spikes, rel=0.1)
+    except FlycircuitError as error:
+        assert "use the spiking engine" in str(error)
+
+
+def test_where_the_quick_twin_is_off_the_slow_one_stands_in(fly, odours):
+    model, rows = fly.replace({"pn.gain": "80 Hz", "apl.gain": 0}), odours[51::20]
+    spikes = simulate(model, np.tile(rows, (10, 1))).counts().sum() / 10
+    assert counts.unchecked_counts(model, rows, "KC").sum() < 0.9 * spikes
+    assert expected_counts(model, rows).sum() == pytest.approx(spikes, rel=0.06)
+
+
+@pytest.mark.parametrize("name", ["fly", "flywire", "adult", "softhash", "streaming"])
+def test_the_named_circuits_need_no_spikes(name, digits, monkeypatch):
+    monkeypatch.setattr(accuracy, "_spike_totals", None)
+    stimuli = digits[:8] if name.startswith("s") else ["ethyl acetate", "2-heptanone"]
+    circuit = Circuit.load(name)
+    assert expected_counts(circuit, stimuli).sum() > 100
+    assert train(circuit, stimuli, engine="rate").history[0]["trials"] >= 2
+    if not name.startswith("s"):
+        assert expected_counts(circuit.replace({"apl.gain": 0}), stimuli).sum() > 1000
+
+
+def test_a_twin_that_is_off_is_refused_at_every_door(fly, odours):
+    cold = {"temperature": 0.004, "adaptation": 0.03, "tau": "100 ms", "adaptation_tau": "400 ms"}
+    model = fly.replace({"readout": cold, "learning": cold, "pn.gain": "40 Hz", "apl.gain": 0})
+    brief = Protocol([Stimulus.pulses(odours[98], "50 ms", "500 ms")])
+    for call in (
+        lambda: expected_counts(model, brief),
+        lambda: expected_psth(model, brief),
+        lambda: train(model, odours[98:99], engine="rate"),
+    ):
+        with pytest.raises(FlycircuitError, match=r"cannot be held to 10%.*use the spiking engine"):
+            call()
+
+
+def test_silence_is_no_error(fly):
+    assert expected_counts(fly, Protocol(np.zeros((1, 24)))).sum() < 0.01
+
+
+def test_regular_pns_are_refused_where_a_spike_is_rounded_away(fly, odours):
+    regular = fly.replace({"pn.firing": "regular"})
+    with pytest.raises(FlycircuitError, match="PN spikes in a trial"):
+        expected_counts(regular, odours[:1], group="PN", start=-0.2, stop=-0.1)
+
+
+def test_a_psth_takes_cells_as_a_recording_does(fly, odours):
+    mask = np.arange(120) >= 60
+    by_mask, by_number = (
+        expected_psth(fly, odours[:1], group="PN", cells=cells) for cells in (mask, range(60, 120))
+    )
+    assert by_mask.equals(by_number)
+    with pytest.raises(FlycircuitError, match="looks like a mask"):
+        expected_psth(fly, odours[:1], group="PN", cells=mask.astype(int))
 
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"readout.tau": "10 ms"}, "noise"),
-        ({"pn.gain": "40 Hz"}, "noise"),
-        ({"pn.firing": "regular"}, "ripple"),
-        ({"readout.adaptation_tau": "10 ms"}, "adaptation"),
+        ({"simulation.dt": "4 ms"}, 'by over 5%; set simulation.dt to "1 ms"'),
+        ({"simulation.dt": "2 ms"}, "by over 5%"),
+        ({"readout.tau": "10 ms"}, "by over 5%"),
+        ({"pn.gain": "330 Hz"}, "by over 5%"),
+        ({"readout.adaptation": 0}, "by over 5%"),
     ],
 )
-def test_the_twin_says_where_it_is_off(fly, odours, changes, cause):
-    model, rows = fly.replace(changes), odours[1::4]
-    with pytest.warns(FlycircuitWarning, match=f"rate twin may be off.*{cause}"):
-        expected = expected_counts(model, rows).sum()
-    assert 0.7 < expected / simulate(model, rows).counts().sum() < 0.95
+@pytest.mark.parametrize("engine", [simulate, expected_counts])
+def test_a_coarse_step_is_refused(fly, odours, engine, changes, cause):
+    with pytest.raises(FlycircuitError, match=cause):
+        engine(fly.replace(changes), odours)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["fly", "flywire", "adult"])
+def test_a_circuits_own_step_is_within_a_twentieth_of_a_fine_one(name):
+    circuit, names = Circuit.load(name), load_dataset("odours").names
+    coarse, fine = (
+        simulate(circuit.replace({"simulation.dt": dt}), names * 3).counts().sum()
+        for dt in ("1 ms", "0.1 ms")
+    )
+    assert fine > 50_000
+    assert coarse == pytest.approx(fine, rel=0.05)

@@ -1,0 +1,241 @@
+"""Hold the rate twin to its stated error, which is 10% in the total of its spikes.
+
+Within ranges that were measured against Brian2, it is trusted. Anywhere else, some of the same
+trials run in spikes, and the twin's result is refused unless it agrees with them.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from flycircuit.circuit import Model
+from flycircuit.circuit.keys import trial_keys
+from flycircuit.circuit.trials import Trials
+from flycircuit.errors import FlycircuitError
+from flycircuit.network import describe
+from flycircuit.parts import adult, kc, streaming
+from flycircuit.progress import progress_bar
+from flycircuit.rate.twins import twins_of
+
+MOST_ERROR = 0.1
+_SURE = 2.5  # standard errors by which a check must clear that limit
+_ROUNDS, _LEAST_TRIALS, _MOST_TRIALS = 16, 64, 512  # of a check, and the trials in each round
+
+Ranges = Mapping[str, tuple[float, float]]
+
+# The lowest and highest of what `_measures` defines. docs/model.md says how they were tested.
+_ANY_FLY: Ranges = {
+    "kcs": (400, np.inf),
+    "claws": (3, 14),
+    "weight": (0, np.inf),
+    "rho": (0.5, 20),
+    "step": (0.005, 0.1),
+    "feedback": (0, 0.6),
+    "apl_tau": (0.5, 30),
+    "scripted": (0, 0),
+}
+_FLY: Ranges = {
+    **_ANY_FLY,
+    "irregularity": (1, 1),
+    "jump": (1.5, 5),
+    "large_jump": (0, 6.1),
+    "adaptation": (0.7, 1.6),
+    "adaptation_tau": (2.5, 10),
+    "length": (4, np.inf),
+    "rate": (0.1, 10),
+}
+_FLY_IN_TIME: Ranges = {**_FLY, "feedback": (0.1, 0.6), "rate": (0.15, 10)}
+_ADULT: Ranges = {
+    **_ANY_FLY,
+    "irregularity": (0.2, 0.5),
+    "jump": (2, 6.5),
+    "large_jump": (0, 7.5),
+    "adaptation": (0.15, 0.8),
+    "adaptation_tau": (0.7, 4),
+    "length": (8, np.inf),
+    "rate": (0.1, 8),
+    "slow_noise": (0, 0.04),
+}
+_SOFTMAX: Ranges = {  # `softhash` as it learns
+    "adaptation": (0, 0),
+    "jump": (0, 0.2),
+    "feedback": (0, 0.3),
+    "length": (3, np.inf),
+    "spikes": (50, np.inf),
+}
+_RAMP: Ranges = {  # and as it reads a code
+    "irregularity": (0, 0),
+    "automatic": (1, 1),
+    "feedback": (0.05, 1),
+    "length": (3, np.inf),
+    "codes": (1, np.inf),
+}
+_STREAM: Ranges = {"windows": (6, np.inf), "held": (0.95, 1.2), "k": (8, np.inf)}
+
+
+class Inaccurate(FlycircuitError):
+    """The twin does not agree with Brian2's spikes."""
+
+
+def require_accuracy(
+    model: Model,
+    trials: Trials,
+    values: Mapping[str, Any],
+    totals: np.ndarray,
+    edges: np.ndarray,
+    group: str = "KC",
+    steady: bool = False,
+) -> None:
+    """Refuse the twin's `totals`, each trial's spikes between two steps, if they may be 10% off."""
+    if not is_trusted(trials, values, float(np.mean(totals)), edges, group, steady):
+        check_in_spikes(model, trials, values, totals, edges, group)
+
+
+def is_trusted(
+    trials: Trials,
+    values: Mapping[str, Any],
+    total: float,
+    edges: np.ndarray,
+    group: str = "KC",
+    steady: bool = False,
+) -> bool:
+    """Whether a twin that expects `total` spikes in the mean trial is in a measured range."""
+    circuit, twins = trials.circuit, twins_of(trials.circuit)
+    dynamic = twins["pn"] is adult.DYNAMIC_PN.twin
+    if edges[0] == edges[1]:
+        return True
+    if group == "PN":  # these two means are exact, and a regular PN's is rounded to whole spikes
+        poisson = "pn" not in circuit.parts and values["PN.irregular"]
+        return poisson or (dynamic and (values["PN.transforms"] or not trials.signed))
+    ranges: list[Ranges]
+    if twins["kc"] is streaming.KC.twin:
+        ranges = [_STREAM] if twins["apl"] is streaming.APL.twin else []
+    elif twins["kc"] is not kc.expected_spikes:
+        return True  # a user's twin of the KC is a model in its own right
+    elif "apl" in circuit.parts or ("pn" in circuit.parts and not dynamic):
+        ranges = []
+    elif dynamic:
+        ranges = [_ADULT] if values["PN.transforms"] else []
+    else:
+        ranges = [_FLY if steady else _FLY_IN_TIME, _SOFTMAX, _RAMP]
+    measures = _measures(trials, values, total, edges) if ranges else {}
+    return any(
+        all(
+            low <= np.min(measures[n]) and np.max(measures[n]) <= high
+            for n, (low, high) in r.items()
+        )
+        for r in ranges
+    )
+
+
+def _measures(
+    trials: Trials, values: Mapping[str, Any], total: float, edges: np.ndarray
+) -> dict[str, Any]:
+    """What the twin's error depends on. Drives are over the temperature, and times over tau."""
+    circuit, d, weights = trials.circuit, trials.dynamics, values["PN_KC.w"]
+    steps, k = edges[1] - edges[0], circuit.code.k
+    if d.window:
+        windows = steps / d.window
+        return {"windows": windows, "held": total / (k * windows), "k": k}
+    typical, large = np.quantile(np.sqrt(np.einsum("ij,ij->i", weights, weights)), [0.5, 0.95])
+    jump = max(values["PN_KC.jump"] * float(typical), 1e-30)  # of a KC's drive, at a PN's spike
+    living = np.count_nonzero(values["KC.alive"])
+    readout = vars(circuit.readout)
+    fitted = [name for name in readout if name not in ("baseline", "rho", "adaptation_tau")]
+    pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
+    return {
+        "kcs": living,
+        "claws": np.count_nonzero(weights) / len(weights),
+        "weight": weights.min(),
+        "irregularity": pn.get("irregularity", pn.get("irregular")),
+        "slow_noise": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),
+        "large_jump": values["PN_KC.jump"] * large / d.temperature,
+        "jump": jump / d.temperature,
+        "adaptation": values["KC.adaptation_step"] / jump,
+        "adaptation_tau": d.adaptation_tau / d.tau,
+        "apl_tau": d.apl_tau / d.tau,
+        "feedback": np.mean(values["KC_APL.charge"])
+        * np.mean(values["APL_KC.strength"])
+        / d.temperature,
+        "rho": d.rho * d.tau,
+        "step": d.dt / d.tau,
+        "scripted": bool(d.release or d.apl_start or d.apl_rest),
+        "automatic": trials.regime == "readout" and all(readout[name] is None for name in fitted),
+        "length": steps * d.dt / d.tau,
+        "rate": total / (max(living, 1) * steps * d.dt),  # of the mean KC, in Hz
+        "spikes": total,
+        "codes": total / k,
+    }
+
+
+def check_in_spikes(
+    model: Model,
+    trials: Trials,
+    values: Mapping[str, Any],
+    totals: np.ndarray,
+    edges: np.ndarray,
+    group: str = "KC",
+) -> None:
+    """Run rounds of the trials in Brian2 until it is clear whether `totals` agree with them."""
+    generator = np.random.default_rng(0)
+    counted, expected = np.empty(0), np.empty(0)
+    for turn in range(_ROUNDS):
+        if trials.dynamics.carry:
+            order = np.arange(trials.count)
+        else:
+            order = np.tile(generator.permutation(trials.count), -(-_LEAST_TRIALS // trials.count))
+        order = order[:_MOST_TRIALS]
+        counted = np.append(
+            counted, _spike_totals(model, trials, values, order, edges, group, turn)
+        )
+        expected = np.append(expected, totals[order])
+        if len(counted) < 8:
+            continue
+        if not counted.any() and expected.sum() < 1:
+            return  # both are silent
+        spikes = max(counted.sum(), 1)
+        ratio = expected.sum() / spikes
+        margin = _SURE * np.linalg.norm(expected - ratio * counted) / spikes
+        if abs(ratio - 1) + margin <= MOST_ERROR:
+            return
+        if abs(ratio - 1) - margin > MOST_ERROR or margin < MOST_ERROR / 8:
+            break
+    raise Inaccurate(
+        f"the rate twin cannot be held to {MOST_ERROR:.0%} here: it expects {expected.mean():.3g} "
+        f"{group} spikes in a trial, where {len(counted)} trials in Brian2 gave "
+        f"{counted.mean():.3g}; use the spiking engine (simulate, or --engine spiking)"
+    )
+
+
+def _spike_totals(
+    model: Model,
+    trials: Trials,
+    values: Mapping[str, Any],
+    order: np.ndarray,
+    edges: np.ndarray,
+    group: str,
+    seed: int,
+) -> np.ndarray:
+    """Brian2's spikes between two steps, in each of the trials in `order`, with `values` frozen."""
+    # These are slow to import, and a trusted twin does not need them.
+    from flycircuit.spiking.runner import Runner
+    from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
+    from flycircuit.spiking.spikes import take_spikes
+
+    def count(chunk: slice) -> np.ndarray:
+        keys = trial_keys(seed, range(chunk.start, chunk.stop))
+        outputs = runner.run({"stimuli": trials.frames(order[chunk]), "keys": keys})
+        runner.hand_on(outputs, len(keys))
+        spikes = take_spikes(outputs, group, trials.dynamics)
+        within = (spikes.step >= edges[0]) & (spikes.step < edges[1])
+        return np.bincount(spikes.trial[within], minlength=len(keys))
+
+    room, network = require_network(model, 1), describe(model, trials)
+    frozen = {name: values.get(name, value) for name, value in network.values.items()}
+    network = dataclasses.replace(network, values=frozen)
+    with progress_bar("Checking in spikes", len(order), "trial", shown=False) as bar:
+        # With APL traced, this is the program of `simulate`.
+        runner = Runner(network, trials, bar, room, ALWAYS_TRACED, inputs=group == "PN")
+        return np.concatenate(runner.map(count, len(order), 1))
