@@ -158,10 +158,10 @@ def _step_error(model: Model, d: Dynamics, firing: str | None, chance: float) ->
     `chance` is that of a fast PN's spike in a step. The coefficients were fitted to Brian2's
     spikes at steps of 0.25 to 4 ms, and docs/model.md says how well they hold.
     """
-    if d.release and d.apl_start > d.apl_rest:  # inhibition falls through the drives, step by step
-        return 0.025 * d.rho * d.dt
-    if d.window or d.apl_rest < 0:  # APL integrates the spikes, and so it alone sets their total
-        return 0.0
+    if d.release and not d.onset and d.apl_start > d.apl_rest:
+        return 0.025 * d.rho * d.dt  # a hasher's inhibition falls through the drives, step by step
+    if d.window or d.apl_rest < -50 * d.temperature:
+        return 0.0  # APL integrates the spikes, and so it alone sets their total
     parts, decay = model.circuit.parts, d.dt / d.tau
     # What one PN spike adds to a typical KC's drive, over the temperature.
     norms = np.linalg.norm(model.weights[:: 1 + len(model.weights) // 128], axis=1)

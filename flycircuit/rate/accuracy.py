@@ -56,7 +56,9 @@ _ADULT: Ranges = {
     "adaptation_tau": (0.7, 4),
     "length": (8, np.inf),
     "rate": (0.1, 8),
-    "slow_noise": (0, 0.04),
+    "feedback": (0.02, 0.6),
+    "drift": (0, 0.03),
+    "variability": (0, 0.15),
 }
 _SOFTMAX: Ranges = {  # `softhash` as it learns
     "adaptation": (0, 0),
@@ -150,7 +152,8 @@ def _measures(
         "claws": np.count_nonzero(weights) / len(weights),
         "weight": weights.min(),
         "irregularity": pn.get("irregularity", pn.get("irregular")),
-        "slow_noise": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),
+        "variability": pn.get("variability", 0),
+        "drift": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),
         "large_jump": values["PN_KC.jump"] * large / d.temperature,
         "jump": jump / d.temperature,
         "adaptation": values["KC.adaptation_step"] / jump,
@@ -183,10 +186,11 @@ def check_in_spikes(
     counted, expected = np.empty(0), np.empty(0)
     for turn in range(_ROUNDS):
         if trials.dynamics.carry:
-            order = np.arange(trials.count)
+            order = np.arange(min(trials.count, _MOST_TRIALS))
         else:
-            order = np.tile(generator.permutation(trials.count), -(-_LEAST_TRIALS // trials.count))
-        order = order[:_MOST_TRIALS]
+            size = min(max(trials.count, _LEAST_TRIALS << turn), _MOST_TRIALS)
+            repeats = -(-size // trials.count)  # whole passes, so that each trial counts alike
+            order = np.tile(generator.permutation(trials.count)[:size], repeats)
         counted = np.append(
             counted, _spike_totals(model, trials, values, order, edges, group, turn)
         )

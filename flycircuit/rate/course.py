@@ -11,10 +11,11 @@ from flycircuit.circuit.trials import Trials
 from flycircuit.errors import FlycircuitError
 from flycircuit.jit import compiled
 from flycircuit.parts import kc
-from flycircuit.parts.adult.in_time import Filters, InTime, Statistics
+from flycircuit.parts.adult.in_time import Filters, InTime, Noise, Statistics
 from flycircuit.parts.mean_field import f32, noisy_hazards, one_less_exp, skewed_hazards
 
 _CLASSES = 6  # KCs are followed by whether they have fired 0, 1, ... or this many times less one
+_FAR = f32(10)  # -log of the chance in a swing, beyond which a KC is skipped
 _LEAST_SHARE = 1e-4  # of a class, for its KCs to fire again
 _SWING = 0.95  # of tau. It and its power of 1.5 were fitted to the spikes of `fly` and `adult`.
 _STRIDES = 3  # in the shortest time constant
@@ -32,12 +33,13 @@ def follow(
     if group == "KC" and twins["kc"] is not kc.expected_spikes:
         raise FlycircuitError("the kc part's twin follows only whole rows; use the spiking engine")
     d, filters, cells = trials.dynamics, None, None
+    living = alive(trials.circuit, "PN")
     for own in frames:
         if filters is None or not d.carry:
             filters = Filters(d.dt)
         x = np.repeat(own, trials.frame_steps, axis=0)
         x[: trials.first_step] = trials.resting
-        rates, *noise = _pns(trials, values, twins["pn"], x, filters)
+        rates, noise = _pns(trials, values, twins["pn"], x, filters, living)
         if group == "PN":
             yield _binned(rates.clip(0) * d.dt, np.arange(d.steps + 1), edges)
             continue
@@ -45,22 +47,30 @@ def follow(
         if not d.carry:
             cells.rest()
         traces = filters.low_pass("trace", rates / trials.circuit.pn.gain, d.tau)
-        yield _binned(cells.run(traces, *noise), cells.strides, edges)
+        yield _binned(cells.run(traces, noise), cells.strides, edges)
 
 
 def _pns(
-    trials: Trials, values: Mapping[str, Any], twin: Any, x: np.ndarray, filters: Filters
+    trials: Trials,
+    values: Mapping[str, Any],
+    twin: Any,
+    x: np.ndarray,
+    filters: Filters,
+    living: np.ndarray,
 ) -> Statistics:
-    """The rate in Hz, and the variance and the third cumulant of the trace."""
+    """Each PN's rate in Hz, and the noise of its trace, as `InTime` describes them."""
     if isinstance(twin, InTime):
         return twin(values, x, filters)
     means, variances = twin(values, x)
-    living = alive(trials.circuit, "PN")
     rates = means * living * trials.circuit.pn.gain
     variances = filters.low_pass("variance", variances * living, trials.dynamics.tau / 2)
-    # That of a PN that fires by chance in each step.
-    lean = 2 / 3 * values["PN_KC.jump"] * (np.sign(rates) - 2 * rates * values["dt"])
-    return rates, variances, variances * lean
+
+    def noise(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With the skew of a PN that fires by chance in each step."""
+        lean = np.sign(rates[steps]) - 2 * values["dt"] * rates[steps]
+        return variances[steps], variances[steps] * lean * (2 / 3 * values["PN_KC.jump"])
+
+    return rates, noise
 
 
 def _binned(spikes: np.ndarray, steps: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -105,11 +115,13 @@ class _Kcs:
     def rest(self) -> None:
         self._shares[:], self._adaptation[:], self._levels[:] = np.eye(_CLASSES)[0], 0, self._start
 
-    def run(self, *cumulants: np.ndarray) -> np.ndarray:
-        """One trial's expected spikes, strides × KCs, from three cumulants of the PNs' traces."""
+    def run(self, traces: np.ndarray, noise: Noise) -> np.ndarray:
+        """One trial's expected spikes, strides × KCs, from the PNs' traces at each step."""
         middles = (self.strides[:-1] + self.strides[1:] - 1) // 2
+        cumulants = [np.asarray(own, np.float32) for own in (traces[middles], *noise(middles))]
+        shape = len(middles), self._weights[0].shape[0]
         means, variances, skews = (
-            np.ascontiguousarray((weights @ cumulant[middles].T.astype(np.float32)).T)
+            np.ascontiguousarray(cumulant @ weights.T) if cumulant.any() else np.zeros(shape, f32)
             for weights, cumulant in zip(self._weights, cumulants, strict=True)
         )
         offsets, adaptation, strengths = self._cells
@@ -153,7 +165,7 @@ def _integrate(
     release, adaptation_kept, apl_kept, apl_rest = constants
     constant, windows, adaptation_steps, strengths = cells[0], cells[1], cells[2], cells[3]
     spikes, n_kc = np.zeros(means.shape, np.float32), len(sites)
-    # A place for each KC while fresh, and then for each other class that holds enough to matter.
+    # A place for each class of each KC that may fire, so that their hazards vectorise.
     room = n_kc * _CLASSES
     a, variance, skew = np.empty(room, f32), np.empty(room, f32), np.empty(room, f32)
     window, owner, rank = np.empty(room, f32), np.empty(room, np.int64), np.zeros(room, np.int64)
@@ -161,22 +173,24 @@ def _integrate(
         if strides[row] < release:
             continue
         steps = strides[row + 1] - strides[row]
-        kept, used = adaptation_kept**steps, n_kc
+        kept, used = adaptation_kept**steps, 0
         for j in range(n_kc):
-            a[j] = means[row, j] + constant[j] - strengths[j] * levels[sites[j]]
-            variance[j], skew[j], window[j], owner[j] = (
-                variances[row, j],
-                skews[row, j],
-                windows[j],
-                j,
+            fresh = means[row, j] + constant[j] - strengths[j] * f32(levels[sites[j]])
+            noise, tail = variances[row, j], max(skews[row, j], f32(0))
+            # Bernstein's bound tells the KCs that are too far below threshold to matter.
+            far = fresh < -_FAR and fresh * fresh * noise >= (_FAR + _FAR) * (
+                noise * noise - tail * fresh / f32(3)
             )
-            if shares[j, 0] > 1 - _LEAST_SHARE:
+            has_fired = shares[j, 0] < 1 - _LEAST_SHARE
+            if has_fired:
+                for n in range(1, _CLASSES):
+                    adaptation[j, n] *= kept
+            if far and adaptation_steps[j] > 0:  # in a softmax, all of them add up
                 continue
-            for n in range(1, _CLASSES):
-                adaptation[j, n] *= kept
+            for n in range(_CLASSES if has_fired else 1):
                 if shares[j, n] > _LEAST_SHARE:
-                    a[used] = a[j] - adaptation[j, n] / shares[j, n]
-                    variance[used], skew[used], window[used] = variance[j], skew[j], window[j]
+                    a[used] = fresh - adaptation[j, n] / shares[j, n] if n else fresh
+                    variance[used], skew[used], window[used] = noise, tail, windows[j]
                     owner[used], rank[used] = j, n
                     used += 1
         hazards = skewed_hazards(a[:used], variance, skew, window, table)

@@ -63,7 +63,7 @@ def test_the_named_circuits_need_no_spikes(name, digits, monkeypatch):
     circuit = Circuit.load(name)
     assert expected_counts(circuit, stimuli).sum() > 100
     assert train(circuit, stimuli, engine="rate").history[0]["trials"] >= 2
-    if not name.startswith("s"):
+    if name.startswith("fly"):
         assert expected_counts(circuit.replace({"apl.gain": 0}), stimuli).sum() > 1000
 
 

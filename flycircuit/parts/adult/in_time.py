@@ -9,15 +9,16 @@ import numpy as np
 from flycircuit.jit import compiled
 from flycircuit.parts.part import Part
 
-Statistics = tuple[np.ndarray, np.ndarray, np.ndarray]
+Noise = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+Statistics = tuple[np.ndarray, Noise]
 
 
 @dataclass(frozen=True)
 class InTime:
     """Marks a PN's twin that takes `values`, x as steps × PNs, and the run's Filters.
 
-    It gives the rate in Hz, and the variance and the third cumulant of the trace, at each step. It
-    stands for the added parts in `covers` too.
+    It gives the rate in Hz at each step, and a function that gives the variance and the third
+    cumulant of the trace at chosen steps. It stands for the added parts in `covers` too.
     """
 
     function: Callable[..., Statistics]

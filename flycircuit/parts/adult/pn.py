@@ -42,7 +42,7 @@ _SWING = "swing = exp(drift * randn() - drift**2 / 2)"  # log-normal, with a mea
 def follow(values: Mapping[str, Any], x: np.ndarray, filters: Filters) -> Statistics:
     """The rate twin: each PN's mean rate in Hz and the noise of its trace, steps × PNs."""
     pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
-    activity, slow = x, 0.0
+    activity, slow = x, np.zeros((len(x), 1))
     if pn["transforms"]:
         changes = pn["gain"] * (x - pn["resting"])
         receptor = filters.low_pass("PN.receptor", changes, pn["receptor_tau"])
@@ -61,18 +61,26 @@ def follow(values: Mapping[str, Any], x: np.ndarray, filters: Filters) -> Statis
         slow += np.square(pn["variability"] * evoked)
     rates, tau = pn["gain"] * activity * pn["alive"], values["KC.tau"]
 
-    # The moments of a filtered renewal process, from the Laplace transform L of its interval.
-    spikes = filters.low_pass("PN.spikes", rates * tau, tau).clip(1e-6).astype(float)  # in one tau
-    cv, jump = pn["irregularity"], values["PN_KC.jump"]
-    # L / (1 - L), at 1 / tau and at 2 / tau
+    in_one_tau = filters.low_pass("PN.spikes", rates * tau, tau)
+
+    def noise(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        variance, skew = _cumulants(in_one_tau[steps].clip(1e-6).astype(float), pn["irregularity"])
+        jump = values["PN_KC.jump"]
+        return variance * jump**2 + slow[steps] * pn["alive"], skew * jump**3
+
+    return rates, noise
+
+
+def _cumulants(spikes: np.ndarray, cv: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The second and third cumulants of a filtered renewal process, with `spikes` in one tau."""
+    # L / (1 - L), where L is the Laplace transform of the interval at 1 / tau and at 2 / tau.
     once, twice = (
         1 / (np.exp(np.minimum((1 - cv) * s, 50)) * (1 + cv * s) - 1)
         for s in (1 / spikes, 2 / spikes)
     )
-    second, third = spikes * (once + 0.5), spikes * (once + twice * (1 + 2 * once) + 1 / 3)
-    variance = (second - spikes * spikes).clip(0)
-    skew = third - spikes * (3 * variance + spikes * spikes)
-    return rates, variance * jump**2 + slow * pn["alive"], skew * jump**3
+    variance = (spikes * (once + 0.5 - spikes)).clip(0)
+    moment = spikes * (once + twice * (1 + 2 * once) + 1 / 3)
+    return variance, moment - spikes * (3 * variance + spikes * spikes)
 
 
 DYNAMIC_PN = Neuron(
