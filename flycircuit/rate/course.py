@@ -15,8 +15,8 @@ from flycircuit.parts.adult.in_time import Filters, InTime, Noise, Statistics
 from flycircuit.parts.mean_field import f32, noisy_hazards, one_less_exp, skewed_hazards
 
 _CLASSES = 6  # KCs are followed by whether they have fired 0, 1, ... or this many times less one
-_FAR = f32(10)  # -log of the chance in a swing, beyond which a KC is skipped
-_LEAST_SHARE = 1e-4  # of a class, for its KCs to fire again
+_FAR = f32(11.5)  # -log of the chance in a swing, beyond which a KC is skipped
+_LEAST_SHARE = 3e-3  # of a class, for its KCs to fire again
 _SWING = 0.95  # of tau. It and its power of 1.5 were fitted to the spikes of `fly` and `adult`.
 _STRIDES = 3  # in the shortest time constant
 
@@ -109,6 +109,7 @@ class _Kcs:
             noisy_hazards(),
         )
         self._shares, self._adaptation = np.zeros((2, n_kc, _CLASSES))
+        self._drives = np.empty((3, len(self.strides) - 1, n_kc), f32)
         self._levels = np.zeros(circuit.apl.sites)
         self.rest()
 
@@ -119,13 +120,11 @@ class _Kcs:
         """One trial's expected spikes, strides × KCs, from the PNs' traces at each step."""
         middles = (self.strides[:-1] + self.strides[1:] - 1) // 2
         cumulants = [np.asarray(own, np.float32) for own in (traces[middles], *noise(middles))]
-        shape = len(middles), self._weights[0].shape[0]
-        means, variances, skews = (
-            np.ascontiguousarray(cumulant @ weights.T) if cumulant.any() else np.zeros(shape, f32)
-            for weights, cumulant in zip(self._weights, cumulants, strict=True)
-        )
+        for drives, cumulant, weights in zip(self._drives, cumulants, self._weights, strict=True):
+            drives[:] = cumulant @ weights.T if cumulant.any() else 0
+        means, variances, skews = self._drives
         offsets, adaptation, strengths = self._cells
-        window = self._dt + self._swing(*cumulants[:2], np.sqrt(variances.max(axis=0)))
+        window = self._dt + self._swing(cumulants[0], cumulants[1], np.sqrt(variances.max(axis=0)))
         constant = offsets + np.log(self._kc["rho"] * window)
         cells = np.array([constant, self._dt / window, adaptation, strengths], np.float32)
         state = self._shares, self._adaptation, self._levels
@@ -143,7 +142,7 @@ class _Kcs:
         return _SWING * self._kc["tau"] * min(fano, 1) ** 1.5 * used_up
 
 
-@compiled(fastmath=True)
+@compiled(fastmath=True, error_model="numpy")
 def _integrate(
     means: np.ndarray,
     variances: np.ndarray,
@@ -169,29 +168,27 @@ def _integrate(
     room = n_kc * _CLASSES
     a, variance, skew = np.empty(room, f32), np.empty(room, f32), np.empty(room, f32)
     window, owner, rank = np.empty(room, f32), np.empty(room, np.int64), np.zeros(room, np.int64)
+    fresh, near = np.empty(n_kc, f32), np.empty(n_kc, np.bool_)
     for row in range(len(means)):
         if strides[row] < release:
             continue
         steps = strides[row + 1] - strides[row]
         kept, used = adaptation_kept**steps, 0
         for j in range(n_kc):
-            fresh = means[row, j] + constant[j] - strengths[j] * f32(levels[sites[j]])
-            noise, tail = variances[row, j], max(skews[row, j], f32(0))
-            # Bernstein's bound tells the KCs that are too far below threshold to matter.
-            far = fresh < -_FAR and fresh * fresh * noise >= (_FAR + _FAR) * (
-                noise * noise - tail * fresh / f32(3)
-            )
+            fresh[j] = means[row, j] + constant[j] - strengths[j] * f32(levels[sites[j]])
+        _mark_near(fresh, variances[row], skews[row], near)
+        for j in range(n_kc):
             has_fired = shares[j, 0] < 1 - _LEAST_SHARE
             if has_fired:
                 for n in range(1, _CLASSES):
                     adaptation[j, n] *= kept
-            if far and adaptation_steps[j] > 0:  # in a softmax, all of them add up
+            if not near[j] and adaptation_steps[j] > 0:  # in a softmax, even far KCs add up
                 continue
             for n in range(_CLASSES if has_fired else 1):
                 if shares[j, n] > _LEAST_SHARE:
-                    a[used] = fresh - adaptation[j, n] / shares[j, n] if n else fresh
-                    variance[used], skew[used], window[used] = noise, tail, windows[j]
-                    owner[used], rank[used] = j, n
+                    a[used] = fresh[j] - adaptation[j, n] / shares[j, n] if n else fresh[j]
+                    variance[used], skew[used] = variances[row, j], skews[row, j]
+                    window[used], owner[used], rank[used] = windows[j], j, n
                     used += 1
         hazards = skewed_hazards(a[:used], variance, skew, window, table)
         for place in range(used - 1, -1, -1):  # downward, so that none moves twice
@@ -207,8 +204,18 @@ def _integrate(
             adaptation[j, n] -= carried
             adaptation[j, after] += carried + moved * adaptation_steps[j]
         for site in range(len(levels)):
-            added = 0.0
+            added = f32(0)
             for j in range(n_kc):
                 added += spikes[row, j] * charges[site, j]
             levels[site] = apl_rest + (levels[site] - apl_rest) * apl_kept**steps + added
     return spikes
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _mark_near(a: np.ndarray, variances: np.ndarray, skews: np.ndarray, near: np.ndarray) -> None:
+    """Mark the KCs that their noise (by Bernstein's bound) or the soft threshold may fire."""
+    for j in range(len(a)):
+        gap, noise, tail = -a[j], variances[j], max(skews[j], f32(0))
+        reached = gap * gap * noise < (_FAR + _FAR) * (noise * noise + tail * gap * f32(1 / 3))
+        lift = noise + tail * f32(0.5)
+        near[j] = reached | (gap < _FAR) | ((gap > lift) & (gap < _FAR + lift * f32(0.5)))
