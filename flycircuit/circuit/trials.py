@@ -10,7 +10,7 @@ import numpy as np
 
 from flycircuit.circuit.cells import silenced_pns
 from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, check_pn_step, resolve
+from flycircuit.circuit.dynamics import Dynamics, check_pn_rates, check_time_step, resolve
 from flycircuit.circuit.inputs import (
     activity,
     activity_blocks,
@@ -71,10 +71,9 @@ def trials_of(model: Model, stimuli: Any, regime: str) -> Trials:
     if isinstance(stimuli, Protocol | Mapping):
         return _of_protocol(model, _as_protocol(stimuli), regime)
     circuit, table, signed = model.circuit, table_for(model.circuit, stimuli), False
-    rows = table.values
+    rows, d = table.values, resolve(model, regime)
     for x in activity_blocks(circuit, rows):
-        signed |= _check_activity(circuit, x)
-    d = resolve(model, regime)
+        signed |= _check_activity(model, d, x)
 
     def frames(trials: slice | np.ndarray) -> np.ndarray:
         return activity(circuit, rows[trials])
@@ -100,7 +99,7 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
             changes = [1] if isinstance(stimulus, PnSpikes) else stimulus._changes(clock).tolist()
             own = math.gcd(d.steps, *changes)
             x = _activity(circuit, stimulus, clock, own)
-            signed |= _check_activity(circuit, x, given)
+            signed |= _check_activity(model, d, x, given)
         except FlycircuitError as error:
             raise FlycircuitError(f"in stimulus {name!r}, {error}") from error
         every = math.gcd(every, own)
@@ -118,13 +117,13 @@ def _can_replay(circuit: Circuit) -> bool:
     return any("trials.replayed" in formula for formula in formulas)
 
 
-def _check_activity(circuit: Circuit, x: np.ndarray, given: bool = False) -> bool:
+def _check_activity(model: Model, d: Dynamics, x: np.ndarray, given: bool = False) -> bool:
     """Refuse rates that a step cannot carry, and say whether PNs must give OFF events."""
+    circuit = model.circuit
     if circuit.input.transform == "receptors" and not given:
         x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
     check_pn_rates(circuit, x)
-    if not given:
-        check_pn_step(circuit, x)
+    check_time_step(model, d, x, given)
     return bool(x.min() < 0)
 
 

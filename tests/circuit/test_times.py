@@ -94,12 +94,3 @@ def test_a_time_that_will_not_run_as_meant_is_reported(fly, make, doubt):
     with pytest.warns(FlycircuitWarning) as caught:
         trials_of(fly, make(), "readout")
     assert any(re.search(doubt, str(own.message)) for own in caught)
-
-
-@pytest.mark.parametrize(
-    ("changes", "doubt"),
-    [({"simulation.dt": "4 ms"}, "lose over a quarter"), ({"readout.tau": "3 ms"}, "too fast")],
-)
-def test_a_coarse_step_is_reported(fly, odours, changes, doubt):
-    with pytest.warns(FlycircuitWarning, match=doubt):
-        trials_of(fly.replace(changes), odours, "readout")

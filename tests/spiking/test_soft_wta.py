@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from flycircuit import FlycircuitWarning, Model, expected_counts, simulate
+from flycircuit import FlycircuitError, Model, expected_counts, simulate
 
 
 @pytest.mark.parametrize("temperature", [0.5, 2, 10])
@@ -37,6 +37,6 @@ def test_apl_holds_the_total_only_through_its_feedback(dense, digits):
 
 
 @pytest.mark.parametrize("engine", [simulate, expected_counts])
-def test_a_rate_that_dt_cannot_carry_is_reported(engine, dense, digits):
-    with pytest.warns(FlycircuitWarning, match="too high for simulation.dt"):
+def test_a_rate_that_dt_cannot_carry_is_refused(engine, dense, digits):
+    with pytest.raises(FlycircuitError, match=r"too high for simulation\.dt"):
         engine(dense.replace({"learning.temperature": 0.001}), digits[:3], regime="learning")
