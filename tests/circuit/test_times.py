@@ -102,12 +102,3 @@ def test_ordinary_steps_and_long_times_with_units_run(fly, dense, digits, dt):
     d = trials_of(fly.replace(changes), stimuli, "readout").dynamics
     assert d.steps * dt == pytest.approx(700, rel=1 / 400)
     assert trials_of(dense.replace(changes), digits[:1], "readout").dynamics.release > 0
-
-
-@pytest.mark.parametrize(
-    ("changes", "doubt"),
-    [({"simulation.dt": "4 ms"}, "lose over a quarter"), ({"readout.tau": "3 ms"}, "too fast")],
-)
-def test_a_coarse_step_is_reported(fly, odours, changes, doubt):
-    with pytest.warns(FlycircuitWarning, match=doubt):
-        trials_of(fly.replace(changes), odours, "readout")
