@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, csr_array, csr_matrix
 
 import flycircuit as fc
-from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, Protocol, Stimulus
+from flycircuit import Circuit, FlycircuitError, Model, Protocol, Stimulus
 from flycircuit.circuit.columns import places_of
 from flycircuit.circuit.inputs import activity, table_for
 from flycircuit.data import Vectors

@@ -10,7 +10,7 @@ import quantities as pq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, PnSpikes, Protocol, Stimulus
+from flycircuit import Circuit, FlycircuitError, PnSpikes, Protocol, Stimulus
 from flycircuit.circuit.stimuli import Clock
 from flycircuit.circuit.trials import trials_of
 from flycircuit.kinds import in_seconds, seconds
