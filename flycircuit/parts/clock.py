@@ -38,7 +38,8 @@ def from_onset(word: str, suffix: str, within_step: bool) -> str:
 def times_to_move(groups: Mapping[str, Group], carry: bool) -> list[Variable]:
     """Return the stored times to move back, and refuse any that must move but is no plain time."""
     times, movable = _Times(groups), []
-    for variable, line in times.changed_by.items():
+    # The shortest lines first, so that a refusal names a stored time and not what follows from it.
+    for variable, line in sorted(times.changed_by.items(), key=lambda pair: len(pair[1].code)):
         group, name = groups[variable[0]], variable[1]
         equation, pace = group.equations.get(name), times.paces.get(variable, 0)
         if not (equation and equation.stored and variable in times.read):

@@ -49,15 +49,25 @@ def test_the_time_step_does_not_cap_a_response(fly, odours):
     assert strong / 100 == pytest.approx(weak, abs=1.1)
 
 
+def test_spikes_that_the_step_would_lose_with_apl_blocked_are_refused(fly, odours):
+    blocked = fly.replace({"apl.gain": 0})
+    with pytest.raises(FlycircuitError, match=r"MBON would fire at over 1000 Hz.*shorten dt"):
+        simulate(blocked, odours[98:99], dopamine=[None])
+    weak = blocked.replace({"mbon.gain": 0.01, "mbon.rheobase": "0 Hz"})
+    recording = simulate(weak, Protocol(odours[98:99], after=1.5), dopamine=[None])
+    due = 0.01 * recording.counts(0, 2).sum()
+    assert recording.counts(0, 2, "MBON").sum() == pytest.approx(due, abs=1.1)
+
+
 def test_the_mbon_ignores_input_up_to_its_rheobase(fly, odours):
     def late_spikes(rheobase):
-        model = fly.replace({"mbon.gain": 1, "mbon.rheobase": rheobase})
+        model = fly.replace({"mbon.gain": 0.1, "mbon.rheobase": rheobase})
         recording = simulate(model, Protocol(odours[98:99], duration=1), dopamine=[None])
         return recording.counts(0.5, 1, "MBON")[0, 0]
 
     free = late_spikes("0 Hz")
-    assert 100 < free < 500
-    assert late_spikes("60 Hz") == pytest.approx(free - 30, abs=1.1)
+    assert 10 < free < 50
+    assert late_spikes("10 Hz") == pytest.approx(free - 5, abs=1.1)
     assert late_spikes("5000 Hz") == 0
 
 
