@@ -83,6 +83,21 @@ def test_models_that_name_our_parts(expected):
     assert adult.weights.sum() == pytest.approx(expected["adult"])
 
 
+def test_a_model_keeps_its_named_rows_and_its_side():
+    model = Model.load(STORED / "model-3-named.npz")
+    assert model.circuit == Circuit.load(STORED / "circuit-3-side.toml")
+    assert (model.circuit.wiring.side, model.circuit.connectome.kc_ids) == ("right", ("21", "22"))
+    assert model.circuit.connectome.glomeruli == ("DM1", "DL5", "VM6")
+    assert model.drives("ethyl acetate")[0] == pytest.approx([0.153604, 0.685948], abs=1e-5)
+
+
+def test_a_recording_keeps_its_dopamine():
+    recording = Recording.load(STORED / "recording-3-dopamine.npz")
+    assert recording.trials["reinforcer"].tolist() == ["punishment", "none"]
+    assert recording.pulses["time_s"].iloc[0] == 0.2
+    assert recording.counts().tolist() == [[0, 13], [0, 1]]
+
+
 def test_a_hasher_remembers_its_columns(expected):
     codes = HASHERS["LSH"].load(STORED / "model-2-LSH.npz").transform(TABLE.iloc[:4, ::-1])
     assert np.transpose(codes.nonzero()).tolist() == expected["codes"]["LSH"]

@@ -57,7 +57,7 @@ class Calibration:
         if self.is_outdated:
             raise FlycircuitError(
                 'a change has moved the drives that the "auto" values were fitted to, and this '
-                "model did not keep its input; calibrate again with model.replace(changes, "
+                "model does not hold its input; calibrate again with model.replace(changes, "
                 "stimuli), or make the change as you train it"
             )
         return float(np.interp(np.log(rank), np.log(self.ranks), getattr(self, statistic)))

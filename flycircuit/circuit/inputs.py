@@ -32,28 +32,31 @@ OLSEN_HALF_MAXIMUM = 12.0  # Hz
 OLSEN_SUPPRESSION = 10.63 / 190  # for each Hz of all receptors together
 
 
-def as_table(stimuli: Any) -> Vectors:
-    """Any rows of numbers, with the names that they have. Other rows are named by number."""
-    if (table := named_table(stimuli)) is not None:
+def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
+    """Any rows of numbers, with the names that they have. Other rows are named by number.
+
+    A frame's columns that are known as `features` are never taken for ids or labels.
+    """
+    if (table := named_table(stimuli, features)) is not None:
         return table
     rows = as_rows(stimuli)
     return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
 
 
-def named_table(stimuli: Any) -> Vectors | None:
+def named_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors | None:
     """The table in a DataFrame, a labelled array or a list of named rows. None for bare numbers."""
     if isinstance(stimuli, Vectors):
         return replace(stimuli, values=as_rows(stimuli.values))
     if _is_frame(stimuli):
         from flycircuit.data.frames import from_frame  # pandas is slow to import
 
-        return from_frame(stimuli)
+        return from_frame(stimuli, features)
     if hasattr(stimuli, "indexes") and getattr(stimuli, "ndim", None) == 2:
         down = stimuli.dims[0]
         labels = [
             n for n in ("stimulus", down) if n in stimuli.coords and stimuli[n].dims == (down,)
         ]
-        names = list(map(str, stimuli[labels[0]].values)) if labels else range(len(stimuli))
+        names = stimuli[labels[0]].values.astype(str).tolist() if labels else range(len(stimuli))
         return Vectors(as_rows(stimuli), names, columns=headings_of(stimuli))  # type: ignore[arg-type]
     if isinstance(stimuli, list | tuple) and stimuli and all(map(headings_of, stimuli)):
         first = headings_of(stimuli[0]) or []
@@ -79,7 +82,8 @@ def headings_of(row: Any) -> list[str] | None:
         index = row.indexes.get(row.dims[-1], ()) if getattr(row, "ndim", 0) else ()
     else:
         index = row.index if hasattr(row, "iloc") and row.ndim == 1 else ()
-    return list(index) if len(index) and all(isinstance(name, str) for name in index) else None
+    names = [name.decode() if isinstance(name, bytes) else name for name in index]  # as in HDF5
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def _one_row(row: Any) -> Vectors:
@@ -103,8 +107,9 @@ def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) ->
             table_for(circuit, [r], known).values[0] if isinstance(r, str) or headings_of(r) else r
             for r in stimuli
         ]
+    columns = circuit.input.columns
     match = completed if circuit.input.transform in IN_HERTZ else arranged
-    table = match(as_table(stimuli), circuit.input.columns, circuit.input.glomeruli)
+    table = match(as_table(stimuli, columns), columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
     return table
 
@@ -174,9 +179,8 @@ def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray
     are_z_scores = abs(rows.mean()) < 0.02 and abs(rows.std() - 1) < 0.1
     # Whole numbers are counts of spikes, unless they only mark some receptors as on.
     are_counts = not (rows % 1).any() and (peak > 1 or np.ptp(rows) == 0)
-    reaches_hertz = 500 * np.sum(np.abs(rows) >= WEAKEST) >= np.count_nonzero(
-        rows
-    )  # not an outlier
+    # One value in 500 must be that strong, so that an outlier does not pass for a rate.
+    reaches_hertz = 500 * np.sum(np.abs(rows) >= WEAKEST) >= np.count_nonzero(rows)
     if not are_z_scores and (reaches_hertz or are_counts):
         return
     if seen is None or not {row.tobytes() for row in rows} <= {row.tobytes() for row in seen}:

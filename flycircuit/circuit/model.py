@@ -56,7 +56,7 @@ class Model:
     named_rows : those that it was made from or taught with. A name means these before any bundled
         odour.
     sample : up to 2,000 of the rows that it was calibrated on, for when a change moves the drives.
-        It is None if they were not kept, and empty if the input had a time course.
+        They are never saved. It is None without them, and empty if the input had a time course.
 
     Examples
     --------
@@ -302,7 +302,8 @@ def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
     arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
     arrays |= {"named_rows": model.named_rows.values}
-    arrays |= {} if model.sample is None else {"sample": model.sample}
+    if model.sample is not None and not len(model.sample):  # a file gives away no unnamed rows
+        arrays["sample"] = model.sample
     header = {"circuit": to_tables(model.circuit), "history": model.history}
     return header | {"row_names": model.named_rows.names}, arrays
 
@@ -343,6 +344,12 @@ def as_model(source: Circuit | Model, stimuli: ArrayLike) -> Model:
             "Circuit.load(name), Model.load(path) or a fitted hasher's model_"
         )
     return source
+
+
+def up_to_date(model: Model, stimuli: Any) -> Model:
+    """Return the model, calibrated on this table if a change has left its own values stale."""
+    is_stale = model.calibration.is_outdated and isinstance(stimuli, Vectors)
+    return model._calibrated_on(checked_table(model, stimuli).values) if is_stale else model
 
 
 def checked_table(source: Circuit | Model, stimuli: Any) -> Vectors:

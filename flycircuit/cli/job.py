@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit.model import up_to_date
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.trials import wired
 from flycircuit.cli.arguments import default_model, edits_in, stored_file
@@ -42,7 +43,7 @@ class Job:
     def model(self, name: str | None, source: str, stimuli: Vectors | Protocol) -> Model:
         """MODEL with the job's parts and settings, wired for the stimuli if it is a circuit."""
         base = self.base(name, source)
-        model = wired(base.replace(self.changes), stimuli)
+        model = up_to_date(wired(base.replace(self.changes), stimuli), stimuli)
         if (base.circuit if isinstance(base, Model) else base).code.k > model.circuit.kc.count:
             # So few KCs need a smaller k whatever the command, which must not refuse it as idle.
             self.changes = {n: value for n, value in self.changes.items() if n != "code.k"}

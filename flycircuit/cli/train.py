@@ -15,8 +15,6 @@ def train(job: Job, model: str | None, engine: str, source: str, **reading: Any)
     stimuli = arguments.open_input(source, **reading)
     model = model or arguments.default_model(source, stimuli)
     before = job.model(model, source, stimuli)
-    if before.calibration.is_outdated:
-        before = before.replace({}, stimuli)
     schedule = training.schedule_of(before.circuit, engine)
     task = f"the {engine} engine's {schedule} schedule"
     # These are kept in the model, for whatever reads it out later.

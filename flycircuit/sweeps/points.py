@@ -13,6 +13,7 @@ from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import sample_rows
 from flycircuit.circuit.description import varied
 from flycircuit.circuit.inputs import table_for
+from flycircuit.circuit.model import up_to_date
 from flycircuit.data import Vectors
 from flycircuit.errors import FlycircuitError, FlycircuitWarning
 from flycircuit.rate import expected_counts
@@ -51,9 +52,8 @@ class Point:
         model = model_at(self.base, self.changes, self.stimuli)
         if self.train:
             model = train(model, self.stimuli, self.seed, engine=self.engine)
-        rows = sample_rows(
-            table_for(model.circuit, self.stimuli).values
-        )  # measures compare each two
+        # A sample, since the measures compare every two rows.
+        rows = sample_rows(table_for(model.circuit, self.stimuli).values)
         if self.engine == "rate":
             return measures_of(expected_counts(model, rows), rows, spiking=False)
         return measures_of(simulate(model, rows, self.seed).counts(), rows, spiking=True)
@@ -62,7 +62,7 @@ class Point:
 def model_at(base: Circuit | Model, changes: dict[str, Any], stimuli: Vectors) -> Model:
     """Return the model of one point. A setting may be idle there, if other points read it."""
     if isinstance(base, Model):
-        return base._with(varied(base.circuit, changes))
+        return up_to_date(base._with(varied(base.circuit, changes)), stimuli)
     return Model.from_circuit(varied(base, changes), stimuli)
 
 

@@ -13,7 +13,7 @@ import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, Model, Protocol, Stimulus
 from flycircuit.circuit.inputs import activity
 from flycircuit.circuit.trials import trials_of, wired
-from flycircuit.storage import read_archive, write_archive
+from flycircuit.cli import main
 
 FLY, ADULT = (Circuit.load(name).replace({"kc.count": 200}) for name in ("fly", "adult"))
 HALLEM = fc.load_dataset("odours")
@@ -110,12 +110,21 @@ def test_a_huge_table_leaves_a_small_file(tmp_path):
         model.drives("odour 7")
 
 
-def test_a_model_that_kept_no_rows_refuses_stale_values(dense, digits, tmp_path):
-    dense.save(tmp_path / "new.npz")
-    with read_archive(tmp_path / "new.npz", "model") as (header, arrays):
-        del header["row_names"], arrays["named_rows"], arrays["sample"]
-    write_archive(tmp_path / "old.npz", "model", header | {"format": 2}, arrays)
-    lesioned = Model.load(tmp_path / "old.npz").replace({"kc.silenced": "300-599"})
+def test_a_command_calibrates_a_saved_model_again_on_its_input(dense, digits, tmp_path):
+    dense.save(tmp_path / "model.npz")
+    np.save(tmp_path / "rows.npy", digits[:40])
+    options = ["--input", tmp_path / "rows.npy", "--set", "kc.silenced=300-599", "--engine", "rate"]
+    command = ["simulate", tmp_path / "model.npz", *options, "--out", tmp_path / "run"]
+    assert main(list(map(str, command))) == 0
+    due = fc.expected_counts(dense.replace({"kc.silenced": "300-599"}, digits[:40]), digits[:40])
+    assert due.any() and np.allclose(np.load(tmp_path / "run" / "counts.npy"), due)
+
+
+def test_a_file_keeps_no_unnamed_rows_and_so_refuses_stale_values(dense, digits, tmp_path):
+    dense.save(tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as stored:
+        assert digits.shape not in [array.shape for array in stored.values()]
+    lesioned = Model.load(tmp_path / "model.npz").replace({"kc.silenced": "300-599"})
     with pytest.raises(FlycircuitError, match=r"calibrate again with model\.replace"):
         fc.expected_counts(lesioned, digits[:1])
     for mended in (lesioned.replace({}, digits), fc.train(lesioned, digits[:50], engine="rate")):

@@ -308,3 +308,17 @@ def test_a_users_own_column_is_silenced_by_its_heading():
     own = {"input.features": 3, "input.columns": ["a", "b", "c"], "pn.silenced_glomeruli": ["B"]}
     x = activity(Circuit.load("fly").replace(own), np.full((1, 3), 50))
     assert np.flatnonzero(x == 0).tolist() == [5, 6, 7, 8, 9]
+
+
+def test_names_that_hdf5_keeps_as_bytes_are_names(fly):
+    table = fc.load_dataset("odours").take(slice(50, 53))
+    labels = {"odour": np.array(table.names, "S"), "receptor": np.array(table.columns, "S")}
+    found = table_for(fly.circuit, xr.DataArray(table.values, labels).sortby("receptor"))
+    assert np.array_equal(found.values, table.values) and found.names == list(table.names)
+
+
+def test_a_column_that_the_model_knows_is_a_feature_whatever_its_heading():
+    frame = pd.DataFrame({"concentration": [0.1, 0.5, 0.9], "width": [2.5, 1.5, 3.5]})
+    table = fc.read_vectors(frame, keep="concentration")
+    model = Model.from_circuit(Circuit.load("softhash"), table)
+    assert np.array_equal(model.drives(frame), model.drives(table))

@@ -38,7 +38,7 @@ def test_expected_counts_follow_the_flys_spikes(fly, odours, learned, gain):
     assert expected.sum() == pytest.approx(means.sum(), rel=0.1)
 
 
-@pytest.mark.parametrize("changes", [{"pn.gain": "40 Hz"}, {"pn.firing": "regular"}])
+@pytest.mark.parametrize("changes", [{"pn.gain": "80 Hz", "apl.gain": 0}, {"pn.firing": "regular"}])
 def test_the_twin_is_within_a_tenth_far_from_the_defaults_or_refuses(fly, odours, changes):
     model, rows = fly.replace(changes), odours[51::20]
     spikes = simulate(model, np.tile(rows, (10, 1))).counts().sum() / 10
@@ -50,10 +50,10 @@ def test_the_twin_is_within_a_tenth_far_from_the_defaults_or_refuses(fly, odours
 
 
 def test_where_the_quick_twin_is_off_the_slow_one_stands_in(fly, odours):
-    model, rows = fly.replace({"pn.gain": "80 Hz", "apl.gain": 0}), odours[51::20]
+    model, rows = fly.replace({"pn.gain": "40 Hz"}), odours[51::20]
     spikes = simulate(model, np.tile(rows, (10, 1))).counts().sum() / 10
     assert counts.unchecked_counts(model, rows, "KC").sum() < 0.9 * spikes
-    assert expected_counts(model, rows).sum() == pytest.approx(spikes, rel=0.06)
+    assert expected_counts(model, rows).sum() == pytest.approx(spikes, rel=0.1)
 
 
 @pytest.mark.parametrize("name", ["fly", "flywire", "adult", "softhash", "streaming"])

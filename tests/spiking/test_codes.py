@@ -57,7 +57,7 @@ def test_silenced_kcs_never_fire_and_others_take_their_place(dense, digits):
 
 @pytest.mark.parametrize("how", ["spiking", "batch", "online"])
 def test_silenced_kcs_learn_no_weights(dense, digits, how):
-    changes = {"kc.silenced": range(300), "batch.epochs": 2}
+    changes = {"kc.silenced": range(300)} | ({"batch.epochs": 2} if how == "batch" else {})
     changes["plasticity.rate_schedule"] = "batch" if how == "batch" else "online"
     engine = "spiking" if how == "spiking" else "rate"
     trained = train(dense.replace(changes, digits), digits[:20], engine=engine)

@@ -1,0 +1,75 @@
+"""Where the twin is trusted without a check, at settings and stimuli that are drawn at random."""
+
+from operator import attrgetter
+
+import numpy as np
+import pytest
+
+from flycircuit import (
+    Circuit,
+    FlycircuitError,
+    Model,
+    Protocol,
+    Stimulus,
+    expected_counts,
+    load_dataset,
+    simulate,
+)
+from flycircuit.rate import accuracy
+
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 3)) for seed in range(300)]
+# Each may be multiplied or divided by up to this factor.
+FACTORS = {
+    "kc.threshold": 1.4,
+    "pn.gain": 1.5,
+    "apl.gain": 4,
+    "readout.tau": 2,
+    "readout.temperature": 2,
+    "readout.rho": 3,
+    "readout.adaptation": 2,
+    "readout.adaptation_tau": 2,
+    "readout.apl_tau": 3,
+}
+OF_ADULT = {"pn.irregularity": 1.6, "pn.spontaneous": 2}
+
+
+class Untrusted(FlycircuitError):
+    pass
+
+
+def refuse(*_):
+    raise Untrusted
+
+
+def drawn(name, random):
+    circuit = Circuit.load(name)
+    changes = {"wiring.seed": int(random.integers(100))}
+    for setting, factor in (FACTORS | (OF_ADULT if name == "adult" else {})).items():
+        if random.random() < 0.4 and isinstance(value := attrgetter(setting)(circuit), float):
+            changes[setting] = value * factor ** random.uniform(-1, 1)
+    if random.random() < 0.15:
+        changes["apl.gain"] = 0
+    table = load_dataset("door" if name == "adult" else "odours")
+    rows = table.values[random.choice(len(table.values), random.choice([1, 4]))]
+    rows = rows * random.choice([0.5, 1, 1, 2])
+    pulses = [Stimulus.pulses(row, "100 ms", "250 ms") for row in rows]
+    timing = {"duration": random.choice([0.3, 0.5, 2.0])}
+    stimuli = [rows, Protocol(rows, **timing), Protocol(pulses, **timing)][random.integers(3)]
+    return Model.from_circuit(circuit.replace(changes), table), stimuli
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, record_property):
+    monkeypatch.setattr(accuracy, "check_in_spikes", refuse)
+    random, expected = np.random.default_rng(seed), None
+    while expected is None:
+        try:
+            model, stimuli = drawn(("fly", "adult", "flywire")[seed % 3], random)
+            expected = expected_counts(model, stimuli).sum()
+        except FlycircuitError:  # it would be checked, or its step is too coarse
+            continue
+    totals = [simulate(model, stimuli, seed=n).counts().sum() for n in range(24)]
+    mean, error = np.mean(totals), np.std(totals, ddof=1) / np.sqrt(len(totals))
+    record_property("ratio", (expected / mean, error / mean))
+    assert mean > 20
+    assert abs(expected - mean) < accuracy.MOST_ERROR * mean + 2 * error
