@@ -70,6 +70,6 @@ def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, recor
             continue
     totals = [simulate(model, stimuli, seed=n).counts().sum() for n in range(24)]
     mean, error = np.mean(totals), np.std(totals, ddof=1) / np.sqrt(len(totals))
-    record_property("ratio", (expected / mean, error / mean))
+    record_property("ratio", f"{expected / mean:.3f} ± {error / mean:.3f}")
     assert mean > 20
     assert abs(expected - mean) < accuracy.MOST_ERROR * mean + 2 * error
