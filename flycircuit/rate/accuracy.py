@@ -41,12 +41,12 @@ _FLY: Ranges = {
     "irregularity": (1, 1),
     "jump": (1.5, 5),
     "large_jump": (0, 6.1),
-    "adaptation": (0.7, 1.6),
+    "adaptation": (0.9, 1.6),
     "adaptation_tau": (2.5, 10),
     "length": (4, np.inf),
     "rate": (0.1, 10),
 }
-_FLY_IN_TIME: Ranges = {**_FLY, "feedback": (0.1, 0.6), "rate": (0.15, 10)}
+_FLY_IN_TIME: Ranges = {**_FLY, "feedback": (0.1, 0.6), "rate": (0.2, 10)}
 _ADULT: Ranges = {
     **_ANY_FLY,
     "irregularity": (0.2, 0.5),

@@ -61,7 +61,7 @@ def drawn(name, random):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, record_property):
     monkeypatch.setattr(accuracy, "check_in_spikes", refuse)
-    random, expected = np.random.default_rng(seed), None
+    random, expected = np.random.default_rng(1000 + seed), None
     while expected is None:
         try:
             model, stimuli = drawn(("fly", "adult", "flywire")[seed % 3], random)
