@@ -1,6 +1,7 @@
 """Is it APL's feedback that holds k KCs active, also when the PNs fire faster or slower?"""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,8 @@ def one(run: Run, feedback: str, scale: float, k: int) -> Rows:
     running = model
     if feedback != "intact":
         running = without_feedback(model, rows, squares=feedback.endswith("squares"))
-    running = running.replace({"input.transform": "none"})  # the lesson's rows have unit norm
+    # The rows have unit norm already, and the model must keep its calibration as they are scaled.
+    running = replace(running, circuit=running.circuit.replace({"input.transform": "none"}))
     if scale > 2:  # a PN fires at most once in a step
         running = running.replace({"simulation.dt": f"{1 / scale} ms"})
     codes = spike_codes(running, scale * rows)

@@ -41,7 +41,7 @@ _run = _options(
         "settings",
         multiple=True,
         metavar="NAME=VALUE",
-        help="Change a parameter, as in --set apl.gain=0 or --set readout.tau=20ms.",
+        help="Change a parameter, as in --set apl.gain=0 or --set readout.tau=80ms.",
     ),
     click.option(
         "--parts",

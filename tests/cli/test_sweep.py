@@ -19,7 +19,7 @@ seeds = 2
 
 [grid]
 apl.gain = [0, 1, -1]
-"readout.tau" = ["0.05 s", "30 ms"]
+"readout.tau" = ["0.05 s", "70 ms"]
 """
 
 
@@ -47,7 +47,7 @@ def test_rows_are_the_engines_own_and_are_never_run_again(run, table, odours):
     assert "24 points, of which 16 were finished" in run("sweep s.toml --out one")
     assert "--overwrite" in run("sweep s.toml --out one --engine rate", status=1)
     run("plot one --out f.svg")
-    assert "readout.tau = 30 ms, rate engine" in Path("f.svg").read_text()
+    assert "readout.tau = 70 ms, rate engine" in Path("f.svg").read_text()
 
 
 def test_two_cores_give_the_same_table_after_ctrl_c(run, table, start, wait_until):
