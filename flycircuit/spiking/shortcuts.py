@@ -5,7 +5,7 @@ They act on Brian2's statements and variables, and never on the C++ that it has 
 - A group runs in single precision only if its parts declare that they bear it.
 - A value that is equal in all cells of the largest population is read once. In most runs that is
   each KC's threshold, lesion and inhibition, and reading those would take a quarter of a step.
-- A refractory period is tested without a division for each cell.
+- A refractory period is tested without a division and, if it is fixed, only after a spike.
 """
 
 import ast
@@ -22,6 +22,7 @@ from brian2.utils.stringtools import get_identifiers, word_substitute
 from flycircuit.parts.language import Group, Line, mentioned
 from flycircuit.spiking.assembly import locate
 from flycircuit.spiking.shape import Shape
+from flycircuit.units import UNITS
 
 _REFRACTORY = re.compile(r"not_refractory = timestep\(t - lastspike, dt\) >= (.+)")
 _NEED_DOUBLES = {"key", "t", "lastspike", "lastupdate"}  # a key has 48 bits, and t grows large
@@ -61,6 +62,19 @@ def find_alike(network: brian2.Network, shape: Shape) -> Alike:
     return Alike([array for array in constants if not array.scalar], sums)
 
 
+def find_fixed_periods(shape: Shape) -> frozenset[str]:
+    """Find the groups whose cells, once their refractory period is over, stay so until a spike."""
+    groups = shape.groups.values()
+    written = {group.written_by(line) for group in groups for line in group.lines if line.part}
+    return frozenset(
+        group.name
+        for group in groups
+        if (period := group.section("refractory"))
+        and mentioned(period) <= {*_constants(group), *UNITS}
+        and written.isdisjoint({(group.name, "lastspike"), (group.name, "not_refractory")})
+    )
+
+
 def _constants(group: Group) -> list[str]:
     """List the variables that a run is given and that no line may change."""
     valued = (line.key for line in group.section("constants", "parameters"))
@@ -74,16 +88,20 @@ def _is_same_for_all(line: Line, group: Group) -> bool:
 
 
 class Generator(CPPCodeGenerator):
-    """Brian2's writer of C++, with the shortcuts. A worker sets the two attributes once."""
+    """Brian2's writer of C++, with the shortcuts. A worker sets the three attributes once."""
 
     single: ClassVar[frozenset[str]] = frozenset()  # the groups that run in single precision
     alike: ClassVar[Alike] = Alike([], {})
+    fixed_periods: ClassVar[frozenset[str]] = frozenset()
     _statement: Any = None  # that is being written
 
     def translate(self, code: dict[Any, str], dtype: Any) -> Any:
+        is_fixed = False
         if "_stateupdater" in self.name and getattr(self.owner, "_refractory", False):
-            code = {block: _undivided(text) for block, text in code.items()}
-        return super().translate(code, dtype)
+            is_fixed = self.owner.name in self.fixed_periods
+            code = {block: _undivided(text, is_fixed) for block, text in code.items()}
+        scalar_code, vector_code, for_template = super().translate(code, dtype)
+        return scalar_code, vector_code, for_template | {"has_fixed_period": is_fixed}
 
     def translate_to_read_arrays(self, read: set[str], write: set[str], indices: Any) -> list[str]:
         if any(self.variables[name] in self.alike.constants for name in write):
@@ -101,8 +119,8 @@ class Generator(CPPCodeGenerator):
         lines = []
         for statement in statements:
             self._statement = statement
-            if statement.var == "_cond":
-                statement.dtype = np.int32  # as wide as a float, so a vector needs no packing
+            if statement.var == "_cond":  # as wide as the variables, so a vector needs no packing
+                statement.dtype = np.int32 if self.owner.name in self.single else np.int64
             elif self._is_single() and statement.dtype == np.float64:
                 statement.dtype = np.float32
             lines += super().translate_to_statements([statement], conditional)
@@ -128,10 +146,11 @@ class Generator(CPPCodeGenerator):
         )
 
 
-def _undivided(code: str) -> str:
+def _undivided(code: str, is_fixed: bool) -> str:
     """Rearrange Brian2's test of a refractory period. Its margin of 1e-3 steps covers rounding."""
-    code, found = _REFRACTORY.subn(r"not_refractory = lastspike <= t - (\1 - 1e-3) * dt", code)
     is_condition = "not_refractory = not_refractory or" in code
+    test = "not_refractory or " * is_fixed + r"lastspike <= t - (\1 - 1e-3) * dt"
+    code, found = _REFRACTORY.subn(f"not_refractory = {test}", code)
     if found + is_condition != 1:
         raise RuntimeError("Brian2's test of refractoriness is not the one that we know")
     return code

@@ -18,7 +18,7 @@ from flycircuit.spiking.assembly import assemble, locate
 from flycircuit.spiking.checks import refusal
 from flycircuit.spiking.program import source_of, use_own_templates
 from flycircuit.spiking.shape import Shape
-from flycircuit.spiking.shortcuts import Generator, find_alike
+from flycircuit.spiking.shortcuts import Generator, find_alike, find_fixed_periods
 
 
 def add_monitors(network: brian2.Network, shape: Shape) -> dict[str, Any]:
@@ -60,6 +60,7 @@ def build(shape: Shape) -> None:
         ends[name.split(".")[0]] = np.zeros((2, max(indices) + 1), int)  # Brian2 checks the range
     network = assemble(shape, tables, ends, compiled=True)
     Generator.single, Generator.alike = shape.single, find_alike(network, shape)
+    Generator.fixed_periods = find_fixed_periods(shape)
     outputs = add_monitors(network, shape)
     advance(network, shape, 1)  # on this device, that only generates the code
     source, manifest = source_of(network, shape, outputs)

@@ -42,9 +42,8 @@ class Text:
     each_step: list = field(default_factory=list)
     events: dict = field(default_factory=dict)
     learned: list = field(default_factory=list)
-    parameters: dict = field(
-        default_factory=dict
-    )  # each an SI value, or one for each cell, and a unit
+    # Each is an SI value, or one for each cell, and a unit.
+    parameters: dict = field(default_factory=dict)
     traced: list = field(default_factory=list)
 
 
@@ -85,7 +84,8 @@ def neuron(draw, size, drive):
     flag = ""
     if draw.chance(0.5):
         cell.parameters["pause"] = 0.001 * draw.random.integers(1, 6, size), "second"
-        cell.refractory = draw.one_of("3 * ms", "pause", "t - lastspike < 2.25 * ms")
+        growing = "(2 + 4 * int(v > 0.5 * scale)) * ms"  # which can make a cell refractory again
+        cell.refractory = draw.one_of("3 * ms", "pause", "t - lastspike < 2.25 * ms", growing)
         flag = draw.one_of("", " (unless refractory)")
         if draw.chance():
             drive += " - 0.3 * exp((lastspike - t) / (8 * ms))"

@@ -71,7 +71,7 @@ def test_the_exponential_in_double_precision_is_within_two_units_of_the_last_pla
 
 
 def test_a_rewrite_that_does_not_match_stops_the_build():
-    script = "from flycircuit.spiking.shortcuts import _undivided; _undivided('not_refractory = 1')"
+    script = "from flycircuit.spiking.shortcuts import _undivided; _undivided('x = 1', True)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "is not the one that we know" in done.stderr
 

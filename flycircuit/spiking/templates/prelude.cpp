@@ -93,6 +93,12 @@ struct _Known {
     int32_t operator[](size_t) const { return cell; }
 };
 
+// Shadows not_refractory where it is known to be true, so that the compiler drops its tests.
+struct _Ready {
+    char entry;
+    char& operator[](size_t) { return entry = true; }
+};
+
 // The files "inputs" and "outputs" are series of arrays, each after its length in bytes.
 static FILE* _file;
 static void _require(bool done, const char* fault) {

@@ -1,4 +1,5 @@
-{# Brian2's loop, and one for synapses that join every pair of cells. #}
+{# Brian2's loop, one for synapses that join every pair of cells, and one for blocks of cells of
+   which none is refractory. #}
 {# USES_VARIABLES { N } #}
 {# ALLOWS_SCALAR_WRITE #}
 {% extends 'common_group.cpp' %}
@@ -22,7 +23,26 @@
     }
     {% endif %}
     const int _N = {{constant_or_scalar('N', variables['N'])}};
-    for (int _idx = 0; _idx < _N; _idx++)
+    int _first = 0;
+    {% if has_fixed_period %}
+    {% set _ready = get_array_name(owner.variables['not_refractory']) %}
+    for (; _first + 32 <= _N; _first += 32)
+    {
+        char _all = true;
+        for (int _cell = 0; _cell < 32; _cell++) _all &= {{_ready}}[_first + _cell];
+        {% for _opening in ['if (_all)', 'else'] %}
+        {{_opening}} for (int _cell = 0; _cell < 32; _cell++)
+        {
+            const int _idx = _first + _cell;
+            {% if loop.first %}
+            _Ready {{_ready}};
+            {% endif %}
+            {{vector_code|autoindent}}
+        }
+        {% endfor %}
+    }
+    {% endif %}
+    for (int _idx = _first; _idx < _N; _idx++)
     {
         {{vector_code|autoindent}}
     }

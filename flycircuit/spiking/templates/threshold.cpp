@@ -18,12 +18,19 @@
     {% if '_idx' in vector_code | join %}
     const auto _passes = [&](int32_t _idx) __attribute__((always_inline)) {
         {{vector_code|autoindent}}
-        return (int32_t)_cond;
+        return _cond;
+    };
+    const auto _may_pass = [&](int32_t _idx) __attribute__((always_inline)) {
+        {% if _uses_refractory %}
+        _Ready {{not_refractory}};
+        {% endif %}
+        {{vector_code|autoindent}}
+        return _cond;
     };
     const auto _search = [&](int32_t _first, int32_t _cells, int32_t _seen) __attribute__((always_inline)) {
         {% if 'keyed_uniform' not in vector_code | join %} {# which is too dear to draw twice #}
-        int32_t _any = 0;
-        for (int32_t _cell = 0; _cell < _cells; _cell++) _any |= _passes(_first + _cell);
+        decltype(_may_pass(0)) _any = 0;
+        for (int32_t _cell = 0; _cell < _cells; _cell++) _any |= _may_pass(_first + _cell);
         if (!_any) return;
         {% endif %}
         union { uint64_t words[8]; char cells[64]; } _passed = {};
