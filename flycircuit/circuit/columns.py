@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -87,9 +88,9 @@ def arranged(table: Vectors, columns: Names, glomeruli: Names = ()) -> Vectors:
     return replace(table, values=table.values[:, order], columns=wanted)
 
 
-def completed(table: Vectors, columns: Names, glomeruli: Names) -> Vectors:
-    """As `arranged`, for a recording of only some glomeruli. The rest stay at 0, with a warning."""
-    headings = list(table.columns or ())
+def completed(table: Vectors, settings: Any) -> Vectors:
+    """As `arranged`, for a recording that may lack glomeruli, by a circuit's `input` settings."""
+    headings, columns, glomeruli = list(table.columns or ()), settings.columns, settings.glomeruli
     found = places_of(headings, columns, glomeruli) if headings != list(columns) else []
     if not glomeruli or all(at is None for at in found):
         return arranged(table, columns, glomeruli)
@@ -101,10 +102,10 @@ def completed(table: Vectors, columns: Names, glomeruli: Names) -> Vectors:
     values = np.pad(table.values[:, kept], ((0, 0), (0, len(resting))))
     spelt = [*compress(headings, kept), *resting]
     whole = arranged(replace(table, values=values, columns=spelt), columns, glomeruli)
-    if resting:
-        warn(
-            f"the input lacks {len(resting)} of {len(glomeruli)} glomeruli ({_some(resting)}), "
-            "which stay at rest; odours that are given by name reach them all"
+    if resting and settings.missing_glomeruli == "refuse":
+        raise FlycircuitError(
+            f"the input lacks {len(resting)} of {len(glomeruli)} glomeruli ({_some(resting)}); to "
+            'keep them at rest, so that fewer KCs fire, set input.missing_glomeruli to "rest"'
         )
     if not all(kept):
         warn("Or33b has no glomerulus of its own, so its column is left out")

@@ -83,6 +83,8 @@ def idle_settings(circuit: Tables, ignoring: Collection[str] = ()) -> dict[str, 
     rule(is_measured, 'unless wiring.pattern is "random"', *claws)
     is_counted = values["wiring.weights"] == "synapses"
     rule(is_counted, 'on wiring.weights = "synapses", which are measured', "wiring.weight_sd")
+    is_whole = values["input.transform"] not in ("receptors", "pn_rates")
+    rule(is_whole, "where a table needs all of its columns", "input.missing_glomeruli")
     rule(not has_bias(circuit.parts), "as this KC has no bias", "wiring.biases", "wiring.bias_sd")
     valences = per_cell(circuit, "mbon", "valence")
     rule(

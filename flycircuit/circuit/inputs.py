@@ -16,6 +16,7 @@ from flycircuit.circuit.columns import arranged, completed
 from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.named_rows import NamedRows, is_bundled
 from flycircuit.data import odours
+from flycircuit.data.headings import says_other_than_rate
 from flycircuit.data.vectors import Row, Vectors
 from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.memory import require_memory
@@ -108,10 +109,24 @@ def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) ->
             for r in stimuli
         ]
     columns = circuit.input.columns
-    match = completed if circuit.input.transform in IN_HERTZ else arranged
-    table = match(as_table(stimuli, columns), columns, circuit.input.glomeruli)
+    table = as_table(stimuli, columns)
+    if circuit.input.transform in TAKE_HERTZ:
+        _refuse_other_measures(table.columns or (), columns)
+    if circuit.input.transform in IN_HERTZ:
+        table = completed(table, circuit.input)
+    else:
+        table = arranged(table, columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
     return table
+
+
+def _refuse_other_measures(headings: Sequence[str], known: Sequence[str]) -> None:
+    for heading in headings:
+        if heading not in known and says_other_than_rate(heading):
+            raise FlycircuitError(
+                f"this circuit takes changes in firing rate in Hz, but {heading!r:.40} is headed "
+                "as something else; convert such columns and head them by name, or --skip them"
+            )
 
 
 def refuse_clashes(circuit: Circuit, names: Iterable[Any], known: NamedRows) -> None:

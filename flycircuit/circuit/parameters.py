@@ -39,6 +39,7 @@ COMMON: Kinds = {
         "features": Count(word="auto"),
         "columns": Names(),
         "glomeruli": Names(),
+        "missing_glomeruli": Choice(("refuse", "rest")),
     },
     "pn": {
         "per_feature": Count(),
@@ -101,7 +102,7 @@ PLAIN: dict[str, Any] = {
     **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
     **dict.fromkeys(("kc.inhibition_scale", "kc.output_scale"), 1),
     **dict.fromkeys(WIRING_FILES, "none"),
-    **{"input.columns": (), "wiring.synapse_column": "auto"},
+    **{"input.columns": (), "input.missing_glomeruli": "refuse", "wiring.synapse_column": "auto"},
     **{"wiring.side": "auto", "wiring.glomerulus_names": "auto"},
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
     **{f"wiring.{name}": 0 for name in _VARIETY},

@@ -18,6 +18,8 @@ from flycircuit.errors import FlycircuitError
 PRE = ("pre", "presynaptic", "source", "from", "upstream")
 POST = ("post", "postsynaptic", "target", "to", "downstream")
 REGIONS = ("neuropil", "roi", "region", "primary_post")
+# Those of neuPrint that hold others, where PNs, KCs and APL meet.
+_OUTER_REGIONS = r"(?:MB|MB\(\+ACA\)|SNP|INP|VLNP)(?:\([LR]\))?|CentralBrain|hemibrain"
 _SURE_COUNTS = ("synapses", "syn_count", "n_synapses", "n_syn", "synapse_count", "num_synapses")
 COUNTS = (*_SURE_COUNTS, "weight", "count", "connectivity")
 _NOUNS = {
@@ -116,7 +118,16 @@ def connections(
 def refuse_repeats(edges: pd.DataFrame) -> None:
     """Refuse exports that overlap. A pair's counts in two claws are seldom equal unless small."""
     strong = edges[edges["synapses"] > 2]
-    pair = list(edges.columns.intersection(["pn_id", "kc_id", "apl_id", "region"]))
+    cells = list(edges.columns.intersection(["pn_id", "kc_id", "apl_id"]))
+    pair = [*cells, "region"] if "region" in edges else cells
+    if "region" in edges:
+        is_outer = edges["region"].str.fullmatch(_OUTER_REGIONS)
+        parts = is_outer.groupby([edges[cell] for cell in cells]).transform("size")
+        if len(outer := edges["region"][is_outer & (parts > 1)]):
+            raise FlycircuitError(
+                f"line {outer.index[0]} counts the synapses in {outer.iloc[0]}, which holds other "
+                "regions of the list; export only the primary regions, so that none counts twice"
+            )
     is_repeat = strong.duplicated([*pair, "synapses"])
     if is_repeat.sum() > strong.duplicated(pair).sum() / 2:
         raise FlycircuitError(

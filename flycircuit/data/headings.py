@@ -12,38 +12,10 @@ SUMMARIES = {"total", "sum", "mean", "average", "median", "sd", "sem", "std"}
 SUMMARIES |= {"spontaneous firing rate"}
 # These words usually say how or when a row was measured, but could head a feature.
 CONDITIONS = {"time", "times", "timestamp", "timepoint", "t", "frame", "onset", "duration", "day"}
-CONDITIONS |= {
-    "date",
-    "hour",
-    "hours",
-    "minutes",
-    "seconds",
-    "age",
-    "order",
-    "trial",
-    "fly",
-    "stim",
-}
-CONDITIONS |= {
-    "concentration",
-    "conc",
-    "dilution",
-    "dose",
-    "dosage",
-    "ppm",
-    "molarity",
-    "treatment",
-}
-CONDITIONS |= {
-    "temperature",
-    "temp",
-    "humidity",
-    "outcome",
-    "valence",
-    "reward",
-    "rewarded",
-    "code",
-}
+CONDITIONS |= {"date", "hour", "hours", "minutes", "seconds", "age", "order", "trial", "fly"}
+CONDITIONS |= {"stim", "concentration", "conc", "dilution", "dose", "dosage", "ppm", "molarity"}
+CONDITIONS |= {"treatment", "temperature", "temp", "humidity", "outcome", "valence", "reward"}
+CONDITIONS |= {"rewarded", "code"}
 
 _THING = (
     "(body|root|ptroot|cell|neurone?|seg|segment|skeleton|supervoxel|nucleus|node|roi|unit|kc|pn"
@@ -78,6 +50,11 @@ _ANATOMY = re.compile(
     r"(?:(?:ad|l|lv|il|v)?pns?|orns?|osns?)?(?![^\W_])"
 )
 _USUAL = re.compile(r"\w*pns?|orns?|osns?|glom\w*|receptor|hz|rate|response|mean|spikes|s|df?f?|f")
+# Fluorescence, a share, a spread, a voltage or a current, and spikes in some other time than 1 s.
+_NO_RATE = re.compile(
+    r"%|(?<![a-z])(?:(?:d|δ|∆|delta)[ _]?f(?:[ _/]?f0?)?|percent|z[-_ ]?scored?|norm(?:ali[sz]ed)?"
+    r"|a\.u|sem|sd|std|stdev|mv|pa|khz|spikes ?(?:/|per|in) ?(?!1? ?s(?:ec|econd)?\b)\w+)(?![a-z])"
+)
 
 
 def plain(heading: str) -> str:
@@ -109,6 +86,11 @@ def says_record(heading: str) -> bool:
 def says_stimulus(heading: str) -> bool:
     """Whether it is like odour, Odorant name or stimList."""
     return bool(re.fullmatch("(odou?r(ant)?|stim(ulus|uli)?)s?(names?|list)?", plain(heading)))
+
+
+def says_other_than_rate(heading: str) -> bool:
+    """Whether it is like DM1 (dF/F), DM1_sem or spikes/500 ms, and unlike Hz or spikes/s."""
+    return bool(_NO_RATE.search(heading.casefold()))
 
 
 def anatomy(headings: Sequence[str]) -> list[set[str]]:

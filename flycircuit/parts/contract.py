@@ -168,7 +168,7 @@ def _noise_fault(line: Line, group: Group) -> str | None:
     if not (equation and differential) or "event-driven" in equation.flags:
         return f"{noises[0]} belongs in a differential equation that runs at every step"
     if not euler:
-        return 'xi needs method="euler"'
+        return 'xi works only with method="euler", and only where no variable multiplies it'
     if "xi" in noises and sum("xi" in re.findall(_XI, own.typed) for own in group.lines) > 1:
         return "only one equation may use xi; write xi_1 and xi_2 for separate noises"
     return None

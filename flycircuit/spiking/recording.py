@@ -14,7 +14,7 @@ from flycircuit.circuit.description import Circuit, from_tables, to_tables
 from flycircuit.circuit.dopamine import NEVER
 from flycircuit.circuit.dynamics import Dynamics, imposed
 from flycircuit.errors import FlycircuitError, unknown, whole_number
-from flycircuit.kinds import Time, chosen_cells, nearest_step, whole_steps
+from flycircuit.kinds import Time, chosen_cells, in_cell_order, nearest_step, whole_steps
 from flycircuit.memory import require_counts, require_memory
 from flycircuit.spiking import codes
 from flycircuit.spiking.export import to_neo
@@ -265,7 +265,7 @@ class Recording:
 
         Parameters
         ----------
-        values : trials × cells, dense or sparse.
+        values : trials × cells, dense or sparse. A DataFrame or an xarray goes by its own labels.
         group : whose cells the columns are.
 
         Examples
@@ -282,7 +282,9 @@ class Recording:
         if issparse(values):
             require_counts(*shape)
             values = values.toarray()
-        return labelled(np.asarray(values), [self.trials, self.cells(group)], group)
+        cells, names = self.cells(group), self.names if len(set(self.names)) == shape[0] else ()
+        values = in_cell_order("the array", values, names, cells["id"].tolist())
+        return labelled(np.asarray(values), [self.trials, cells], group)
 
     def to_xarray(
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"

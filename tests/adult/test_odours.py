@@ -5,7 +5,6 @@ import pytest
 from flycircuit import (
     Circuit,
     FlycircuitError,
-    FlycircuitWarning,
     Model,
     Protocol,
     Stimulus,
@@ -96,10 +95,22 @@ def test_names_mix_in_protocols(adult):
     assert ours == pytest.approx(theirs, abs=1e-6) and ours.std() > 0
 
 
+@pytest.mark.parametrize(
+    "suffix", [" (dF/F %)", " ΔF/F0", "_dff", "_sem", " (spikes/500 ms)", " z-score", " (mV)"]
+)
+def test_a_heading_that_names_another_measure_than_a_rate_is_refused(adult, suffix):
+    table = pd.DataFrame(50.0, ["mine"], adult.circuit.input.glomeruli)
+    with pytest.raises(FlycircuitError, match="headed as something else"):
+        table_for(adult.circuit, table.add_suffix(suffix))
+    for rate in (" (spikes/s)", " (spikes per second)", " ΔHz", "_mean"):
+        assert (table_for(adult.circuit, table.add_suffix(rate)).values == 50).all()
+
+
 def test_a_recording_of_some_glomeruli(adult):
     table = pd.DataFrame({"dm2": [100.0], "Or7a": [-50.0]})
-    with pytest.warns(FlycircuitWarning, match="lacks 47 of 49"):
-        row = table_for(adult.circuit, table).values
+    with pytest.raises(FlycircuitError, match=r"lacks 47 of 49.*set input\.missing_glomeruli"):
+        table_for(adult.circuit, table)
+    row = table_for(adult.circuit.replace({"input.missing_glomeruli": "rest"}), table).values
     found = dict(zip(adult.circuit.input.glomeruli, row[0], strict=True))
     assert {name: value for name, value in found.items() if value} == {"DL5": -50, "DM2": 100}
     rates = activity(adult.circuit.replace({"input.transform": "pn_rates"}), row)

@@ -369,6 +369,14 @@ def test_hemispheres_that_no_file_tells_are_refused(brain, saved):
     assert len(read(many, side="both").kc_ids) == 4000
 
 
+def test_regions_that_hold_one_another_are_refused(saved):
+    rows = "pre,post,weight,type_pre,type_post,roi | 1,2,12,DM1_lPN,KCg-m,CA(R)"
+    apart = table_of(f"{rows} | 1,2,3,DM1_lPN,KCg-m,SLP(R)")
+    assert weights(read(saved(apart))) == [[15]]
+    with pytest.raises(FlycircuitError, match=r"line 3 counts the synapses in MB\(R\)"):
+        read(saved(table_of(f"{rows} | 1,2,12,DM1_lPN,KCg-m,MB(R)")))
+
+
 def test_a_side_that_picks_nothing_is_refused(saved):
     for side in ("left", "both"):
         with pytest.raises(FlycircuitError, match="no file tells the KCs' sides"):

@@ -152,7 +152,7 @@ def noisy(name, noise="xi"):
     ("equations", "more", "cause"),
     [
         (f"{noisy('p')}\n{noisy('q')}", {}, "dp/dt.*only one equation may use xi"),
-        (noisy("p"), {"method": "rk4"}, 'xi needs method="euler"'),
+        (noisy("p"), {"method": "rk4"}, 'xi works only with method="euler"'),
         (noisy("p", "p * xi"), {}, "dp/dt"),
         ("p = xi * sqrt(ms) : 1", {}, "xi belongs in a differential equation"),
         ("p = rand() : 1", {}, r"must be flagged \(constant over dt\)"),

@@ -85,6 +85,13 @@ def test_any_code_can_be_labelled(recording):
         recording.label(np.ones((3, 114)))
 
 
+def test_labelled_values_go_back_to_their_own_trials_and_cells(recording):
+    counts = recording.to_xarray().counts
+    shuffled = counts.sortby(counts.sum("trial")).isel(trial=[2, 0, 1])
+    for values in (shuffled, shuffled.to_pandas()):
+        assert np.array_equal(recording.label(values), counts)
+
+
 def test_analyses_take_a_recording_or_an_array_alike(recording):
     counts, labelled = recording.counts(), recording.to_xarray().counts
     for same in (recording, labelled, labelled.T):
