@@ -15,7 +15,7 @@ import pytest
 
 from flycircuit import Circuit, Model, PnSpikes, Protocol, simulate
 from flycircuit.parts import Neuron, Population, Projection, Rule
-from flycircuit.spiking import runner
+from flycircuit.spiking import engine, runner
 
 SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 5)) for seed in range(300)]
 TRIALS, N_PN, DAY = 3, 24, 86400
@@ -287,6 +287,7 @@ def test_the_program_gives_brian2s_answer(seed, tmp_path, monkeypatch):
         last = (text.wiring.sum() if text.ends else text.size) - 1
         traces |= {f"{name}.{variable}": sorted({0, int(last)}) for variable in text.traced}
     monkeypatch.setattr(runner, "MOST_TRIALS", draw.one_of(1, 2, 512))
+    monkeypatch.setattr(engine, "check_saturation", lambda *_: None)  # a KC may fire in each step
     ours = simulate(model, protocol, traces=traces)
 
     loop = rest_of_the_loop(model, kc)
