@@ -28,8 +28,8 @@ def from_onset(word: str, suffix: str, within_step: bool) -> str:
     steps = f"step{suffix} - onset_step{suffix}"
     if match[1] == "t_in_timesteps":
         return f"({steps})"
-    if match[1] != "t":
-        return f"(({steps} - timestep(t - {word}, dt)) * dt)"
+    if match[1] != "t":  # a past time, which must stay put while rk4 moves t within the step
+        return f"(({steps} - timestep(t_in_timesteps * dt - {word}, dt)) * dt)"
     if within_step:
         return f"(trial_time{suffix} + dt / 2 * (timestep(2 * t, dt) - 2 * t_in_timesteps))"
     return f"trial_time{suffix}"

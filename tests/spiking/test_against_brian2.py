@@ -1,6 +1,6 @@
 """The compiled program against plain Brian2, on circuits whose parts are drawn at random.
 
-Every spike must be the same, and every traced variable's change right to six digits. The first
+Every spike must be the same, and every traced variable's change right to six digits. A
 few seeds always run, and `-m slow` runs the rest of 300.
 """
 
@@ -17,7 +17,8 @@ from flycircuit import Circuit, Model, PnSpikes, Protocol, simulate
 from flycircuit.parts import Neuron, Population, Projection, Rule
 from flycircuit.spiking import engine, runner
 
-SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 5)) for seed in range(300)]
+QUICK = (0, 1, 2, 3, 92, 133)  # the last two read lastspike within the stages of rk4
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed not in QUICK)) for seed in range(300)]
 TRIALS, N_PN, DAY = 3, 24, 86400
 # How a part writes the time in a test, the time in a smooth function, and the stimulus's onset.
 CLOCK = {"now": "t", "smooth": "t", "onset": "0 * ms"}
