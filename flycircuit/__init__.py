@@ -41,7 +41,6 @@ _HOMES = {
     "Stimulus": "circuit.stimuli",
     "PnSpikes": "circuit.pn_spikes",
     "read_pn_spikes": "circuit.pn_spikes",
-    "add_output_neuron": "spiking",
     "scorecard": "plausibility",
     "train": "training",
     "checkpoints": "resuming",
@@ -90,7 +89,6 @@ if TYPE_CHECKING:
     from flycircuit.retrieval import HammingIndex as HammingIndex
     from flycircuit.retrieval import HashSearch as HashSearch
     from flycircuit.spiking import Recording as Recording
-    from flycircuit.spiking import add_output_neuron as add_output_neuron
     from flycircuit.spiking import build_network as build_network
     from flycircuit.spiking import simulate as simulate
     from flycircuit.training import train as train

@@ -12,13 +12,15 @@ from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions,
 from flycircuit.circuit.compensation import matched_inhibition
 from flycircuit.circuit.table import note
 from flycircuit.circuit.trials import Trials
+from flycircuit.circuit.wiring import given_weights
 from flycircuit.errors import FlycircuitError
-from flycircuit.kinds import times
+from flycircuit.kinds import nearest_step, times
 from flycircuit.parts.contract import check_groups
+from flycircuit.parts.delays import delayed
 from flycircuit.parts.language import Group
 from flycircuit.parts.layout import Network, lay_out
 from flycircuit.parts.linear import check_time_step, time_constants
-from flycircuit.parts.slots import has_bias
+from flycircuit.parts.slots import has_bias, place
 
 # Single precision rounds a variable by up to 6e-8 of itself in each step. These keep that near 1%
 # of what the step changes.
@@ -36,6 +38,7 @@ def describe(
     groups = lay_out(circuit.parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
     if circuit.parts:
         check_groups(groups)
+        groups = delayed(groups, _delays(circuit))
     sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
     drawn, wiring = {"PN_KC": model.synapses, **model.projections}, {}
     if sizes["APL"] > 1:
@@ -46,7 +49,8 @@ def describe(
             wiring[name] = drawn.get(name, everything)
             sizes[name] = int(np.count_nonzero(wiring[name]))
 
-    held = {"PN_KC.w": model.weights, **model.learned}
+    held = {f"{name}.w": matrix for name, matrix in given_weights(circuit).items()}
+    held |= {"PN_KC.w": model.weights, **model.learned}
     held |= {"KC.b": model.biases} if has_bias(circuit.parts) else {}
     values: dict[str, Any] = {"dt": trials.dynamics.dt}
     for name, group in groups.items():
@@ -62,6 +66,17 @@ def describe(
     for name in groups:
         check_time_step(network, name, taus[name])
     return replace(network, single=_single_groups(network, circuit, taus))
+
+
+def _delays(circuit: Circuit) -> dict[str, int]:
+    """Return the steps by which each projection is delayed, if its rule has a delay."""
+    dt, delays = circuit.simulation.dt, {}
+    for name, site in place(circuit.parts, learning=False, dopamine=False).items():
+        delivering = site.placed[0]
+        if getattr(delivering.part, "delay", None) is not None:
+            delay = getattr(circuit, delivering.table).delay
+            delays[name] = nearest_step(f"{delivering.table}.delay", delay, dt)
+    return delays
 
 
 def _single_groups(

@@ -22,7 +22,7 @@ from flycircuit.version import __version__
 StrPath = str | os.PathLike[str]
 
 FORMATS = {"circuit": 3, "model": 3, "recording": 3, "run": 1, "index": 1}
-FORMATS |= {"sweep": 1, "point": 1, "checkpoint": 1}
+FORMATS |= {"sweep": 1, "point": 1, "checkpoint": 1, "protocol": 1}
 
 # A flipped bit in a zip's directory can look like encryption, or like an offset before its start.
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)

@@ -13,8 +13,7 @@ from flycircuit.circuit.presented import as_protocol, calibrated, model_for
 from flycircuit.circuit.schedule import Spell, check_weights_differ
 from flycircuit.circuit.trials import knowing
 from flycircuit.errors import FlycircuitError, unknown, whole_number
-from flycircuit.parts.slots import has_bias
-from flycircuit.parts.streaming import streams
+from flycircuit.parts.slots import has_bias, streams
 from flycircuit.rate.batch import learn_in_batches
 from flycircuit.rate.online import learn_online
 from flycircuit.spiking.learning import learn_from_spikes

@@ -8,7 +8,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, HammingIndex, HashSearch, Model, Recording
+from flycircuit import (
+    Circuit,
+    FlycircuitError,
+    HammingIndex,
+    HashSearch,
+    Model,
+    Protocol,
+    Recording,
+    Stimulus,
+    expected_counts,
+)
 from flycircuit.cli import main
 from flycircuit.hashing import HASHERS
 from flycircuit.parts import Neuron, Population, Projection, Rule
@@ -96,6 +106,15 @@ def test_a_recording_keeps_its_dopamine():
     assert recording.trials["reinforcer"].tolist() == ["punishment", "none"]
     assert recording.pulses["time_s"].iloc[0] == 0.2
     assert recording.counts().tolist() == [[0, 13], [0, 1]]
+
+
+def test_a_protocol():
+    protocol = Protocol.load(STORED / "protocol-1.npz")
+    assert (protocol.names, protocol.after, protocol.carry) == (("mixed", "row") * 2, 0.1, True)
+    pulses = Stimulus.pulses("ethyl acetate", "50 ms", "200 ms")
+    stimuli = {"mixed": pulses + 0.5 * Stimulus.background("hexanal"), "row": np.arange(24) * 10}
+    fly, again = Circuit.load("fly"), Protocol(stimuli, repeats=2, after=0.1, carry=True)
+    assert np.array_equal(*(expected_counts(fly, own, group="PN") for own in (protocol, again)))
 
 
 def test_a_hasher_remembers_its_columns(expected):

@@ -141,6 +141,19 @@ def varying(circuit: Tables) -> list[tuple[str, str]]:
     ]
 
 
+def code_size(circuit: Tables) -> int:
+    """Return code.k, if there are that many KCs to choose from. Only a hasher's code needs it."""
+    k, count = circuit.code.k, circuit.kc.count
+    if k > count:
+        raise FlycircuitError(
+            f"k = {k} exceeds n_kc = {count}: a code cannot have more active KCs (code.k) than "
+            "there are KCs (kc.count)"
+        )
+    if k > (left := alive(circuit).sum()):
+        raise FlycircuitError(f"code.k = {k}, but kc.silenced leaves only {left} KCs")
+    return k
+
+
 def check_cells(circuit: Tables) -> None:
     """Refuse a name or a number that fits no cell."""
     kc, glomeruli, connectome = circuit.kc, circuit.input.glomeruli, circuit.connectome
@@ -170,8 +183,8 @@ def check_cells(circuit: Tables) -> None:
             )
     elif circuit.wiring.pattern != "random" or circuit.wiring.weights == "synapses":
         raise FlycircuitError("measured wiring and weights need a connectome, in wiring.edges")
-    if (kc.silenced or kc.silenced_types) and circuit.code.k > (left := alive(circuit).sum()):
-        raise FlycircuitError(f"code.k = {circuit.code.k}, but kc.silenced leaves only {left} KCs")
+    if (kc.silenced or kc.silenced_types) and not alive(circuit).any():
+        raise FlycircuitError("kc.silenced leaves no KC")
     if circuit.input.transform == "receptors" and "pn" not in circuit.parts:
         raise FlycircuitError(
             'the built-in PN has no receptor neurons; set input.transform to "olsen", or use the '

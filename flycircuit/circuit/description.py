@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from flycircuit.circuit.cells import cell_count, check_cells
+from flycircuit.circuit.cells import cell_count, check_cells, code_size
 from flycircuit.circuit.connectome import Connectome, read_connectome
 from flycircuit.circuit.effects import with_idle_changes
 from flycircuit.circuit.parameters import (
@@ -31,8 +31,7 @@ from flycircuit.parts.contract import check_groups
 from flycircuit.parts.layout import lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
 from flycircuit.parts.records import entry_for, find_part, require_parts
-from flycircuit.parts.slots import BUILT_IN, SLOTS
-from flycircuit.parts.streaming import streams
+from flycircuit.parts.slots import BUILT_IN, SLOTS, is_built_in, streams
 from flycircuit.storage import FORMATS, StrPath, atomic, check_format
 
 Settings = dict[str, Any]  # by dotted name in lower case, each value as a TOML file has it
@@ -120,7 +119,7 @@ class Circuit(Tables):
             settings = {n: v for n, v in settings.items() if n not in gone}
             settings |= {n: v for n, v in defaults_of(slot, part).items() if n not in kept}
             own[slot] = part
-        own = {slot: part for slot, part in own.items() if part is not BUILT_IN.get(slot)}
+        own = {slot: part for slot, part in own.items() if not is_built_in(slot, part)}
         require_parts(own)
         for learning in (False, True):
             check_groups(lay_out(own, learning=learning))
@@ -144,12 +143,9 @@ class Circuit(Tables):
         return f"<Circuit: {cells}; {self.wiring.pattern} wiring{parts}>"
 
     def __post_init__(self) -> None:
-        if self.code.k > self.kc.count:
-            raise FlycircuitError(
-                f"k = {self.code.k} exceeds n_kc = {self.kc.count}: a code cannot have more "
-                "active KCs (code.k) than there are KCs (kc.count)"
-            )
         check_cells(self)
+        if streams(self.parts) or None in vars(self.readout).values():  # which follow from k
+            code_size(self)
         for name, value in vars(self.learning).items():
             if value is None and not streams(self.parts):
                 raise FlycircuitError(f'learning.{name} needs a value; "auto" is for the readout')

@@ -16,7 +16,7 @@ TAUGHT = {"punishment": 1, "reward": -1}  # the sign of the valence that each on
 Dopamine = Sequence[Time | tuple[str, Time] | None]  # for each trial. A bare time is a punishment.
 
 
-def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics) -> np.ndarray:
+def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics, count: int) -> np.ndarray:
     """The step of each trial's first pulse, plus a half if it signals a reward."""
     dt, mbon = dynamics.dt, circuit.mbon
     train = (mbon.pulses - 1) * nearest_step("mbon.period", mbon.period, dt)
@@ -24,6 +24,8 @@ def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics) -> np.
         raise FlycircuitError("mbon.period must span two steps of simulation.dt")
     if not is_list(dopamine):
         raise FlycircuitError("dopamine needs a time, or None, for each trial")
+    if len(dopamine) != count:
+        raise FlycircuitError(f"dopamine has {len(dopamine)} entries for {count} trials")
     first = np.full(len(dopamine), float(NEVER))
     for trial, entry in enumerate(dopamine):
         if entry is not None:

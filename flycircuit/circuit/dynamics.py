@@ -12,7 +12,7 @@ from flycircuit.circuit.model import Model
 from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError, unknown, warn
 from flycircuit.kinds import Multiple, in_seconds, nearest_step, times
-from flycircuit.parts.streaming import streams
+from flycircuit.parts.slots import streams
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial

@@ -35,7 +35,7 @@ from flycircuit.kinds import in_cell_order
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Part
 from flycircuit.parts.records import require_parts
-from flycircuit.parts.streaming import streams
+from flycircuit.parts.slots import streams
 from flycircuit.storage import StrPath, read_archive, versions, write_archive
 from flycircuit.units import has_unit
 

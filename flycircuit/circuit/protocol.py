@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +25,7 @@ from flycircuit.data.vectors import Vectors
 from flycircuit.errors import FlycircuitError, whole_number
 from flycircuit.kinds import Flag, Time
 from flycircuit.memory import require_memory
+from flycircuit.storage import StrPath, read_archive, write_archive
 
 
 class Protocol:
@@ -59,6 +61,53 @@ class Protocol:
         self.baseline = None if baseline is None else trial_time("baseline", baseline)
         self.duration = None if duration is None else trial_time("duration", duration, above=0)
         self.after, self.carry = trial_time("after", after), Flag().read("carry", carry)
+
+    def save(self, path: StrPath) -> None:
+        """Write the stimuli, their names and the timing to the .npz file `path`.
+
+        An odour that was given by name stays a name, which the model that runs it looks up.
+
+        >>> Protocol(["ethyl acetate"], repeats=3).save("protocol.npz")  # doctest: +SKIP
+        """
+        numbers: list[np.ndarray] = []
+        stimuli: list[Any] = []
+        for stimulus in self._stimuli:
+            if isinstance(stimulus, Stimulus):
+                stimuli.append(stimulus._pack(numbers))
+            else:
+                numbers += stimulus.trains
+                stimuli.append({"trains": len(stimulus.trains), "cells": stimulus.cells})
+        times = {"baseline": self.baseline, "duration": self.duration, "after": self.after}
+        timing = {name: f"{time!r} s" for name, time in times.items() if time is not None}
+        header: dict[str, Any] = {
+            "names": self.names[: len(stimuli)],
+            "stimuli": stimuli,
+            "timing": timing,
+        }
+        header |= {"repeats": len(self) // len(stimuli), "carry": self.carry}
+        arrays = {
+            "numbers": np.concatenate([np.empty(0, np.float32), *numbers]),
+            "sizes": list(map(len, numbers)),
+        }
+        write_archive(path, "protocol", header, arrays)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Protocol":
+        """Read the protocol that `save` wrote to `path`.
+
+        >>> protocol = Protocol.load("protocol.npz")  # doctest: +SKIP
+        """
+        with read_archive(path, "protocol") as (header, arrays):
+            numbers = iter(np.split(arrays["numbers"], arrays["sizes"].astype(int).cumsum()))
+
+            def unpack(entry: Any) -> Stimulus | PnSpikes:
+                if isinstance(entry, list):
+                    return Stimulus._unpack(entry, numbers)
+                trains, cells = list(islice(numbers, entry["trains"])), entry["cells"]
+                return PnSpikes(trains if cells is None else dict(zip(cells, trains, strict=True)))
+
+            named = list(zip(header["names"], map(unpack, header["stimuli"]), strict=True))
+            return cls(named, repeats=header["repeats"], carry=header["carry"], **header["timing"])
 
     def __len__(self) -> int:
         return len(self.names)

@@ -1,6 +1,6 @@
 """What one trial presents: odours that vary in time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -52,6 +52,7 @@ def _steady(clock: Clock) -> np.ndarray:
 class _Part(NamedTuple):
     frames: Vectors | str  # or a name, until a model looks it up
     shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
+    recipe: tuple[Any, ...] = ("steady",)  # the way that it was made and its arguments, for files
     factor: float = 1.0
 
     @property
@@ -83,7 +84,9 @@ class Stimulus:
 
         >>> masked = Stimulus("ethyl acetate") + 0.2 * Stimulus.background("1-hexanol")
         """
-        return cls._of(_Part(as_row(values), lambda clock: np.zeros_like(clock.steps)))
+        return cls._of(
+            _Part(as_row(values), lambda clock: np.zeros_like(clock.steps), ("background",))
+        )
 
     @classmethod
     def pulses(cls, values: ArrayLike | str, width: Time, period: Time) -> "Stimulus":
@@ -114,7 +117,7 @@ class Stimulus:
             starts = every_start[np.searchsorted(every_start, clock.steps, "right") - 1]
             return (clock.during & (clock.steps - starts < nearest_step("width", on, clock.dt))) - 1
 
-        return cls._of(_Part(as_row(values), shown))
+        return cls._of(_Part(as_row(values), shown, ("pulses", f"{on!r} s", f"{every!r} s")))
 
     @classmethod
     def plume(cls, values: ArrayLike | str, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
@@ -141,7 +144,8 @@ class Stimulus:
             ends = np.random.default_rng(seed).geometric(chances, (clock.duration, 2)).cumsum()
             return (clock.during & (np.searchsorted(ends, clock.steps, "right") % 2 == 0)) - 1
 
-        return cls._of(_Part(as_row(values), shown))
+        recipe = "plume", *(f"{mean!r} s" for mean in means.values()), int(seed)
+        return cls._of(_Part(as_row(values), shown, recipe))
 
     @classmethod
     def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
@@ -167,7 +171,7 @@ class Stimulus:
             frame = np.floor((clock.steps + 0.5) * clock.dt / each).astype(int)
             return np.where(clock.during & (frame < len(rows)), frame, -1)
 
-        return cls._of(_Part(rows, shown))
+        return cls._of(_Part(rows, shown, ("sampled", f"{each!r} s")))
 
     def __add__(self, other: "Stimulus | ArrayLike") -> "Stimulus":
         return self._of(*self._parts, *as_stimulus(other)._parts)
@@ -192,6 +196,33 @@ class Stimulus:
         stimulus = cls.__new__(cls)
         stimulus._parts = parts
         return stimulus
+
+    def _pack(self, numbers: list[np.ndarray]) -> list[dict[str, Any]]:
+        """Return what a file's header keeps of the stimulus, and append its rows to `numbers`."""
+        entries = []
+        for frames, _, recipe, factor in self._parts:
+            entry = {"recipe": recipe, "factor": factor}
+            if isinstance(frames, str):
+                entries.append(entry | {"odour": frames})
+                continue
+            numbers.append(frames.values.ravel())
+            entries.append(
+                entry | {"rows": list(map(str, frames.names)), "columns": frames.columns}
+            )
+        return entries
+
+    @classmethod
+    def _unpack(cls, entries: list[dict[str, Any]], numbers: Iterator[np.ndarray]) -> "Stimulus":
+        ways: dict[str, Callable[..., Stimulus]] = {"steady": cls, "background": cls.background}
+        ways |= {"pulses": cls.pulses, "plume": cls.plume, "sampled": cls.sampled}
+        parts: list[_Part] = []
+        for entry in entries:
+            frames, (way, *arguments) = entry.get("odour"), entry["recipe"]
+            if frames is None:
+                rows = next(numbers).reshape(len(entry["rows"]), -1)
+                frames = Vectors(rows, entry["rows"], columns=entry["columns"])
+            parts += (entry["factor"] * ways[way](frames, *arguments))._parts
+        return cls._of(*parts)
 
     def _changes(self, clock: Clock) -> np.ndarray:
         """The steps, from the start of the trial, at which the input changes."""

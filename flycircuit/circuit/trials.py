@@ -24,7 +24,7 @@ from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.stimuli import Clock, Stimulus
 from flycircuit.errors import FlycircuitError
 from flycircuit.kinds import nearest_step
-from flycircuit.parts.pn import PN
+from flycircuit.parts.slots import declares
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
     d = dataclasses.replace(d, carry=protocol.carry or d.carry)
     clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
     given, signed, every = isinstance(stimuli[0], PnSpikes), False, d.steps
-    if given and not _can_replay(circuit):
+    if given and not declares(circuit.parts, "pn", "replays_spikes"):
         raise FlycircuitError("given spikes take the place of the PNs, so leave out your pn part")
     for n, name in enumerate(protocol.names[: len(stimuli)]):
         try:
@@ -126,11 +126,6 @@ def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
         return np.concatenate([own[n] for n in chosen])
 
     return Trials(circuit, regime, d, protocol.names, frames, every, 0, signed, given)
-
-
-def _can_replay(circuit: Circuit) -> bool:
-    formulas = getattr(circuit.parts.get("pn", PN), "constants", {}).values()
-    return any("trials.replayed" in formula for formula in formulas)
 
 
 def _check_activity(model: Model, d: Dynamics, x: np.ndarray, given: bool = False) -> bool:

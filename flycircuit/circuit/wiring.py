@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from flycircuit.circuit.cells import cell_count, pn_count
+from flycircuit.circuit.cells import cell_count, cell_ids, pn_count
 from flycircuit.circuit.compensation import compensated_weights
 from flycircuit.circuit.connectome import shuffled_pns
 from flycircuit.circuit.description import Circuit
 from flycircuit.circuit.parameters import WIRING_FILES, WIRING_SOURCES
 from flycircuit.circuit.table import note
 from flycircuit.errors import FlycircuitError
+from flycircuit.kinds import in_cell_order
 from flycircuit.memory import require_memory
 from flycircuit.parts.part import Projection
 
@@ -61,9 +62,9 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def draw_projections(circuit: Circuit) -> dict[str, np.ndarray]:
     """Which synapses each added projection has, targets × sources. Each has a stream to itself."""
-    wiring = {}
+    wiring = {name: matrix != 0 for name, matrix in given_weights(circuit).items()}
     for name, part in circuit.parts.items():
-        if isinstance(part, Projection):
+        if isinstance(part, Projection) and name not in wiring:
             shape = cell_count(circuit, part.target), cell_count(circuit, part.source)
             require_memory(9 * shape[0] * shape[1], f"wiring {name}")
             probability = getattr(circuit, name.lower()).probability
@@ -71,6 +72,24 @@ def draw_projections(circuit: Circuit) -> dict[str, np.ndarray]:
             generator = np.random.default_rng([seed, *name.lower().encode()])
             wiring[name] = generator.random(shape) < probability
     return wiring
+
+
+def given_weights(circuit: Circuit) -> dict[str, np.ndarray]:
+    """Return the weights of each projection that was given a matrix, as targets × sources."""
+    weights = {}
+    for name, part in circuit.parts.items():
+        if isinstance(part, Projection) and part.matrix is not None:
+            ends = part.target, part.source
+            targets, sources = (cell_count(circuit, end) for end in ends)
+            if part.matrix.shape != (targets, sources):
+                raise FlycircuitError(
+                    f"the matrix of {name} has shape {part.matrix.shape}, but it needs a row for "
+                    f"each of {targets:,} {part.target} cells, and a column for each of "
+                    f"{sources:,} {part.source} cells"
+                )
+            ids = (cell_ids(circuit, end) for end in ends)
+            weights[name] = in_cell_order(f"the matrix of {name}", part.matrix, *ids)
+    return weights
 
 
 def _random(circuit: Circuit, generator: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ from flycircuit.cli.job import Job
 from flycircuit.errors import FlycircuitError
 from flycircuit.hashing import SoftHash, SpikingSoftHash
 from flycircuit.hashing.softhash import is_top_k
-from flycircuit.parts.streaming import streams
+from flycircuit.parts.slots import streams
 
 
 def encode(

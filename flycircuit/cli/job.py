@@ -45,7 +45,7 @@ class Job:
         base = self.base(name, source)
         model = up_to_date(wired(base.replace(self.changes), stimuli), stimuli)
         if (base.circuit if isinstance(base, Model) else base).code.k > model.circuit.kc.count:
-            # So few KCs need a smaller k whatever the command, which must not refuse it as idle.
+            # A hasher with so few KCs needs a smaller k, which no command may then refuse as idle.
             self.changes = {n: value for n, value in self.changes.items() if n != "code.k"}
         return model
 

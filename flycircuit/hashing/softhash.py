@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from flycircuit.circuit import Circuit, Model
 from flycircuit.circuit.calibration import SAMPLE, sample_rows
+from flycircuit.circuit.cells import code_size
 from flycircuit.circuit.columns import places_of
 from flycircuit.circuit.description import settings_of, varied
 from flycircuit.circuit.drives import offsets
@@ -25,6 +26,7 @@ from flycircuit.errors import FlycircuitError
 from flycircuit.hashing.base import Hasher, RandomState, seed_from
 from flycircuit.kinds import Flag
 from flycircuit.parts import streaming
+from flycircuit.parts.slots import streams
 from flycircuit.rate.noise import counted
 from flycircuit.rate.top_k import top_k_codes
 from flycircuit.rate.twins import require_built_in
@@ -97,7 +99,7 @@ class CircuitHasher(Hasher):
             drawn: tuple[str, ...] = ("input.features", "input.columns", "wiring.seed")
             if _joins_stream(own, circuit):
                 model = _with_cells_of(circuit, model)
-            if streaming.streams(circuit.parts):  # it runs any wiring
+            if streams(circuit.parts):  # it runs any wiring
                 drawn += (
                     "input.",
                     "wiring.",
@@ -200,7 +202,9 @@ class CircuitHasher(Hasher):
         changes = self._changes(circuit)
         if self.circuit is None or self.random_state is not None:
             changes["wiring.seed"] = seed_from(self.random_state)
-        return circuit.replace(changes)
+        circuit = circuit.replace(changes)
+        code_size(circuit)  # before any time goes into learning
+        return circuit
 
     def _changes(self, circuit: Circuit) -> dict[str, Any]:
         schedule = schedule_of(circuit, self._engine)
@@ -218,7 +222,7 @@ class CircuitHasher(Hasher):
 
 
 def _joins_stream(fitted: Circuit, given: Circuit) -> bool:
-    return streaming.streams(given.parts) and not streaming.streams(fitted.parts)
+    return streams(given.parts) and not streams(fitted.parts)
 
 
 def _with_cells_of(circuit: Circuit, model: Model) -> Model:
@@ -308,7 +312,7 @@ class SoftHash(CircuitHasher):
         if Flag().read("noise", self.noise):
             x = counted(model, x, self._seed())
         added = offsets(model.circuit, model.biases)
-        return top_k_codes(x, len(rows), model.weights, added, model.circuit.code.k)
+        return top_k_codes(x, len(rows), model.weights, added, code_size(model.circuit))
 
     def _pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header, arrays = super()._pack()

@@ -25,8 +25,7 @@ from flycircuit.methods.parameters import parameter_table, readout_values, shown
 from flycircuit.methods.provenance import nearest_named, prefaces
 from flycircuit.methods.report import Methods
 from flycircuit.parts.records import require_parts
-from flycircuit.parts.slots import place
-from flycircuit.parts.streaming import streams
+from flycircuit.parts.slots import place, streams
 from flycircuit.storage import versions
 
 _DRAWN_BY = {

@@ -85,6 +85,7 @@ KC = Neuron(
     },
     twin=expected_spikes,
     precision="single",
+    declares=["subtracts_threshold"],
     name="built-in KC",
     citation="Nessler, Pfeiffer, Buesing & Maass 2013, PLoS Comput Biol 9:e1003037",
 )

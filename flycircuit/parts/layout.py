@@ -132,8 +132,9 @@ def _synapse_duties(name: str, site: Site, lines: list[Line]) -> list[Line]:
     owner, table = site.placed[0].owner, site.placed[0].table
     duties, unit = [Line("learned", "w"), Line("constants", "1.0", "w")], "1"
     if isinstance(owner, Projection):
-        duties[1] = Line("parameters", f"{table}.weight", "w")
-        unit = _unit(owner.declared["weight"])
+        if owner.matrix is None:
+            duties[1] = Line("parameters", f"{table}.weight", "w")
+        unit = _unit(owner.one_weight)
     if "w" not in equations_of(lines):
         duties.append(Line("equations", f"w : {unit}"))
     if name == "PN_KC":

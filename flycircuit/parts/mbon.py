@@ -53,10 +53,7 @@ MBON = Neuron(
 # Where odours release dopamine themselves, each spike depresses it by `novelty`. Recovery is far
 # slower than a trial, and so is made up as each one ends.
 DEPRESSION = Rule(
-    """
-    deligibility/dt = -eligibility / tau_eligibility : 1 (clock-driven)
-    tau_eligibility                                  : second (shared, constant)
-    """,
+    "deligibility/dt = -eligibility / eligibility_tau : 1 (clock-driven)",
     on_pre={"spike": "current_post += gain * w; eligibility += 1; w *= exp(-novelty_post)"},
     on_post={
         "post": "w *= exp(-depression * eligibility)",
@@ -68,7 +65,6 @@ DEPRESSION = Rule(
         "eligibility_tau": Parameter(unit="ms", above=0),
         "depression": Parameter(unit="1", least=0),
     },
-    constants={"tau_eligibility": "mbon.eligibility_tau"},
     name="built-in MBON's rule",
     citation=MBON.citation,
 )

@@ -1,21 +1,27 @@
 """Neurons, synaptic rules, and the populations and projections that a user adds."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from flycircuit.errors import FlycircuitError, unknown
+from flycircuit.kinds import as_pandas, is_list
 from flycircuit.parts.language import Line, split
 from flycircuit.parts.parameter import Parameter
-from flycircuit.units import TIME, read_amount
+from flycircuit.units import TIME, has_unit, read_amount, unit_of
 
 # Every part that Python has made. A file only names its parts, and finds them here.
 DEFINED: list["Part"] = []
 # Those that come with the package, by name. A file keeps only their names.
 SHIPPED: dict[str, "Part"] = {}
 PRECISIONS = ("double", "single")
+# What a neuron can declare of itself, beyond its equations. docs/parts.md says what each means.
+ABILITIES = ("replays_spikes", "subtracts_threshold", "runs_freely")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -33,14 +39,23 @@ class Part:
         DEFINED.append(self)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other arguments. It has no name, twin or precision, unless you give them.
+        """Return a copy with other arguments, and with no name unless you give one.
+
+        The twin and the precision were tested with these lines, so a change to any drops both.
 
         >>> Neuron("dv/dt = -v / second : 1").replace(threshold="v > 2").threshold
         'v > 2'
         """
-        untested: dict[str, Any] = {"name": None, "twin": None, "precision": "double"}
-        fresh = {name: value for name, value in untested.items() if hasattr(self, name)}
-        return dataclasses.replace(self, **fresh | changes)
+        changes.setdefault("name", None)
+        copy = dataclasses.replace(self, **changes)
+        if isinstance(copy, Dynamic) and copy != self:
+            untested: dict[str, Any] = {"twin": None, "precision": "double"}
+            copy = dataclasses.replace(self, **untested | changes)
+        # A circuit keeps its value for a parameter that the copy shares with this part.
+        for name, parameter in self.declared.items() if "parameters" not in changes else ():
+            if name not in changes and repr(copy.declared.get(name)) == repr(parameter):
+                copy.declared[name] = parameter
+        return copy
 
     @cached_property
     def declared(self) -> dict[str, Parameter]:
@@ -137,6 +152,7 @@ class Neuron(Dynamic):
     twin : a function that stands for the part in the rate engine.
     precision : "single" declares that you have tested the part in single precision, which is
         faster. A circuit uses it only if all of its parts declare so.
+    declares : what the cell can do, of "replays_spikes", "subtracts_threshold" and "runs_freely".
     name, citation : for messages and files.
 
     Examples
@@ -154,8 +170,21 @@ class Neuron(Dynamic):
     reset: str | None = None
     refractory: Any = None
     events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    declares: Sequence[str] = ()
+
+    def can(self, ability: str) -> bool:
+        """Return whether the cell `declares` this."""
+        return ability in self._abilities
+
+    @property
+    def _abilities(self) -> set[str]:
+        return {self.declares} if isinstance(self.declares, str) else set(self.declares)
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        for ability in self._abilities.difference(ABILITIES):
+            raise unknown("ability", ability, ABILITIES)
+        if self.can("runs_freely") and "window" not in self.parameters:
+            raise FlycircuitError("an APL that declares runs_freely needs the parameter window")
         yield from super()._texts()
         period = read_amount(self.refractory)
         timed = period and period.dimension == TIME and f"{period.value!r} * second"
@@ -173,6 +202,7 @@ class Rule(Dynamic):
     Parameters
     ----------
     equations, on_pre, on_post, on_event : as in Brian2. The weight `w` is given, and is learned.
+    delay : from a spike to its `on_pre`, in whole time steps. It becomes the parameter `delay`.
     adds : what the rule needs elsewhere, as a Neuron or a Rule for a group such as "KC". Their
         lines join the group's own.
     parameters, start, learned, each_step, method, constants, twin, precision, name, citation : as
@@ -188,7 +218,14 @@ class Rule(Dynamic):
     on_pre: str | Mapping[str, str] | None = None
     on_post: str | Mapping[str, str] | None = None
     on_event: Mapping[str, str] = field(default_factory=dict)
+    delay: Any = None
     adds: Mapping[str, Dynamic] = field(default_factory=dict)
+
+    @cached_property
+    def declared(self) -> dict[str, Parameter]:
+        if self.delay is None:
+            return super().declared
+        return super().declared | {"delay": Parameter(self.delay, unit="ms", least=0)}
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
         yield from super()._texts()
@@ -229,7 +266,9 @@ class Projection(Part):
     synapse : a Rule that always runs, or just its `on_pre`.
     plasticity : a Rule that runs only in training.
     probability : that a source cell reaches a target cell, drawn from wiring.seed.
-    weight : what `w` is before any learning. It sets the unit of `w`.
+    weight : what `w` is before any learning. It sets the unit of `w`. It may be a matrix of
+        targets × sources, in which 0 is no synapse.
+    delay : as for Rule.
 
     Examples
     --------
@@ -244,23 +283,72 @@ class Projection(Part):
     plasticity: Rule | None = None
     probability: float = 1.0
     weight: Any = 1.0
+    delay: Any = None
 
     @cached_property
     def declared(self) -> dict[str, Parameter]:
+        if self.matrix is not None:
+            return super().declared
         chance = Parameter(self.probability, above=0, most=1)
-        return super().declared | {"probability": chance, "weight": Parameter(self.weight)}
+        return super().declared | {"probability": chance, "weight": self.one_weight}
 
     @cached_property
     def rule(self) -> Rule:
-        return Rule(on_pre=self.synapse) if isinstance(self.synapse, str) else self.synapse
+        if isinstance(self.synapse, str):
+            return Rule(on_pre=self.synapse, delay=self.delay)
+        rule = expect(Rule, self.synapse, "a Projection's synapse")
+        if self.delay is not None and rule.delay is not None:
+            raise FlycircuitError("give the delay to the Projection or to its Rule, and not both")
+        return rule if self.delay is None else rule.replace(delay=self.delay, name=rule.name)
+
+    @cached_property
+    def one_weight(self) -> Parameter:
+        """A parameter with the unit of `w`."""
+        if self.matrix is None:
+            return Parameter(self.weight)
+        return Parameter(f"1 {unit_of(self.weight)}" if has_unit(self.weight) else 1.0)
+
+    @cached_property
+    def matrix(self) -> Any:
+        """A copy of the weights in SI units, with any labels, or None if there is one for all."""
+        if len(getattr(self.weight, "shape", ())) == 0 and not is_list(self.weight):
+            return None
+        if self.probability != 1:
+            raise FlycircuitError("a matrix says which synapses exist, so leave probability out")
+        return _read_matrix(self.weight)
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
         yield from (("source", self.source, ""), ("target", self.target, ""))
+        if self.matrix is not None:  # by which a file knows its matrix again
+            labels = [list(map(str, axis)) for axis in getattr(self.matrix, "axes", ())]
+            contents = np.asarray(self.matrix).tobytes() + repr(labels).encode()
+            rows, columns = self.matrix.shape
+            digest, unit = hashlib.sha256(contents).hexdigest(), self.one_weight.record
+            yield "weight", f"{rows} x {columns} in {unit}, SHA-256 {digest:.16}", ""
 
     def _inner(self) -> Iterator[tuple[str, Part]]:
-        yield "synapse", expect(Rule, self.rule, "a Projection's synapse")
+        yield "synapse", self.rule
         if self.plasticity is not None:
             yield "plasticity", expect(Rule, self.plasticity, "a Projection's plasticity")
+
+
+def _read_matrix(weight: Any) -> Any:
+    labelled = as_pandas(weight)
+    try:
+        matrix = np.array(weight.toarray() if hasattr(weight, "toarray") else weight, float)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    has_rows_with_units = isinstance(weight, list | tuple) and any(
+        has_unit(row) or (is_list(row) and any(map(has_unit, row))) for row in weight
+    )
+    if matrix.ndim != 2 or not np.isfinite(matrix).all() or has_rows_with_units:
+        raise FlycircuitError(
+            "a Projection's weight is one amount, or a matrix of targets × sources with no gaps; "
+            "give a matrix its unit as a whole, as in matrix * brian2.mV"
+        )
+    if has_unit(weight) and (unit := read_amount(f"1 {unit_of(weight)}")):
+        matrix *= unit.value
+    return matrix if labelled is None else type(labelled)(matrix, *labelled.axes)
 
 
 def expect(kind: type, part: Any, place: str) -> Any:

@@ -39,6 +39,7 @@ PN = Neuron(
     constants={"tau": "regime.tau", "irregular": "pn.firing == 'poisson' and not trials.replayed"},
     twin=trace_statistics,
     precision="single",
+    declares=["replays_spikes"],
     name="built-in PN",
     citation="A regular or Poisson rate code",
 )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from flycircuit.errors import unknown
+from flycircuit.errors import FlycircuitError, unknown
 from flycircuit.parts import given
 from flycircuit.parts.apl import APL
 from flycircuit.parts.kc import KC
@@ -41,6 +41,24 @@ class Site(NamedTuple):
 
     placed: list[Placed]
     ends: tuple[str, ...] = ()
+
+
+def declares(parts: Mapping[str, Part], slot: str, ability: str) -> bool:
+    """Return whether the cell in this slot declares the ability."""
+    part = parts.get(slot, BUILT_IN[slot])
+    return isinstance(part, Neuron) and part.can(ability)
+
+
+def streams(parts: Mapping[str, Part]) -> bool:
+    """Return whether the circuit runs freely, with no reset between its inputs."""
+    return declares(parts, "apl", "runs_freely")
+
+
+def is_built_in(slot: str, part: Part) -> bool:
+    """Return whether the part is the slot's default, under whatever name and layout."""
+    default = BUILT_IN.get(slot)
+    claims = ("twin", "precision", "declares")
+    return part == default and all(getattr(part, n, 0) == getattr(default, n, 0) for n in claims)
 
 
 def has_bias(parts: Mapping[str, Part]) -> bool:
@@ -95,4 +113,11 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
                 raise unknown(f"group for the {rule.table} part to add to", name, sites)
             expect(Rule if sites[name].ends else Neuron, added, f"what is added to {name}")
             sites[name].placed.append(rule._replace(part=added))
+    for site in sites.values():
+        for other in site.placed[1:]:
+            if getattr(other.part, "delay", None) is not None:
+                raise FlycircuitError(
+                    f"{other.label} cannot have a delay of its own; give it to the rule that "
+                    "delivers the spikes, such as pn_kc, and learning then has it too"
+                )
     return sites

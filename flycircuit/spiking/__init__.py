@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 # Names load on first use, so that a worker starts without the rest of the package.
 _HOMES = {
     "Recording": "recording",
-    "add_output_neuron": "runtime",
     "build_network": "runtime",
     "simulate": "engine",
 }
@@ -15,7 +14,6 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from flycircuit.spiking.engine import simulate as simulate
     from flycircuit.spiking.recording import Recording as Recording
-    from flycircuit.spiking.runtime import add_output_neuron as add_output_neuron
     from flycircuit.spiking.runtime import build_network as build_network
 
 

@@ -33,9 +33,7 @@ class BrianCircuit:
     network: brian2.Network
     trial_duration: brian2.Quantity
     onset: brian2.Quantity  # of the stimulus, within a trial
-    source: Any = field(
-        default=None, repr=False
-    )  # the model, trials and seed that it was built from
+    source: Any = field(default=None, repr=False)  # its model, trials and seed
 
     def set(self, values: Mapping[str, Any]) -> None:
         """Set variables by names such as "KC.theta", in SI units."""
@@ -55,25 +53,20 @@ def assemble(
     shape: Shape,
     tables: Mapping[str, np.ndarray],
     ends: Mapping[str, np.ndarray],
-    network: brian2.Network | None = None,
     compiled: bool = False,
 ) -> brian2.Network:
-    """Add to `network` the groups that it lacks. `ends` has each one's sources and targets.
+    """Return the shape's groups as a Brian2 network. `ends` has each one's sources and targets.
 
     Unless it is for the `compiled` program, all is in double precision, and synapses each keep a
     delay, for users to set.
     """
-    network = brian2.Network(name="network") if network is None else network
-    present = {own.name: own for own in network.objects}
-    clock = present["KC"].clock if present else brian2.Clock(shape.dt * brian2.second, "clock")
+    network, clock = brian2.Network(name="network"), brian2.Clock(shape.dt * brian2.second, "clock")
     # A table's row is a trial or a frame. TimedArray wants a time, so each row counts as a second.
     namespace = {"keyed_uniform": keyed_uniform} | {
         name: brian2.TimedArray(np.asarray(rows, float), dt=brian2.second, name=name)
         for name, rows in tables.items()
     }
     for group in sorted(shape.groups.values(), key=lambda group: bool(group.ends)):
-        if group.name in present:
-            continue
         checks.check_noise(group)
         singles = _singles(group, shape) if compiled else []
         if group.ends:

@@ -5,6 +5,7 @@ from typing import Any
 from scipy.sparse import csr_matrix, vstack
 
 from flycircuit.circuit import Model
+from flycircuit.circuit.cells import code_size
 from flycircuit.circuit.keys import row_keys, trial_keys
 from flycircuit.circuit.trials import Trials, trials_of
 from flycircuit.errors import FlycircuitError, job_count
@@ -25,7 +26,7 @@ def encode(
     the last code.k to fire.
     """
     trials = trials_of(model, stimuli, "readout")
-    dynamics, k, jobs = trials.dynamics, model.circuit.code.k, job_count(jobs)
+    dynamics, k, jobs = trials.dynamics, code_size(model.circuit), job_count(jobs)
     if dynamics.offset - dynamics.onset < dynamics.window:
         raise FlycircuitError("a stimulus must last at least apl.window, over which it is read")
     if dynamics.window and trials.replayed:

@@ -11,9 +11,7 @@ from flycircuit.circuit.dopamine import Dopamine, pulse_steps
 from flycircuit.circuit.dynamics import check_saturation
 from flycircuit.circuit.keys import trial_keys
 from flycircuit.circuit.protocol import Protocol
-from flycircuit.circuit.schedule import (
-    starting_rates,
-)
+from flycircuit.circuit.schedule import starting_rates
 from flycircuit.circuit.trials import trials_of, wired
 from flycircuit.errors import FlycircuitError, job_count, unknown, whole_number
 from flycircuit.kinds import cell_numbers
@@ -117,9 +115,7 @@ def run_trials(
     rates = starting_rates(model.circuit, network.tables) if learn else {}
     by_trial = {name: np.full(trials.count, rate) for name, rate in rates.items()}
     if dopamine is not None:
-        pulses = by_trial["dopamine"] = pulse_steps(model.circuit, dopamine, dynamics)
-        if len(pulses) != trials.count:
-            raise FlycircuitError(f"dopamine has {len(pulses)} entries for {trials.count} trials")
+        by_trial["dopamine"] = pulse_steps(model.circuit, dopamine, dynamics, trials.count)
     if not isinstance(traces or {}, Mapping):
         raise FlycircuitError('traces needs the cells of each variable, as in {"KC.u": [0, 1]}')
     asked = dict(_traced(network, name, cells) for name, cells in (traces or {}).items())

@@ -1,23 +1,20 @@
 """The circuit as live Brian2 objects in the caller's process, to step through or to extend."""
 
-import dataclasses
 import signal
 import sys
 import threading
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.dopamine import NEVER, pulse_steps
+from flycircuit.circuit.dopamine import NEVER, Dopamine, pulse_steps
 from flycircuit.circuit.keys import trial_keys
 from flycircuit.circuit.protocol import Protocol
 from flycircuit.circuit.schedule import starting_rates
 from flycircuit.circuit.trials import trials_of, wired
 from flycircuit.errors import whole_number
-from flycircuit.kinds import Time
 from flycircuit.network import describe
 from flycircuit.spiking.shape import as_brian_holds, require_network, shape_of
 
@@ -26,7 +23,12 @@ if TYPE_CHECKING:
 
 
 def build_network(
-    model: Circuit | Model, stimuli: ArrayLike | Protocol, seed: int = 0, *, learn: bool = False
+    model: Circuit | Model,
+    stimuli: ArrayLike | Protocol,
+    seed: int = 0,
+    *,
+    dopamine: Dopamine | None = None,
+    learn: bool = False,
 ) -> "BrianCircuit":
     """The circuit as Brian2 objects on the current device, to step through or to extend.
 
@@ -36,6 +38,7 @@ def build_network(
     Parameters
     ----------
     model, stimuli, seed : as for `simulate`.
+    dopamine : as for `simulate`. It adds `network["MBON"]` and `network["KC_MBON"]`.
     learn : run the learning regime, with the synapses learning at their starting rates.
 
     Returns
@@ -49,7 +52,8 @@ def build_network(
     """
     model = wired(model, stimuli)
     trials = trials_of(model, stimuli, "learning" if learn else "readout")
-    network, dynamics = describe(model, trials, learning=learn), trials.dynamics
+    network = describe(model, trials, learning=learn, dopamine=dopamine is not None)
+    dynamics = trials.dynamics
     require_network(model, 1)
     keys = trial_keys(whole_number("seed", seed, least=0), range(trials.count))
     tables = {"stimuli": trials.frames(slice(None)), "keys": keys}
@@ -57,6 +61,9 @@ def build_network(
         tables |= {
             n: np.full(1, v) for n, v in starting_rates(model.circuit, network.tables).items()
         }
+    if dopamine is not None:  # and none past the end
+        pulses = pulse_steps(model.circuit, dopamine, dynamics, trials.count)
+        tables["dopamine"] = np.append(pulses, NEVER)
 
     assembly, (ends, values) = _assembly(), as_brian_holds(network)
     built = assembly.assemble(shape_of(network, trials, {}), tables, ends)
@@ -65,35 +72,6 @@ def build_network(
     circuit = assembly.BrianCircuit(*objects, built, *times, (model, trials, seed))
     circuit.set(values)
     return circuit
-
-
-def add_output_neuron(
-    network: "BrianCircuit", circuit: Circuit, dopamine: Sequence[Time | None]
-) -> tuple[Any, Any]:
-    """Add the MBON and its synapses to what `build_network` returned, and give both.
-
-    `simulate(..., dopamine=...)` runs this same network, compiled.
-
-    Parameters
-    ----------
-    circuit : has the MBON's parameters, in its table mbon.
-    dopamine : for each trial, the time of its first pulse from the onset, or None.
-
-    Examples
-    --------
-    >>> fly = Circuit.load("fly").replace({"mbon.pulses": 1})
-    >>> mbon, synapses = add_output_neuron(build_network(fly, np.ones((1, 24))), fly, ["0.2 s"])
-    """
-    model, trials, _ = network.source
-    model = dataclasses.replace(
-        model, circuit=dataclasses.replace(model.circuit, mbon=circuit.mbon)
-    )
-    whole = describe(model, trials, dopamine=True)
-    table = np.append(pulse_steps(circuit, dopamine, trials.dynamics), NEVER)
-    ends, values = as_brian_holds(whole)
-    _assembly().assemble(shape_of(whole, trials, {}), {"dopamine": table}, ends, network.network)
-    network.set({n: v for n, v in values.items() if n.startswith(("MBON.", "KC_MBON."))})
-    return network.network["MBON"], network.network["KC_MBON"]
 
 
 def _assembly() -> Any:

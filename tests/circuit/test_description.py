@@ -54,7 +54,7 @@ def test_a_circuit_is_frozen():
         ({"apl.gain": float("nan")}, "apl.gain must be a number"),
         ({"apl.gain": "__import__('os')"}, "apl.gain must be a number"),
         ({"kc.count": 2.5}, "kc.count must be a whole number"),
-        ({"code.k": 2001}, "k = 2001 exceeds n_kc = 2000"),
+        ({"code.k": 2001, "readout.tau": "auto"}, "k = 2001 exceeds n_kc = 2000"),
         ({"pn.firing": "poison"}, "did you mean 'poisson'"),
         ({"learning.tau": "auto"}, "learning.tau needs a value"),
     ],

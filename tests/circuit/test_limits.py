@@ -44,7 +44,7 @@ def test_silenced_kcs_are_read_as_typed_and_are_saved(cells, tmp_path):
         ([0.5], "whole number"),
         (np.ones(2000, bool), "whole number"),
         ([2000], "from 0 to 1999"),
-        ("0-1990", "leaves only 9"),
+        ("0-1999", "leaves no KC"),
     ],
 )
 def test_a_faulty_list_of_kcs_gets_one_line(cells, cause):

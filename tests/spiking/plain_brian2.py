@@ -58,6 +58,7 @@ def projection(name, part):
         method=part["method"],
         on_pre=text(part["on_pre"]) or None,
         on_post=text(part["on_post"]) or None,
+        delay=part["delay"] * b2.second if part["delay"] else None,
         name=name,
     )
     sources, targets = np.nonzero(part["wiring"].T)
@@ -72,6 +73,8 @@ def begin(group, part, names):
             group.variables[name].set_value(
                 -1e4 if name == "lastspike" else name == "not_refractory"
             )
+    if part["delay"] and group.pre.queue is not None:  # spikes on their way are dropped
+        group.pre.queue._restore_from_full_state(None)
     if "lastupdate" in group.variables:
         for name in set(group.event_driven.diff_eq_names) - set(part["learned"]):
             group.variables[name].set_value(0)

@@ -34,6 +34,7 @@ class Text:
     wiring: object = None
     method: str = "euler"
     refractory: str = ""
+    delay: float = 0
     equations: list = field(default_factory=list)
     threshold: list = field(default_factory=list)
     reset: list = field(default_factory=list)
@@ -222,7 +223,8 @@ def as_part(text):
     shared["parameters"] = {n: written(*own) for n, own in text.parameters.items() if n != "w"}
     if text.ends:
         pathways = {"on_pre": lines(text.on_pre), "on_post": lines(text.on_post)}
-        return Rule(lines(text.equations) or "", **pathways, **shared)
+        delay = f"{text.delay} s" if text.delay else None
+        return Rule(lines(text.equations) or "", **pathways, **shared, delay=delay)
     return Neuron(
         lines(text.equations),
         threshold=lines(text.threshold),
@@ -268,6 +270,8 @@ def test_the_program_gives_brian2s_answer(seed, tmp_path, monkeypatch):
     rules = {"A": synapse(draw, (first, "OUT"), "g", sizes[first])}
     summed = synapse(draw, (second, "OUT"), "total", sizes[second])
     rules["B"] = steady_sum(draw) if draw.chance() else summed
+
+    rules["A"].delay = Draw([1, seed]).one_of(0, 0.001, 0.004, 0.031)
 
     parts = {"kc": as_part(kc), "OUT": Population(as_part(out), out.size)}
     for name, rule in rules.items():

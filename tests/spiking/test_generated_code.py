@@ -85,7 +85,7 @@ def single_groups(circuit, stimuli, regime="readout"):
 def test_single_precision_needs_a_declaration_and_values_that_bear_it(fly, odours):
     assert "KC" in single_groups(fly.circuit, odours)
     assert "KC" in single_groups(fly.circuit, odours, "learning")
-    assert not single_groups(fly.circuit.with_parts(kc=KC.replace()), odours)
+    assert not single_groups(fly.circuit.with_parts(kc=KC.replace(threshold="wait <= 0")), odours)
     assert not single_groups(fly.circuit.replace({"readout.adaptation_tau": "1 h"}), odours)
     assert not single_groups(
         fly.circuit.replace({"online.learning_rate": 1e-6}), odours, "learning"

@@ -140,7 +140,7 @@ def faults(file):
 @pytest.mark.filterwarnings("ignore:The 'paths' argument")
 def test_dopamine_is_in_every_form_of_the_recording(recording, tmp_path):
     circuit = recording.circuit.replace({"mbon.pulses": 2, "mbon.period": "3 ms"})
-    steps = pulse_steps(circuit, ["1 ms", None, "-1 ms"], recording.dynamics)
+    steps = pulse_steps(circuit, ["1 ms", None, "-1 ms"], recording.dynamics, 3)
     steps[2] += 0.5  # a reward
     changes = {"spikes": {"PN": recording.spikes["PN"]}, "circuit": circuit, "dopamine": steps}
     dataclasses.replace(recording, **changes).save(tmp_path / "a.npz")

@@ -71,14 +71,15 @@ def test_the_mbon_ignores_input_up_to_its_rheobase(fly, odours):
     assert late_spikes("5000 Hz") == 0
 
 
-def test_it_can_be_added_to_the_public_network(fly, odours):
+def test_the_public_network_has_it_too(fly, odours):
     script = """
 import brian2
 import flycircuit as fc
 brian2.prefs.codegen.target = "numpy"
 fly = fc.Circuit.load("fly").replace({"mbon.pulses": 1})
-network = fc.build_network(fly, fc.load_dataset("odours").values[[98, 98]])
-mbon, synapses = fc.add_output_neuron(network, fly, [0.4, None])
+odours = fc.load_dataset("odours").values[[98, 98]]
+network = fc.build_network(fly, odours, dopamine=[0.4, None])
+mbon, synapses = network.network["MBON"], network.network["KC_MBON"]
 spikes = brian2.SpikeMonitor(mbon)
 network.network.add(spikes)
 network.network.run(2 * network.trial_duration)

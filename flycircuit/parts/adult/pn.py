@@ -116,6 +116,7 @@ DYNAMIC_PN = Neuron(
     },
     twin=InTime(follow, covers=(LN, PN_LN, LN_PN)),
     precision="single",
+    declares=["replays_spikes"],
     name="dynamic PN",
     citation="Olsen, Bhandawat & Wilson 2010, Neuron 66:287; Nagel, Hong & Wilson 2015, "
     "Nat Neurosci 18:56",

@@ -1,7 +1,7 @@
 """The parts of the circuit `streaming`, which docs/streaming.md explains."""
 
-from flycircuit.parts.streaming.apl import APL, streams
+from flycircuit.parts.streaming.apl import APL
 from flycircuit.parts.streaming.kc import KC
 from flycircuit.parts.streaming.prototypes import PROTOTYPES
 
-__all__ = ["APL", "KC", "PROTOTYPES", "streams"]
+__all__ = ["APL", "KC", "PROTOTYPES"]

@@ -8,20 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import Neuron, Part
+from flycircuit.parts.part import Neuron
 
-_CLEARANCE = "regime.apl_step * code.k / apl.window"
 _AGES = 1e6  # s
 
 
 def clear(values: Mapping[str, Any]) -> tuple[float, float, float]:
     """A constant clearance, as the limit of a slow leak toward a level far below 0."""
     return values["APL.initial"], -values["APL.clearance"] * _AGES, _AGES
-
-
-def streams(parts: Mapping[str, Part]) -> bool:
-    """Whether a circuit runs freely, which it does with this APL or a variant of it."""
-    return "apl" in parts and f"constants[clearance]: {_CLEARANCE}" in parts["apl"].record["lines"]
 
 
 APL = Neuron(
@@ -35,12 +29,13 @@ APL = Neuron(
     each_step="level = clip(level - clearance * dt, lowest, inf)",
     parameters={"window": Parameter("50 ms", above=0)},
     constants={
-        "clearance": _CLEARANCE,
+        "clearance": "regime.apl_step * code.k / apl.window",
         "lowest": "regime.apl_rest",
         "initial": "regime.apl_start",
     },
     twin=clear,
     precision="single",
+    declares=["runs_freely"],
     name="streaming APL",
     citation="Feedback as in Lin et al. 2014, Nat Neurosci 17:559; the constant clearance is ours",
 )

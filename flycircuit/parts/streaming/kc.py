@@ -68,6 +68,7 @@ KC = Neuron(
     },
     twin=expected_spikes,
     precision="single",
+    declares=["subtracts_threshold"],
     name="streaming KC",
     citation="A threshold unit with an absolute refractory period",
 )
