@@ -86,6 +86,19 @@ def test_a_damaged_build_is_noticed(recording, tmp_path):
     assert not builds._is_whole(program)
 
 
+@pytest.mark.manual
+def test_the_examples_of_simulate_and_build_network_run():
+    """In a process of its own, since the second imports Brian2."""
+    script = """
+import brian2, doctest
+from flycircuit.spiking import engine, runtime
+brian2.prefs.codegen.target = "numpy"
+print(*doctest.testmod(engine), *doctest.testmod(runtime))
+"""
+    failed_and_tried = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert failed_and_tried.split() == ["0", "3", "0", "2"]
+
+
 def test_runtime_mode_steps_the_same_network(recording, tmp_path):
     """In a process of its own, because importing Brian2 changes the one that does it."""
     script = """
