@@ -180,8 +180,8 @@ def _traced(
     parts = dict(placed)
     groups = lay_out(parts, learning=run.learning, dopamine=run.dopamine, signed=run.signed)
     known = dict(switches) | ({} if run.replayed is None else {"trials.replayed": run.replayed})
-    frozen = (n for n, p in parts.items() if isinstance(p, Projection) and not p.plasticity)
-    fixed = {(name, "w"): UNKNOWN for name in frozen}
+    alike = {n: p for n, p in parts.items() if isinstance(p, Projection) and p.matrix is None}
+    fixed = {(name, "w"): UNKNOWN for name, part in alike.items() if not part.plasticity}
     fixed |= {} if run.has_biases or "b" not in groups["KC"].learned else {("KC", "b"): 0}
     flow = Dataflow(groups, known, fixed)
 

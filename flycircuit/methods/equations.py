@@ -98,6 +98,8 @@ def equation_table(circuit: Circuit, runs: Sequence[Run], in_batches: bool) -> p
     for name, site in place(circuit.parts, bool(training), runs[0].dopamine).items():
         always, title = _described(frozen.get(name, [])), " → ".join(site.ends) or name
         rows += [(title, role, text) for role, text in always]
+        if always and getattr(circuit.parts.get(name), "matrix", None) is not None:
+            rows.append((title, "where", "w = the given matrix, before any learning"))
         for role, text in (row for lines in training for row in _described(lines.get(name, []))):
             rows += [] if (role, text) in always else [(title, f"in training, {role}", text)]
     for switch, row in _BATCH.items() if in_batches else ():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
-from flycircuit import Circuit, FlycircuitError, Model, Protocol, simulate, train
+from flycircuit import Circuit, FlycircuitError, Model, Protocol, methods_section, simulate, train
 from flycircuit.parts import DEFINED, Neuron, Population, Projection, Rule
 from flycircuit.spiking import builds, runner
 
@@ -97,6 +97,17 @@ def test_a_matrix_may_be_sparse_or_labelled():
     for weight in (MATRIX.tolist(), csr_array(MATRIX), pd.DataFrame(MATRIX).iloc[::-1, ::-1]):
         model = Model.from_circuit(summing(weight=weight), ODOURS)
         assert np.array_equal(model.projections["KC_OUT"], expected)
+
+
+def test_the_methods_take_no_number_for_a_matrix():
+    rule = Rule(on_pre="u_post += boost * (1 - w)", parameters={"boost": 0.1})
+    chain = Projection("KC", "KC", rule, weight=0.3 * np.eye(50, k=-1))
+    methods = methods_section(SMALL.with_parts(KC_KC=chain).replace({"kc_kc.boost": 0.2}))
+    assert methods.equations.query("group == 'KC → KC'")["equation"].tolist() == [
+        "u_post += boost * (1 - w)",
+        "w = the given matrix, before any learning",
+    ]
+    assert methods.parameters.set_index("parameter").loc["kc_kc.boost", "value"] == "0.2"
 
 
 def test_a_matrix_is_learned_from_and_a_file_knows_it_again(tmp_path):
