@@ -81,10 +81,14 @@ def test_wiring_has_its_own_seed(odours, fly):
     ],
 )
 def test_a_change_that_moves_the_drives_calibrates_again(dense, digits, changes, tmp_path):
-    dense.save(tmp_path / "dense.npz")
     fresh = resolve(Model.from_circuit(dense.circuit.replace(changes), digits), "readout")
-    assert resolve(Model.load(tmp_path / "dense.npz").replace(changes), "readout") == fresh
-    assert fresh != resolve(dense, "readout")
+    assert resolve(dense.replace(changes), "readout") == fresh != resolve(dense, "readout")
+
+    dense.save(tmp_path / "dense.npz")
+    loaded = Model.load(tmp_path / "dense.npz")  # a file holds no unnamed rows
+    assert resolve(loaded.replace(changes, digits), "readout") == fresh
+    with pytest.raises(FlycircuitError, match=r"model.replace\(changes, stimuli\)"):
+        resolve(loaded.replace(changes), "readout")
 
 
 def test_other_parts_and_a_hashers_arguments_calibrate_again(dense, digits):

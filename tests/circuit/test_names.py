@@ -158,7 +158,9 @@ def test_a_near_name_is_not_matched(heading):
 
 
 def test_two_headings_of_one_glomerulus_are_refused():
-    with pytest.raises(FlycircuitError, match="repeated DM1_sem"):
+    with pytest.raises(FlycircuitError, match="repeated ORN_DM1"):
+        table_for(ADULT, pd.DataFrame({"DM1": [9.5], "ORN_DM1": [1.5]}))
+    with pytest.raises(FlycircuitError, match="'DM1_sem' is headed as something else"):
         table_for(ADULT, pd.DataFrame({"DM1_mean": [9.5], "DM1_sem": [1.5]}))
 
 
