@@ -74,9 +74,7 @@ def blaming(group: Group) -> Iterator[None]:
 
 
 def refusal(group: Group, error: BaseException) -> FlycircuitError:
-    while error.__cause__:
-        error = error.__cause__
-    cause = " ".join(str(error).split())
+    cause = " ".join(str(_first_cause(error)).split())
     for line in group.lines:
         quoted = line.equation and re.search(rf"['\"]{line.equation.name}['\"]", cause)
         if line.part and (quoted or line.section == "method"):
@@ -110,10 +108,18 @@ def _at(line: Line) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Brian2 raises many kinds
-        cause = " ".join(str(getattr(error, "msg", error)).split())
-        if isinstance(error, DimensionMismatchError):
-            cause = f"the units do not fit: {' against '.join(map(_unit, error.dims))}"
+        first = _first_cause(error)
+        cause = " ".join(str(getattr(first, "msg", first)).split())
+        if isinstance(first, DimensionMismatchError):
+            cause = f"the units do not fit: {' against '.join(map(_unit, first.dims))}"
         raise FlycircuitError(line.fault(cause)) from error
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """Brian2 wraps an error in others, which may leave its reason out."""
+    while error.__cause__:
+        error = error.__cause__
+    return error
 
 
 def _unit(dimension: Any) -> str:
