@@ -180,8 +180,12 @@ def _traced(
     parts = dict(placed)
     groups = lay_out(parts, learning=run.learning, dopamine=run.dopamine, signed=run.signed)
     known = dict(switches) | ({} if run.replayed is None else {"trials.replayed": run.replayed})
-    alike = {n: p for n, p in parts.items() if isinstance(p, Projection) and p.matrix is None}
-    fixed = {(name, "w"): UNKNOWN for name, part in alike.items() if not part.plasticity}
+    # A weight that never learns keeps its parameter's value. A matrix has no such single value.
+    fixed = {
+        (name, "w"): UNKNOWN
+        for name, part in parts.items()
+        if isinstance(part, Projection) and not part.plasticity and part.matrix is None
+    }
     fixed |= {} if run.has_biases or "b" not in groups["KC"].learned else {("KC", "b"): 0}
     flow = Dataflow(groups, known, fixed)
 
