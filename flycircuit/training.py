@@ -6,17 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.inputs import check_rows
-from flycircuit.circuit.model import as_model, checked_table
-from flycircuit.circuit.presented import as_protocol, calibrated, model_for
-from flycircuit.circuit.schedule import Spell, check_weights_differ
-from flycircuit.circuit.trials import knowing
-from flycircuit.errors import FlycircuitError, unknown, whole_number
+from flycircuit.circuit import Circuit
+from flycircuit.model import Model
+from flycircuit.model.model import as_model, checked_table
+from flycircuit.model.trials import (
+    Spell,
+    as_protocol,
+    calibrated,
+    check_weights_differ,
+    knowing,
+    model_for,
+)
 from flycircuit.parts.slots import has_bias, streams
-from flycircuit.rate.batch import learn_in_batches
-from flycircuit.rate.online import learn_online
-from flycircuit.spiking.learning import learn_from_spikes
+from flycircuit.rate.learning import learn_in_batches, learn_online
+from flycircuit.spiking.engine import learn_from_spikes
+from flycircuit.stimuli.rows import check_rows
+from flycircuit.support.errors import FlycircuitError, unknown, whole_number
 
 ENGINES = ("spiking", "rate")
 

@@ -42,3 +42,13 @@ def dense(digits):
 @pytest.fixture(scope="session")
 def fly(odours):
     return Model.from_circuit(Circuit.load("fly"), odours)
+
+
+@pytest.fixture(scope="session")
+def names():
+    return load_dataset("odours").names[51::6]
+
+
+@pytest.fixture(scope="session")
+def adult(names):
+    return Model.from_circuit(Circuit.load("adult"), names)

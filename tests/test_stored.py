@@ -22,9 +22,8 @@ from flycircuit import (
 from flycircuit.cli import main
 from flycircuit.hashing import HASHERS
 from flycircuit.parts import Neuron, Population, Projection, Rule
-from flycircuit.storage import FORMATS, read_archive, read_header
-from flycircuit.sweeps.file import read_sweep
-from flycircuit.sweeps.pool import run_points
+from flycircuit.support.storage import FORMATS, read_archive, read_header
+from flycircuit.sweeps import read_sweep, run_points
 
 STORED = Path(__file__).with_name("stored")
 X = np.random.default_rng(0).random((30, 6))

@@ -23,11 +23,11 @@ from flycircuit import (
 )
 from flycircuit.analysis import population_sparseness, stimulus_correlations
 from flycircuit.circuit.cells import pn_glomeruli
-from flycircuit.circuit.description import settings_of
-from flycircuit.circuit.inputs import table_for
-from flycircuit.fitting.ranges import Parameters, ranges_of
-from flycircuit.plausibility.conditioning import condition_all, draw_tasks, falls, familiarise
+from flycircuit.circuit.circuit import settings_of
+from flycircuit.fitting import Parameters, ranges_of
+from flycircuit.plausibility.assays import condition_all, draw_tasks, falls, familiarise
 from flycircuit.plotting.style import BLUE
+from flycircuit.stimuli.rows import table_for
 
 ODOURS = load_dataset("odours").names[::2]  # the odd-numbered ones
 

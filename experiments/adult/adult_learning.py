@@ -9,8 +9,8 @@ from experiments.adult.coding_level import at_level, level
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, load_dataset, simulate, train
 from flycircuit.analysis import stimulus_correlations
-from flycircuit.circuit.inputs import table_for
 from flycircuit.plotting.style import BLUE, GREY
+from flycircuit.stimuli.rows import table_for
 
 RULES = {
     "no learning": (False, False),

@@ -6,16 +6,16 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, choice, reinforce
-from flycircuit.circuit.inputs import table_for
-from flycircuit.plausibility.card import default_odours
-from flycircuit.plausibility.conditioning import (
+from flycircuit.plausibility.assays import (
     condition,
     condition_all,
     draw_tasks,
     falls,
     familiarise,
 )
+from flycircuit.plausibility.card import default_odours
 from flycircuit.plotting.style import BLUE, GREY, RED
+from flycircuit.stimuli.rows import table_for
 
 HIGE = ["3-octanol", "4-methylcyclohexanol"]
 LIN = ["isopentyl acetate", "ethyl butyrate", "delta-decalactone"]

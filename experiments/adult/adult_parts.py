@@ -15,7 +15,7 @@ from flycircuit import Circuit, Model, Protocol, load_dataset, simulate, train
 from flycircuit.analysis import responders
 from flycircuit.circuit.cells import kcs_of_type
 from flycircuit.data.odours import door, fill_gaps, without_background
-from flycircuit.plausibility.odour_assays import kc_responses, present
+from flycircuit.plausibility.assays import kc_responses, present
 from flycircuit.plotting.style import BLUE
 
 ODOURS = load_dataset("odours").names

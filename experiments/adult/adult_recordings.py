@@ -9,10 +9,10 @@ from experiments.adult import recordings
 from experiments.adult.recordings import REPEATS, agreement
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, Protocol, expected_counts, load_dataset, simulate
-from flycircuit.circuit.compensation import matched_inhibition
-from flycircuit.circuit.inputs import table_for
 from flycircuit.data.odours import door, fill_gaps
+from flycircuit.model.wiring import matched_inhibition
 from flycircuit.plotting.style import BLUE, GREY, RED
+from flycircuit.stimuli.rows import table_for
 
 MEASURED = {"wiring.edges": "flywire"}
 CIRCUITS = {

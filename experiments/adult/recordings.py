@@ -13,7 +13,7 @@ import pandas as pd
 from flycircuit import FlycircuitError, Model, Protocol, load_dataset, simulate
 from flycircuit.analysis import stimulus_correlations
 from flycircuit.circuit.cells import pn_glomeruli
-from flycircuit.data.downloads import data_folder
+from flycircuit.data.datasets import data_folder
 from flycircuit.data.vectors import spelled_out
 
 REPEATS = 6

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, train
-from flycircuit.analysis.learning import energy
+from flycircuit.analysis.circuit import energy
 from flycircuit.plotting.style import COLOURS, GREY
 
 FREQUENCIES, WIDTH, STAGE = (0.4, 0.3, 0.2, 0.1), 32, 200

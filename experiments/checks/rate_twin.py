@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, expected_counts, load_dataset, simulate, train
-from flycircuit.analysis.agreement import correlation
+from flycircuit.analysis.codes import correlation
 from flycircuit.plotting.style import GREY
 
 

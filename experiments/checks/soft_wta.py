@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, load_dataset, simulate
-from flycircuit.analysis.agreement import total_variation
-from flycircuit.analysis.learning import soft_winners
+from flycircuit.analysis.circuit import soft_winners
+from flycircuit.analysis.codes import total_variation
 from flycircuit.plotting.style import BLUE, GREY, RED
 
 SPIKES, TEMPERATURES = 20_000, (0.5, 2.0, 10.0)

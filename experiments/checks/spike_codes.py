@@ -9,8 +9,8 @@ from sklearn.datasets import load_breast_cancer
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import FlycircuitWarning, SoftHash, SpikingSoftHash, load_dataset
-from flycircuit.analysis.agreement import overlap
-from flycircuit.circuit.dynamics import resolve
+from flycircuit.analysis.codes import overlap
+from flycircuit.model.regime import resolve
 from flycircuit.plotting.style import GREY
 
 MAIN = [("Fashion-MNIST", 2000), ("digits", 2000), ("GloVe", 2000)]

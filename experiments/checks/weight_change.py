@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, load_dataset, train
-from flycircuit.analysis.agreement import cosine_and_slope
+from flycircuit.analysis.codes import cosine_and_slope
 from flycircuit.plotting.style import GREY
 
 

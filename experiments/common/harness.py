@@ -15,9 +15,9 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 
 from flycircuit import FlycircuitError
-from flycircuit.cli.tables import require_whole
+from flycircuit.cli.folder import require_whole
 from flycircuit.plotting.style import letter_panels, save_figure, styled
-from flycircuit.storage import atomic
+from flycircuit.support.storage import atomic
 
 ROOT = Path(__file__).parents[2]
 FIGURES, CACHE = ROOT / "figures", ROOT / "experiments" / ".cache"

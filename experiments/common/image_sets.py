@@ -9,10 +9,9 @@ from sklearn.preprocessing import normalize
 
 from experiments.common.harness import Run
 from flycircuit import BioHash, HammingIndex, SoftHash, SpikingSoftHash, load_dataset
-from flycircuit.circuit.inputs import float_blocks
-from flycircuit.hashing.principal import principal_components
-from flycircuit.retrieval.protocol import TRUTHS, split_queries, true_neighbours
-from flycircuit.retrieval.scores import SCORES
+from flycircuit.hashing.baselines import principal_components
+from flycircuit.retrieval.scores import SCORES, TRUTHS, split_queries, true_neighbours
+from flycircuit.stimuli.rows import float_blocks
 
 TITLES = {"fashion-mnist": "Fashion-MNIST", "cifar-10": "CIFAR-10", "cifar-100": "CIFAR-100"}
 

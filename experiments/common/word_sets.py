@@ -11,8 +11,7 @@ from experiments.common.harness import Run
 from experiments.common.image_sets import centre
 from experiments.common.methods import AUTHORS
 from flycircuit import LSH, BioHash, SoftHash, SpikingSoftHash, load_word_pairs
-from flycircuit.data.downloads import data_folder
-from flycircuit.data.words import VOCABULARY, glove
+from flycircuit.data.datasets import VOCABULARY, data_folder, glove
 
 SETS = ("WordSim353", "SimLex999", "MEN")
 

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model
+from flycircuit.plausibility.assays import kc_responses, present
 from flycircuit.plausibility.card import held_out_odours
-from flycircuit.plausibility.odour_assays import kc_responses, present
 from flycircuit.plotting.style import BLUE, RED
 
 GAINS, STRENGTHS = (0, 0.25, 0.5, 1, 1.5, 2), (0.25, 0.5, 1, 2, 4)

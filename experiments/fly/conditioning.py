@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model
+from flycircuit.plausibility.assays import PAIRINGS, condition_all, draw_tasks, falls
 from flycircuit.plausibility.card import held_out_odours
-from flycircuit.plausibility.conditioning import PAIRINGS, condition_all, draw_tasks, falls
 
 HIGE = {("paired", "trained"): 80, ("paired", "other"): 25, ("backward", "trained"): 0}
 CASES = [("pure", pairing, "intact") for pairing in PAIRINGS]

@@ -18,9 +18,9 @@ from flycircuit import (
 )
 from flycircuit.analysis import retrieval_score, unused_kcs
 from flycircuit.circuit.cells import pn_features
-from flycircuit.circuit.dynamics import resolve
-from flycircuit.circuit.inputs import olsen
+from flycircuit.model.regime import resolve
 from flycircuit.plotting.style import BLUE, GREY, RED
+from flycircuit.stimuli.rows import olsen
 
 K = 130  # 5% of the KCs
 FLY_GAIN = 250  # Hz: 165 Hz times a typical odour's norm, so that PNs fire as in `fly`

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from experiments.common.harness import Rows, Run, main
 from flycircuit import Circuit, Model, load_dataset
 from flycircuit.analysis import coverage, reachable_kcs
-from flycircuit.plausibility.odour_assays import kc_responses, present
+from flycircuit.plausibility.assays import kc_responses, present
 from flycircuit.plotting.style import BLUE, GREY
 
 CIRCUITS = {

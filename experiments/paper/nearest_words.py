@@ -9,8 +9,7 @@ from experiments.common.methods import AUTHORS
 from experiments.common.word_sets import Words
 from flycircuit import HashSearch
 from flycircuit.plotting.style import GREY, literal
-from flycircuit.retrieval.protocol import true_neighbours
-from flycircuit.retrieval.scores import rel_score
+from flycircuit.retrieval.scores import rel_score, true_neighbours
 
 TARGETS, LENGTHS = ("apple", "women"), (64, 512)
 METHODS = ("LSH", "BioHash", AUTHORS, "SoftHash")

@@ -8,7 +8,7 @@ from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import TITLES, task
 from experiments.common.methods import centred_scores
 from flycircuit import Circuit, SoftHash
-from flycircuit.analysis.learning import soft_winners
+from flycircuit.analysis.circuit import soft_winners
 from flycircuit.plotting.style import BLUE, GREY, RED
 
 # Below T = 1, eq. 4 lets one KC take everything. Frozen biases give a hard WTA a fair run.

@@ -19,10 +19,10 @@ from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import task
 from experiments.common.timing import interleaved, processor_time
 from flycircuit import Circuit, Model, SoftHash, expected_counts, load_dataset, simulate
-from flycircuit.circuit.inputs import activity
 from flycircuit.parts import Neuron
 from flycircuit.plotting.style import BLUE, GREY, ORANGE
-from flycircuit.rate.batch import BatchLearner
+from flycircuit.rate.learning import BatchLearner
+from flycircuit.stimuli.rows import activity
 
 PEERS = Path(__file__).with_name("peers")
 LIF = Neuron(

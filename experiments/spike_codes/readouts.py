@@ -11,7 +11,7 @@ from experiments.common.harness import Rows, Run
 from experiments.common.image_sets import task
 from flycircuit import FlycircuitWarning, Model, Recording, SoftHash, simulate
 from flycircuit.analysis import compare_codes, reliability, retrieval_score, spike_costs
-from flycircuit.circuit.dynamics import resolve
+from flycircuit.model.regime import resolve
 from flycircuit.plotting.style import BLUE, GREEN, ORANGE, PINK, RED
 
 K = 64

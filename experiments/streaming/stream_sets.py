@@ -13,8 +13,7 @@ from experiments.common.harness import Run
 from experiments.common.image_sets import Task
 from flycircuit import Circuit, FlycircuitWarning, Model, SoftHash, SpikingSoftHash, load_dataset
 from flycircuit.analysis import overlap, retrieval_score
-from flycircuit.data.downloads import data_folder
-from flycircuit.data.words import glove
+from flycircuit.data.datasets import data_folder, glove
 
 LESSON = 1000  # inputs that a circuit learns from, unless an experiment says otherwise
 # The circuit's values were tuned on the last 20,500 images of each database. These are the first.

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from experiments.common.harness import Rows, Run, main
 from experiments.streaming.stream_sets import judge, spike_codes, stream
 from flycircuit import FlycircuitWarning
-from flycircuit.circuit.dynamics import resolve
+from flycircuit.model.regime import resolve
 from flycircuit.plotting.style import BLUE, RED
 
 

@@ -11,7 +11,7 @@ from experiments.common.image_sets import TITLES, centre, task
 from experiments.streaming.stream_sets import LESSON, score, stream
 from flycircuit import Model, SoftHash
 from flycircuit.plotting.style import BLUE, GREY, RED
-from flycircuit.spiking.encoding import encode
+from flycircuit.spiking.engine import encode
 
 CENTRED, PARTLY = "Gaussian, centred", "Gaussian, 60% centred"
 OFF, BIASES = "learning off", "only biases learn"

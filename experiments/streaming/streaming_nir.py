@@ -12,9 +12,9 @@ from scipy.sparse import csr_matrix
 from experiments.common.harness import Rows, Run, main
 from experiments.streaming.stream_sets import judge, stream
 from flycircuit import Model, SoftHash
-from flycircuit.circuit.dynamics import resolve
-from flycircuit.circuit.precision import integer_weights
-from flycircuit.exporting import to_nir
+from flycircuit.hashing.nir import to_nir
+from flycircuit.model.model import integer_weights
+from flycircuit.model.regime import resolve
 
 LANES = 50  # streams that run side by side, as a batch
 

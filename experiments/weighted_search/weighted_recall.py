@@ -14,11 +14,10 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from flycircuit import ITQ, LSH, SBWHD, FlycircuitError, HammingIndex, load_dataset, read_vectors
-from flycircuit.data.downloads import data_folder
-from flycircuit.hashing.principal import principal_components
+from flycircuit.data.datasets import data_folder
+from flycircuit.hashing.baselines import principal_components
 from flycircuit.plotting.style import BLUE, GREY, RED
-from flycircuit.retrieval.protocol import true_neighbours
-from flycircuit.retrieval.scores import recall_curve
+from flycircuit.retrieval.scores import recall_curve, true_neighbours
 from flycircuit.retrieval.weightings import WEIGHTINGS
 
 OPTIONS = argparse.ArgumentParser(add_help=False)

@@ -4,18 +4,20 @@ Codes are trials × KCs: dense, sparse or labelled, and binary or graded. A Reco
 KCs' spike counts during the stimulus.
 """
 
-from flycircuit.analysis.agreement import overlap, reliability
-from flycircuit.analysis.comparison import compare_codes
-from flycircuit.analysis.costs import spike_costs
-from flycircuit.analysis.coverage import coverage, reachable_kcs
-from flycircuit.analysis.geometry import (
+from flycircuit.analysis.circuit import coverage, reachable_kcs, spike_costs
+from flycircuit.analysis.codes import (
+    compare_codes,
     dimensionality,
+    lifetime_sparseness,
+    overlap,
+    population_sparseness,
+    reliability,
     retrieval_score,
     similarity_preservation,
     stimulus_correlations,
+    unused_kcs,
 )
 from flycircuit.analysis.responses import responded, responders
-from flycircuit.analysis.sparseness import lifetime_sparseness, population_sparseness, unused_kcs
 
 __all__ = [
     "compare_codes",

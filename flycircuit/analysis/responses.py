@@ -1,13 +1,18 @@
 """Which cells respond to a stimulus, by the criterion of Turner, Bazhenov & Laurent (2008)."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_matrix, csr_matrix
 
-from flycircuit.errors import FlycircuitError
-from flycircuit.spiking import Recording
+from flycircuit.circuit.connectome import Connectome
+from flycircuit.recording import Recording
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.resources import require_memory
+
+# -- Which cells respond to a stimulus, by the criterion of Turner, Bazhenov & Laurent (2008).
 
 DEVIATIONS = 3.5
 WARM_UP = 0.2  # s at the start of a baseline, in which the cells come up from rest
@@ -80,3 +85,59 @@ def by_stimulus(values: np.ndarray, trials: Recording | Iterable[object]) -> pd.
     """The mean of trials × cells over each stimulus's trials, given their recording or names."""
     names = trials.names if isinstance(trials, Recording) else trials
     return pd.DataFrame(values, list(names)).groupby(level=0, sort=False).mean()
+
+
+# -- Recordings, counts and codes as tidy tables.
+
+
+def spike_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
+    """One row for each spike in `trials`, timed from the stimulus's onset."""
+    parts = []
+    for group, spikes in recording.spikes.items():
+        trial, step, cell = spikes.where(np.isin(spikes.trial, trials))
+        columns = {"group": group, "cell": cell, "time_ms": 1e3 * recording.times[step]}
+        parts.append(_named(trial, recording.names, columns))
+    return pd.concat(parts, ignore_index=True)
+
+
+def apl_table(recording: Recording, trials: Sequence[int]) -> pd.DataFrame:
+    """APL's level at each step of `trials`."""
+    times = 1e3 * recording.times
+    columns = {"time_ms": np.tile(times, len(trials)), "apl": recording.apl[list(trials)].ravel()}
+    return _named(np.repeat(trials, len(times)), recording.names, columns)
+
+
+def count_table(
+    counts: np.ndarray, names: Sequence[str], least: float = 0.01, held: int = 0
+) -> pd.DataFrame:
+    """One row for each trial and KC with at least `least` spikes.
+
+    `held` is the bytes that the caller keeps meanwhile, which count against the memory limit.
+    """
+    rows = int(np.count_nonzero(counts >= least))
+    require_memory(held + 120 * rows, f"writing and drawing a table of {rows:,} counts")
+    trial, kc = np.nonzero(counts >= least)
+    return _named(trial, names, {"kc": kc, "spikes": counts[trial, kc]})
+
+
+def code_table(codes: csr_matrix, names: Sequence[str]) -> pd.DataFrame:
+    """One row for each active KC of each code."""
+    entries = coo_matrix(codes)
+    return _named(entries.row, names, {"kc": entries.col})
+
+
+def cell_table(connectome: Connectome) -> pd.DataFrame:
+    """Each cell's number in the circuit, its id, and its glomerulus or KC type."""
+    groups = {
+        "PN": (connectome.pn_ids, connectome.glomeruli),
+        "KC": (connectome.kc_ids, connectome.kc_types),
+    }
+    return pd.concat(
+        pd.DataFrame({"group": group, "cell": range(len(ids)), "id": ids, "type": types})
+        for group, (ids, types) in groups.items()
+    )
+
+
+def _named(trials: np.ndarray, names: Sequence[str], columns: dict) -> pd.DataFrame:
+    stimuli = np.array(names, dtype=object)[trials]
+    return pd.DataFrame({"trial": trials, "stimulus": stimuli, **columns})

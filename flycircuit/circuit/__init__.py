@@ -1,6 +1,5 @@
-"""The description that both engines run: a Circuit's parameters and a Model's arrays."""
+"""A Circuit: the parts, cells and parameters that both engines run."""
 
-from flycircuit.circuit.description import Circuit
-from flycircuit.circuit.model import Model
+from flycircuit.circuit.circuit import Circuit
 
-__all__ = ["Circuit", "Model"]
+__all__ = ["Circuit"]

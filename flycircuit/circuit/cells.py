@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from flycircuit.circuit.table import Tables
-from flycircuit.errors import FlycircuitError, unknown
-from flycircuit.kinds import OTHER, ByType
+from flycircuit.circuit.schema import Tables
+from flycircuit.support.errors import FlycircuitError, unknown
+from flycircuit.support.validators import OTHER, ByType
 
 
 def cell_count(circuit: Tables, group: str) -> int:

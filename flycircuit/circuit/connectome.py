@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.errors import FlycircuitError
+from flycircuit.support.errors import FlycircuitError
 
 _MOST_KCS = 3000  # of one hemisphere. FlyWire's has 2,597.
 
@@ -61,11 +61,21 @@ def read_connectome(
     """
     import pandas as pd  # few circuits need the readers
 
-    from flycircuit.data.apl import has_two_apls, matched, of_one_side, read_apl, strongest
-    from flycircuit.data.cell_types import read_cell_types, todays_glomeruli
-    from flycircuit.data.edges import read_pn_kc
-    from flycircuit.data.exports import first_cells, wiring_file
-    from flycircuit.data.opening import reading, short, warn
+    from flycircuit.data.cell_types import (
+        first_cells,
+        read_cell_types,
+        todays_glomeruli,
+        wiring_file,
+    )
+    from flycircuit.data.connectome import (
+        has_two_apls,
+        matched,
+        of_one_side,
+        read_apl,
+        read_pn_kc,
+        strongest,
+    )
+    from flycircuit.data.vectors import reading, short, warn_of_doubts
 
     file, cells, synapse_column = wiring_file(edges, "pn_kc"), None, synapse_column or None
     if cell_types:
@@ -111,7 +121,9 @@ def read_connectome(
             "lower that"
         )
     if notes:
-        warn(edges, [f"kept {len(pairs):,} edges, {len(pns):,} PNs and {len(kcs):,} KCs", *notes])
+        warn_of_doubts(
+            edges, [f"kept {len(pairs):,} edges, {len(pns):,} PNs and {len(kcs):,} KCs", *notes]
+        )
 
     def apl_synapses(name: str) -> list[float]:
         if name not in apl:

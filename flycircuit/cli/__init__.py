@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from flycircuit.cli.options import flycircuit
-from flycircuit.errors import FlycircuitError, one_line
+from flycircuit.support.errors import FlycircuitError, one_line
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

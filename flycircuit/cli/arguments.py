@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.columns import places_of
-from flycircuit.circuit.description import settings_of
-from flycircuit.circuit.pn_spikes import read_pn_spikes
-from flycircuit.circuit.protocol import Protocol
+from flycircuit.circuit import Circuit
+from flycircuit.circuit.circuit import settings_of
 from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
 from flycircuit.data.datasets import dataset_name
-from flycircuit.data.files import options_for
 from flycircuit.data.headings import anatomy
-from flycircuit.errors import FlycircuitError
+from flycircuit.data.read import options_for
+from flycircuit.model import Model
+from flycircuit.stimuli.protocol import Protocol, read_pn_spikes
+from flycircuit.stimuli.rows import places_of
+from flycircuit.support.errors import FlycircuitError
 
 
 def with_defaults(options: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import click
@@ -12,17 +13,54 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from matplotlib.figure import Figure
 
-from flycircuit.analysis.tidy import cell_table
-from flycircuit.circuit import Model
-from flycircuit.circuit.description import from_tables, read_toml
-from flycircuit.cli.tables import read_table, write_table
-from flycircuit.errors import FlycircuitError
-from flycircuit.plotting.fit import fit_figure
-from flycircuit.plotting.runs import FIGURES, search_figure
-from flycircuit.plotting.scorecard import scorecard_figure
+from flycircuit.analysis.responses import cell_table
+from flycircuit.circuit.circuit import from_tables, read_toml
+from flycircuit.model import Model
+from flycircuit.plotting.runs import (
+    FIGURES,
+    fit_figure,
+    scorecard_figure,
+    search_figure,
+    sweep_figure,
+)
 from flycircuit.plotting.style import save_figure, styled
-from flycircuit.plotting.sweep import sweep_figure
-from flycircuit.storage import FORMATS, atomic, check_format, read_header, versions, writing
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.storage import FORMATS, atomic, check_format, read_header, versions, writing
+
+# -- A run's CSV files, in which users' text stays text.
+
+# A spreadsheet takes these for a formula, unless an apostrophe comes first.
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
+_NAMES = ("stimulus", "neighbour", "id", "type")  # text, even where it looks like numbers
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    guarded = {name: [_guarded(cell) for cell in column] for name, column in texts.items()}
+    table.assign(**guarded).to_csv(path, index=False, float_format="%.7g")
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    require_whole(path)
+    empty = {name: [""] for name in ("turn_degrees", "model", "model_low", "model_high")}
+    # With the cache, a name that recurs in millions of rows is held once.
+    names = dict.fromkeys(_NAMES, cache(lambda text: text.removeprefix("'")))
+    return pd.read_csv(path, converters=names, keep_default_na=False, na_values=empty)
+
+
+def require_whole(path: Path) -> None:
+    """We end every line, so a table that ends within one was cut."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        if file.read() != b"\n":
+            raise FlycircuitError(f"{path} is cut short: it ends in the middle of a line")
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
+
+
+# -- The folder that a run leaves: its circuit, seed, versions, arrays, tables and figure.
 
 # Every file that any command writes. A folder's other files are never touched.
 _TABLES = ["apl", "cells", "codes", "counts", "kcs", "neighbours", "raster", "scorecard"]

@@ -2,21 +2,28 @@
 
 import runpy
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.model import up_to_date
-from flycircuit.circuit.protocol import Protocol
-from flycircuit.circuit.trials import wired
+import numpy as np
+
+from flycircuit.analysis.circuit import coverage
+from flycircuit.circuit import Circuit
 from flycircuit.cli.arguments import default_model, edits_in, stored_file
 from flycircuit.cli.folder import RunFolder
 from flycircuit.data import Vectors
-from flycircuit.errors import FlycircuitError, job_count
-from flycircuit.parts.part import Part, Population, Projection
+from flycircuit.model import Model
+from flycircuit.model.model import up_to_date
+from flycircuit.model.regime import imposed, resolve
+from flycircuit.model.trials import wired
+from flycircuit.parts.part import SHIPPED, Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
+from flycircuit.stimuli.protocol import Protocol
+from flycircuit.support.errors import FlycircuitError, job_count
+
+# -- The options that every command shares, and the model that they lead to.
 
 
 class Job:
@@ -102,3 +109,45 @@ def _run_parts_file(file: Path) -> dict[str, Part]:
         for name, part in variables.items()
         if isinstance(part, Part) and part is not BUILT_IN.get(name.lower()) and name != "SOFT_WTA"
     }
+
+
+# -- The sentences that several commands print.
+
+
+def responses(counts: np.ndarray) -> str:
+    """Of Brian2's counts, trials × KCs. A KC responds if it fires at all during the stimulus."""
+    if not counts.any():
+        return "no KC fires"
+    return (
+        f"{np.mean(counts > 0):.1%} of KCs respond in a trial (one spike or more), "
+        f"with {counts[counts > 0].mean():.1f} spikes each"
+    )
+
+
+def impositions(model: Model, regime: str) -> list[str]:
+    return [f"Imposed: {text}." for text in imposed(model.circuit, resolve(model, regime))]
+
+
+def circuit(name: str, changes: Mapping[str, object]) -> str:
+    """Name the circuit that ran, by the command's MODEL and its settings."""
+    which = f"that of {name}" if stored_file(name) else name
+    settings = ", ".join(f"{key}={value!s:.40}" for key, value in changes.items())
+    return f"The circuit is {which}{', with ' * bool(changes)}{settings}."
+
+
+def provenance(model: Model) -> list[str]:
+    spells = [f"{s['trials']:,} trials on the {s['engine']} engine" for s in model.history]
+    lines = [
+        f"The model has learned from {', then '.join(spells)}."
+        if spells
+        else "The model is untrained."
+    ]
+    if own := [slot for slot, part in model.circuit.parts.items() if part not in SHIPPED.values()]:
+        lines.append(f"It has your parts {', '.join(own)}.")
+    if model.circuit.connectome:
+        shares = [f"{r.reached:,} of {r.total:,} {r.Index}" for r in coverage(model).itertuples()]
+        lines.append(f"The input reaches {', '.join(shares)}. Other PNs fire at rest.")
+        present = {name.casefold() for name in model.circuit.connectome.glomeruli}
+        if lost := [g for g in model.circuit.input.glomeruli if g.casefold() not in present]:
+            lines.append(f"No PN has the input's glomeruli {', '.join(lost)}.")
+    return lines

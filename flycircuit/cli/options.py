@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
-from flycircuit.version import __version__
+from flycircuit import __version__
 
 _MODEL_HELP = (
     "MODEL is a circuit (such as adult, fly or softhash, or a TOML file), a model file, or the "
@@ -89,12 +88,13 @@ _model_and_input = _options(
 
 
 def _call(command: str, options: dict[str, Any]) -> None:
+    from flycircuit.cli import commands
     from flycircuit.cli.arguments import with_defaults
     from flycircuit.cli.folder import claimed
     from flycircuit.cli.job import Job
-    from flycircuit.resuming import checkpoints
+    from flycircuit.support.storage import checkpoints
 
-    run = getattr(import_module(f"flycircuit.cli.{command}"), command)
+    run = getattr(commands, f"run_{command}")
     shared = ("out", "seed", "settings", "parts", "jobs", "overwrite", "quiet")
     job = Job(command, *map(options.pop, shared))
     if command in ("simulate", "train", "encode"):
@@ -246,4 +246,6 @@ def sweep(**options: Any) -> None:
 @_overwrite
 def plot(**options: Any) -> None:
     """Redraw the figure of a run from its tables."""
-    import_module("flycircuit.cli.plot").plot(**options)
+    from flycircuit.cli.commands import run_plot
+
+    run_plot(**options)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flycircuit.data.files import read_vectors
+from flycircuit.data.read import read_vectors
 from flycircuit.data.vectors import Vectors, spelled_out
-from flycircuit.errors import FlycircuitError
+from flycircuit.support.errors import FlycircuitError
 
 HZ_PER_UNIT = 350.0  # of DoOR's scale: the slope against Hallem & Carlson's 2,640 responses
 WELL_MEASURED = 8  # glomeruli

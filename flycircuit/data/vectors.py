@@ -1,15 +1,81 @@
 """Rows of numbers that keep their names."""
 
+import gzip
+import io
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from flycircuit.data.opening import short
-from flycircuit.errors import FlycircuitError, unknown
+from flycircuit.support.errors import FlycircuitError, unknown, warn
+
+# -- Open a user's file, gzipped or not, and say briefly what is wrong with it.
+
+_LONGEST = 380  # characters in an error, which leaves a caller room for a prefix
+
+
+def open_bytes(file: Path) -> io.BufferedIOBase:
+    """Gzip is known by its first bytes, since browsers unpack and rename as they please."""
+    with file.open("rb") as stream:
+        gzipped = stream.read(2) == b"\x1f\x8b"
+    return gzip.open(file) if gzipped else file.open("rb")
+
+
+def suffix_of(file: Path) -> str:
+    """The ".csv" of both table.CSV and table.csv.gz."""
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Turn whatever goes wrong into one short error that names the file."""
+    try:
+        if file.is_file():
+            yield
+            return
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise _fault(file, "it is cut short or damaged") from error
+    except (ValueError, OSError) as error:
+        raise _fault(file, str(error)) from error
+    raise FlycircuitError(f"there is no file {short(file, 300)}")
+
+
+def _fault(file: Path, cause: str) -> FlycircuitError:
+    cause = short(cause, _LONGEST - 42)
+    return FlycircuitError(f"{short(file, _LONGEST - 2 - len(cause))}: {cause}")
+
+
+def warn_of_doubts(source: object, doubts: Sequence[str]) -> None:
+    """One warning for all the doubts, if there are any."""
+    if doubts:
+        warn(f"{source}: {'; '.join(doubts)}")
+
+
+def short(value: object, length: int = 40) -> str:
+    """On one line, and without its middle if it is long. Remedies and file names come last."""
+    text = " ".join(str(value).splitlines())
+    half = (length - 3) // 2
+    return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
+
+
+def listed(names: Iterable[object], length: int = 110) -> str:
+    """As many of the names as fit, and how many more there are."""
+    texts = [short(name, 30) for name in names]
+    shown = 1
+    while shown < len(texts) and len(", ".join(texts[: shown + 1])) <= length:
+        shown += 1
+    more = f" and {len(texts) - shown:,} more" if shown < len(texts) else ""
+    return ", ".join(texts[:shown]) + more
+
+
+# -- Rows of numbers that keep their names.
 
 
 class Row(np.ndarray):
@@ -113,3 +179,64 @@ def row_named(name: str, names: Sequence[str]) -> int:
             f"{len(rows)} rows are named {short(name)!r}, so give each its own name"
         )
     return rows[0]
+
+
+# -- Fill or drop missing values, as the user chose.
+
+REMEDIES = ("zero", "mean", "drop-rows", "drop-columns")
+ADVICE = f"fill or drop the gaps with --missing {'|'.join(REMEDIES)} (missing= in Python)"
+
+
+def refuse_gaps(vectors: Vectors, advice: str = ADVICE) -> None:
+    if vectors.values.dtype.kind != "f":
+        return
+    gaps = ~np.isfinite(vectors.values)
+    if gaps.any():
+        row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+        place = f"row {short(vectors.names[row])}, column {short(_headings(vectors)[column])}"
+        raise FlycircuitError(f"{place} has no finite value ({gaps.sum():,} in all); {advice}")
+
+
+def mend_gaps(vectors: Vectors, missing: str, source: object) -> Vectors:
+    """The vectors with finite values only. A warning counts what was changed."""
+    values, names, columns = vectors.values, vectors.names, vectors.columns
+    gaps = ~np.isfinite(values)
+    if not gaps.any():
+        return vectors
+
+    if missing == "zero":
+        values, done = np.where(gaps, 0, values), "filled with 0"
+    elif missing == "mean":
+        if empty := list(compress(_headings(vectors), gaps.all(axis=0))):
+            raise FlycircuitError(
+                f"column {listed(empty)} has no value to take a mean of; choose another --missing "
+                "(missing= in Python), or leave it out"
+            )
+        values = np.where(gaps, values.mean(axis=0, where=~gaps), values)
+        done = "filled with the column's mean"
+    elif missing == "drop-rows":
+        holed = gaps.any(axis=1)
+        done = f"dropped with {holed.sum():,} of {len(holed):,} rows"
+        done += f" ({listed(compress(names, holed))})"
+        values, names = values[~holed], list(compress(names, ~holed))
+    else:
+        holed = gaps.any(axis=0)
+        done = f"dropped with {holed.sum():,} of {len(holed):,} columns"
+        done += f" ({listed(compress(_headings(vectors), holed))})"
+        values, columns = values[:, ~holed], columns and list(compress(columns, ~holed))
+    if not values.size:
+        raise FlycircuitError(
+            f"{missing} leaves nothing, as each has a gap; choose another --missing (missing= in "
+            "Python)"
+        )
+    count = "1 missing value is" if gaps.sum() == 1 else f"{gaps.sum():,} missing values are"
+    notes = [f"{count} {done}"]
+    blank = list(compress(vectors.names, gaps.all(axis=1)))
+    if blank and missing != "drop-rows":
+        notes.append(f"row {listed(blank)} had no value at all")
+    warn_of_doubts(source, notes)
+    return Vectors(values, names, columns=columns)
+
+
+def _headings(vectors: Vectors) -> list[str]:
+    return vectors.columns or [str(c + 1) for c in range(vectors.values.shape[1])]

@@ -4,11 +4,8 @@ Those with KCs and a k give a SciPy CSR matrix of ones. The others give an array
 """
 
 from flycircuit.hashing.base import Hasher
-from flycircuit.hashing.biohash import BioHash
-from flycircuit.hashing.principal import ITQ, SpectralHash
-from flycircuit.hashing.random_projections import LSH, DenseFly, FlyHash
+from flycircuit.hashing.baselines import ITQ, LSH, SGH, BioHash, DenseFly, FlyHash, SpectralHash
 from flycircuit.hashing.sbwhd import SBWHD
-from flycircuit.hashing.sgh import SGH
 from flycircuit.hashing.softhash import SoftHash, SpikingSoftHash
 
 HASHERS: dict[str, type[Hasher]] = {

@@ -7,10 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
-from flycircuit.errors import FlycircuitError, whole_number
-from flycircuit.hashing.base import RandomState
-from flycircuit.hashing.baseline import DenseHasher, bounded, some_rows
-from flycircuit.hashing.principal import ITQ, principal_components
+from flycircuit.hashing.base import DenseHasher, RandomState, bounded, some_rows
+from flycircuit.hashing.baselines import ITQ, principal_components
+from flycircuit.support.errors import FlycircuitError, whole_number
 
 MOST_ROWS = 8000  # whose distances are all held
 ANCHORS, BATCH = 64, 3000  # a step pairs the first rows of a batch with all of it

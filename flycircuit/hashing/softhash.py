@@ -11,27 +11,33 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix
 from sklearn.utils.validation import check_is_fitted
 
-from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.calibration import SAMPLE, sample_rows
+from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import code_size
-from flycircuit.circuit.columns import places_of
-from flycircuit.circuit.description import settings_of, varied
-from flycircuit.circuit.drives import offsets
-from flycircuit.circuit.inputs import TAKE_HERTZ, activity_blocks, as_table, table_for
-from flycircuit.circuit.model import pack_model, unpack_model
-from flycircuit.circuit.presented import as_protocol, model_for
-from flycircuit.circuit.protocol import Protocol
+from flycircuit.circuit.circuit import settings_of, varied
 from flycircuit.data.vectors import Vectors
-from flycircuit.errors import FlycircuitError
 from flycircuit.hashing.base import Hasher, RandomState, seed_from
-from flycircuit.kinds import Flag
+from flycircuit.model import Model
+from flycircuit.model.calibration import offsets
+from flycircuit.model.model import pack_model, unpack_model
+from flycircuit.model.trials import as_protocol, model_for
 from flycircuit.parts import streaming
 from flycircuit.parts.slots import streams
-from flycircuit.rate.noise import counted
-from flycircuit.rate.top_k import top_k_codes
+from flycircuit.rate.codes import counted, top_k_codes
 from flycircuit.rate.twins import require_built_in
-from flycircuit.spiking.encoding import encode
-from flycircuit.storage import StrPath
+from flycircuit.spiking.engine import encode
+from flycircuit.stimuli.protocol import Protocol
+from flycircuit.stimuli.rows import (
+    SAMPLE,
+    TAKE_HERTZ,
+    activity_blocks,
+    as_table,
+    places_of,
+    sample_rows,
+    table_for,
+)
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.storage import StrPath
+from flycircuit.support.validators import Flag
 from flycircuit.training import learn, schedule_of
 
 

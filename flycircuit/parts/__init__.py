@@ -4,12 +4,11 @@ A part is text in Brian2's language, with its parameters. docs/parts.md says wha
 """
 
 from flycircuit.parts import adult, slots, streaming  # noqa: F401 (make the rest of our parts)
-from flycircuit.parts.apl import APL
-from flycircuit.parts.kc import KC
-from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import DEFINED, SHIPPED, Neuron, Population, Projection, Rule
-from flycircuit.parts.pn import PN
-from flycircuit.parts.soft_wta import SOFT_WTA
+from flycircuit.parts.fly.apl import APL
+from flycircuit.parts.fly.kc import KC
+from flycircuit.parts.fly.pn import PN
+from flycircuit.parts.fly.soft_wta import SOFT_WTA
+from flycircuit.parts.part import DEFINED, SHIPPED, Neuron, Parameter, Population, Projection, Rule
 
 __all__ = ["APL", "KC", "PN", "SOFT_WTA", "Neuron", "Parameter", "Population", "Projection", "Rule"]
 

@@ -10,10 +10,9 @@ examples use these:
 """
 
 from flycircuit.plotting.activity import plot_apl, plot_psth, plot_raster
+from flycircuit.plotting.circuit import plot_circuit, plot_weights
 from flycircuit.plotting.codes import plot_correlations, plot_spikes_against_rates, plot_tuning
-from flycircuit.plotting.diagram import plot_circuit
 from flycircuit.plotting.style import letter_panels, styled
-from flycircuit.plotting.weights import plot_weights
 
 __all__ = [
     "letter_panels",

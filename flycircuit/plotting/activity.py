@@ -7,12 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from flycircuit.analysis.responses import by_stimulus
-from flycircuit.analysis.tidy import spike_table
-from flycircuit.errors import FlycircuitError, unknown, whole_number
-from flycircuit.kinds import Time
+from flycircuit.analysis.responses import by_stimulus, spike_table
 from flycircuit.plotting.style import BLUE, COLOURS, RED, axes_or_new, legend_beside, literal
-from flycircuit.spiking import Recording
+from flycircuit.recording import Recording
+from flycircuit.support.errors import FlycircuitError, unknown, whole_number
+from flycircuit.support.validators import Time
 
 TIME_LABEL = "time from stimulus onset (ms)"
 APL_LABEL = "APL (units of drive)"

@@ -6,13 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
-from flycircuit.analysis.agreement import correlation
-from flycircuit.analysis.geometry import stimulus_correlations
-from flycircuit.analysis.matrices import Codes, sparse
+from flycircuit.analysis.codes import Codes, correlation, sparse, stimulus_correlations
 from flycircuit.analysis.responses import by_stimulus
-from flycircuit.circuit.inputs import as_table
-from flycircuit.errors import FlycircuitError
-from flycircuit.kinds import cell_numbers
 from flycircuit.plotting.style import (
     BLUE,
     DIVERGING,
@@ -22,7 +17,10 @@ from flycircuit.plotting.style import (
     label_rows,
     literal,
 )
-from flycircuit.spiking import Recording
+from flycircuit.recording import Recording
+from flycircuit.stimuli.rows import as_table
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.validators import cell_numbers
 
 MOST_CELLS = 120  # in a map of responses
 

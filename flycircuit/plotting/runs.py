@@ -1,15 +1,18 @@
 """The figure of each command, from the tables and the circuit in its folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
 from flycircuit.plotting import activity, codes
-from flycircuit.plotting.style import BLUE, GREEN, GREY, label_rows, literal
+from flycircuit.plotting.style import BLUE, COLOURS, GREEN, GREY, RED, label_rows, literal
+
+# -- The figure of each command, from the tables and the circuit in its folder.
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -137,3 +140,133 @@ def _bins(values: pd.DataFrame | pd.Series) -> list[float]:
     low, high = np.nanmin(values.to_numpy(float)), np.nanmax(values.to_numpy(float))
     margin = 0.01 * max(abs(low), abs(high), 1)
     return list(np.linspace(low - margin, high + margin, 42))
+
+
+# -- The figure of a fit.
+
+
+def fit_figure(scores: pd.DataFrame) -> Figure:
+    """A panel for each measure of `Fit.scores`."""
+    measures = scores.dropna().groupby("measure", sort=False)
+    figure = Figure(figsize=(1.8 + 3.2 * len(measures), 3))
+    looks = {
+        ("fitted", "rate"): {"marker": "x", "color": GREY, "label": "fitted odours, rate twin"},
+        ("fitted", "spiking"): {"marker": "s", "color": BLUE, "label": "fitted odours, spikes"},
+        ("held out", "spiking"): {"marker": "o", "color": RED, "label": "held-out odours, spikes"},
+    }
+    axes = figure.subplots(1, len(measures), squeeze=False)[0]
+    for ax, (measure, rows) in zip(axes, measures, strict=True):
+        stages = list(rows["model"].unique())
+        for shift, ((odours, engine), look) in enumerate(looks.items(), start=-1):
+            own = rows[(rows["odours"] == odours) & rows["engine"].isin([engine, "none"])]
+            ax.plot(own["model"].map(stages.index) + 0.15 * shift, own["value"], ls="", **look)
+        ax.set(xticks=range(len(stages)), xticklabels=stages, xlim=(-0.5, len(stages) - 0.5))
+        ax.set_ylabel(str(measure))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+# -- The scorecard's figure.
+
+_EDGE = 2.5  # widths of the fly's range, from its middle
+
+
+def scorecard_figure(card: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(12.5, 1.2 + 0.24 * len(card)))
+    plot_scorecard(card, figure.subplots())
+    return figure
+
+
+def plot_scorecard(card: pd.DataFrame, ax: Axes) -> None:
+    """Each row on a scale of its own, on which the fly's range is the grey band."""
+    high = card["fly_high"].where(np.isfinite(card["fly_high"]), 2 * card["fly_low"])
+    middle, width = (card["fly_low"] + high) / 2, (high - card["fly_low"]).replace(0, 0.5)
+    low, mean, top = (
+        ((card[c] - middle) / width).clip(-_EDGE, _EDGE)
+        for c in ("model_low", "model", "model_high")
+    )
+    ax.axvspan(-0.5, 0.5, color="0.88")
+    for y, row in enumerate(card.itertuples()):
+        colour, mark = (BLUE, "o") if row.matches else (RED, "X")
+        ax.plot([low.iloc[y], top.iloc[y]], [y, y], color=colour)
+        ax.plot(mean.iloc[y], y, mark, color=colour, markersize=6)
+        value = "undefined" if np.isnan(row.model) else f"{row.model:,.{3 + (row.model > 999)}g}"
+        source = f"{row.source} ({getattr(row, 'origin', 'quoted')})"
+        _cells(ax, y, (value, row.fly, row.basis, source), color=colour)
+    _cells(ax, -1.1, ("model", "fly", "basis", "source"), weight="bold")
+    labels = [f"{q} ({u})" if u else q for q, u in zip(card["quantity"], card["unit"], strict=True)]
+    ax.set(yticks=range(len(card)), yticklabels=labels, ylim=(len(card) - 0.4, -0.6))
+    ax.set(xticks=[-2, 0, 2], xticklabels=["below", "the fly's range", "above"], xlim=(-2.7, 2.7))
+    ax.set_xlabel("model's mean and 95% interval; far values sit at the edge")
+    predictions = card["matches"][card["basis"] == "predicted"]
+    ax.set_title(f"{predictions.sum()} of {len(predictions)} predictions (bold) match (●)")
+    for label, basis in zip(ax.get_yticklabels(), card["basis"], strict=True):
+        label.set_fontweight("bold" if basis == "predicted" else "normal")
+
+
+def _cells(ax: Axes, y: float, texts: tuple[str, ...], **look: str) -> None:
+    for offset, text in zip((8, 62, 135, 190), texts, strict=True):
+        place = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+        ax.annotate(text, (1, y), (offset, 0), va="center", annotation_clip=False, **place, **look)  # type: ignore[arg-type]
+
+
+# -- A sweep's figure: each measure against the grid's first parameter.
+
+MEASURES = {
+    "spikes": "KC spikes in a trial",
+    "responding_percent": "KCs that fire in a trial (%)",
+    "population_sparseness": "population sparseness",
+    "lifetime_sparseness": "lifetime sparseness",
+    "stimulus_correlation": "correlation between stimuli",
+    "dimensionality": "dimensionality",
+    "similarity_preservation": "similarity preserved (Spearman)",
+    "retrieval_score": "retrieval score (AP)",
+}
+_LINES = ("o-", "s--", "^:")
+
+
+def sweep_figure(table: pd.DataFrame, grid: Sequence[str]) -> Figure:
+    """A line for each engine and each combination of the other parameters, with SDs over seeds."""
+    first, *others = [name for name in grid if table[name].nunique() > 1] or ["engine"]
+    table = table.assign(**table[list(MEASURES)].apply(pd.to_numeric, errors="coerce"))
+    measures = [name for name in MEASURES if table[name].notna().any()] or ["spikes"]
+    figure = Figure(figsize=(12, 6.2))
+    axes = [figure.add_subplot(2, 4, place + 1) for place in range(len(measures))]
+    lines = list(table.groupby([*others, "engine"], sort=False))
+    most = len(COLOURS) * len(_LINES)
+    for ax, measure in zip(axes, measures, strict=True):
+        x = _axis(ax, first, table[first].astype(str).str.removeprefix("'"))
+        for n, ((*values, engine), rows) in enumerate(lines[:most]):
+            label = [f"{name} = {literal(v, 20)}" for name, v in zip(others, values, strict=True)]
+            y = rows[measure].groupby(x).agg(["mean", "std"])
+            ax.errorbar(
+                y.index,
+                y["mean"],
+                y["std"].fillna(0),
+                fmt=_LINES[n % len(_LINES)],
+                color=COLOURS[n % len(COLOURS)],
+                capsize=2,
+                label=", ".join([*label, f"{engine} engine"]),
+            )
+        ax.set_ylabel(MEASURES[measure])
+    title = "Mean ± SD over seeds" + f"; the first {most} lines" * (len(lines) > most)
+    entries = axes[0].get_legend_handles_labels()
+    figure.legend(
+        *entries, loc="outside lower center", ncols=3 if len(others) < 2 else 1, title=title
+    )
+    return figure
+
+
+def _axis(ax: Axes, name: str, values: pd.Series) -> pd.Series:
+    """Label the x axis, and give each value's place: by size if they share a unit, or in order."""
+    parts = values.str.extract(r"^(\S+) ?(\S*)$")
+    sizes, units = pd.to_numeric(parts[0], errors="coerce"), parts[1].unique()
+    if sizes.notna().all() and len(units) == 1:
+        ax.set_xlabel(f"{name} ({literal(units[0])})" if units[0] else name)
+        if sizes.min() > 0 and sizes.max() > 30 * sizes.min():
+            ax.set_xscale("log")
+        return sizes
+    places, kinds = pd.factorize(values)
+    ax.set_xticks(np.arange(len(kinds)), [literal(k, 16) for k in kinds], rotation=30, ha="right")
+    ax.set(xlabel=name, xlim=(-0.5, len(kinds) - 0.5))
+    return pd.Series(places, values.index)

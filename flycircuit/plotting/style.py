@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from flycircuit.errors import FlycircuitError, unknown
-from flycircuit.storage import StrPath, atomic
+from flycircuit.support.errors import FlycircuitError, unknown
+from flycircuit.support.storage import StrPath, atomic
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.circuit import Model
-from flycircuit.circuit.keys import trial_keys
-from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError
-from flycircuit.network import describe
-from flycircuit.parts import adult, kc, streaming
-from flycircuit.progress import progress_bar
+from flycircuit.model import Model
+from flycircuit.model.network import describe
+from flycircuit.model.trials import Trials, trial_keys
+from flycircuit.parts import adult, streaming
+from flycircuit.parts.fly import kc
 from flycircuit.rate.twins import twins_of
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.resources import progress_bar
 
 MOST_ERROR = 0.1
 _SURE = 2.5  # standard errors by which a check must clear that limit
@@ -224,9 +224,9 @@ def _spike_totals(
 ) -> np.ndarray:
     """Brian2's spikes between two steps, in each of the trials in `order`, with `values` frozen."""
     # These are slow to import, and a trusted twin does not need them.
+    from flycircuit.recording.spikes import take_spikes
     from flycircuit.spiking.runner import Runner
     from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
-    from flycircuit.spiking.spikes import take_spikes
 
     def count(chunk: slice) -> np.ndarray:
         keys = trial_keys(seed, range(chunk.start, chunk.stop))

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit import Circuit, Model
+from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
-from flycircuit.circuit.dynamics import check_saturation
-from flycircuit.circuit.protocol import Protocol
-from flycircuit.circuit.trials import Trials, trials_of, wired
-from flycircuit.errors import FlycircuitError, unknown
-from flycircuit.kinds import Time, chosen_cells, seconds, whole_steps
-from flycircuit.memory import require_counts
-from flycircuit.network import describe
-from flycircuit.progress import progress_bar
+from flycircuit.model import Model
+from flycircuit.model.network import describe
+from flycircuit.model.regime import check_saturation
+from flycircuit.model.trials import Trials, trials_of, wired
 from flycircuit.rate.accuracy import Inaccurate, require_accuracy
 from flycircuit.rate.course import follow
 from flycircuit.rate.twins import count_from, twins_of
+from flycircuit.stimuli.protocol import Protocol
+from flycircuit.support.errors import FlycircuitError, unknown
+from flycircuit.support.resources import progress_bar, require_counts
+from flycircuit.support.validators import Time, chosen_cells, seconds, whole_steps
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from flycircuit.circuit.cells import alive, apl_sites
-from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError
-from flycircuit.jit import compiled
-from flycircuit.parts import kc
+from flycircuit.model.trials import Trials
 from flycircuit.parts.adult.in_time import Filters, InTime, Noise, Statistics
-from flycircuit.parts.mean_field import f32, noisy_hazards, one_less_exp, skewed_hazards
+from flycircuit.parts.fly import kc
+from flycircuit.parts.fly.kc_twin import f32, noisy_hazards, one_less_exp, skewed_hazards
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.resources import compiled
 
 _CLASSES = 6  # KCs are followed by whether they have fired 0, 1, ... or this many times less one
 _FAR = f32(11.5)  # -log of the chance in a swing, beyond which a KC is skipped

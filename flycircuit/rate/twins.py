@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError
+from flycircuit.model.trials import Trials
 from flycircuit.parts.adult.in_time import InTime
 from flycircuit.parts.slots import BUILT_IN, Placed
 from flycircuit.rate.course import follow
+from flycircuit.support.errors import FlycircuitError
 
 _SPIKES = 'use the spiking engine (engine="spiking", or SpikingSoftHash)'
 

@@ -2,17 +2,306 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, issparse, vstack
 
-from flycircuit.errors import FlycircuitError, job_count, unknown, whole_number
-from flycircuit.memory import require_memory
-from flycircuit.retrieval.postings import BLOCK, ID_BITS, NO_KEY, Postings, scan
-from flycircuit.retrieval.weighted import COST_SHIFT, Costs, order_ties, scan_weighted
-from flycircuit.storage import StrPath, read_archive, write_archive
+from flycircuit.support.errors import FlycircuitError, job_count, unknown, whole_number
+from flycircuit.support.resources import compiled, require_memory
+from flycircuit.support.storage import StrPath, read_archive, write_archive
+
+# -- An inverted index over one block of items, and the exact search of it.
+#
+# Each bit of the code lists the items that set it. A long list is a bitmap, so that one machine
+# word counts for 64 items at once: plane p of the counters holds bit p of each item's count.
+
+WORDS = 128
+BLOCK: int = 64 * WORDS  # items
+ID_BITS = 36  # a key is a distance above an id, so keys sort by distance and then by id
+NO_KEY = 2**63 - 1
+
+_LONG = 16  # items, from which a list is a bitmap
+_ONE = np.uint64(1)
+
+
+class Postings(NamedTuple):
+    bitmaps: np.ndarray  # row 0 is empty
+    rows: np.ndarray  # of bitmaps, for each bit
+    starts: np.ndarray  # of each bit's short list in items
+    items: np.ndarray
+    sizes: np.ndarray  # the bits that each item sets
+    head_starts: np.ndarray  # planes of half the bits that each item has fewer than the largest
+
+    @classmethod
+    def of(cls, codes: csr_matrix) -> "Postings":
+        lists, sizes = codes.tocsc(), np.diff(codes.indptr).astype(np.int32)
+        lengths = np.diff(lists.indptr)
+        long = lengths >= _LONG
+        rows = (np.cumsum(long) * long).astype(np.int32)
+        bitmaps = np.zeros((1 + long.sum(), WORDS), np.uint64)
+        _fill(bitmaps, rows, lists.indptr, lists.indices)
+        starts = np.concatenate([[0], np.cumsum(lengths * ~long)]).astype(np.int32)
+        items = lists.indices[np.repeat(~long, lengths)].astype(np.uint16)
+
+        halves = np.zeros(BLOCK, np.int64)
+        halves[: len(sizes)] = (sizes.max() - sizes) // 2
+        bits = halves >> np.arange(int(halves.max()).bit_length())[:, None] & 1
+        head_starts = np.packbits(bits, axis=1, bitorder="little").view("<u8")
+        return cls(bitmaps, rows, starts, items, sizes, head_starts)
+
+    def codes(self) -> csr_matrix:
+        shape = (len(self.rows), len(self.sizes))
+        short = csr_matrix((np.ones(len(self.items), bool), self.items, self.starts), shape)
+        bits = np.unpackbits(self.bitmaps.view(np.uint8), 1, shape[1], bitorder="little")
+        return (short + csr_matrix(bits.view(bool))[self.rows]).T.tocsr()
+
+
+@compiled()
+def _fill(bitmaps: np.ndarray, rows: np.ndarray, starts: np.ndarray, items: np.ndarray) -> None:
+    for bit in np.flatnonzero(rows):
+        for item in items[starts[bit] : starts[bit + 1]]:
+            bitmaps[rows[bit], item >> 6] |= _ONE << np.uint64(item & 63)
+
+
+@compiled()
+def scan(
+    block: Postings,
+    first_id: int,
+    starts: np.ndarray,
+    bits: np.ndarray,
+    heaps: np.ndarray,
+    tied: np.ndarray,
+    n_tied: np.ndarray,
+) -> None:
+    """Bring the block's items into each query's max-heap of nearest keys.
+
+    With its head start, an item's count c gives its distance: |q| + largest - 2 c, less one if
+    its size and the largest differ in parity. `n_tied` counts the keys that are left out though as
+    near as the heap's farthest, and `tied` takes as many of them as it has room for.
+    """
+    n_items, largest = len(block.sizes), block.sizes.max()
+    depth = 4
+    while largest >> depth:  # no count can pass the largest size
+        depth += 1
+    planes = np.empty((depth, WORDS), np.uint64)
+    rows = np.empty(len(block.rows) + 8, np.int32)
+    carry = np.empty(WORDS, np.uint64)
+    nearer_by = 0 if tied.shape[1] else 1  # a later item loses a tie, unless ties are wanted
+    for query in range(len(heaps)):
+        own, heap = bits[starts[query] : starts[query + 1]], heaps[query]
+        _count(block, own, planes, rows, carry)
+        farthest = len(own) + largest
+        for word in range((n_items + 63) >> 6):
+            least = (farthest - (heap[0] >> ID_BITS) + nearer_by) >> 1
+            if least > largest:
+                break
+            candidates = _at_least(planes, word, max(least, 0))
+            while candidates:
+                place = np.uint64(trailing_zeros(candidates))  # type: ignore[call-arg]
+                candidates &= candidates - _ONE
+                item, count = (word << 6) + np.int64(place), 0
+                if item >= n_items:
+                    break
+                for p in range(depth):
+                    count |= np.int64((planes[p, word] >> place) & _ONE) << p
+                distance = farthest - 2 * count - ((largest - block.sizes[item]) & 1)
+                key = (distance << ID_BITS) | (first_id + item)
+                if key < heap[0]:
+                    key, entering = heap[0], key
+                    replace_top(heap, entering)
+                    if key >> ID_BITS > heap[0] >> ID_BITS:
+                        n_tied[query] = 0
+                if key >> ID_BITS == heap[0] >> ID_BITS:
+                    if n_tied[query] < tied.shape[1]:
+                        tied[query, n_tied[query]] = key
+                    n_tied[query] += 1
+
+
+@compiled()
+def _count(
+    block: Postings, bits: np.ndarray, planes: np.ndarray, rows: np.ndarray, carry: np.ndarray
+) -> None:
+    """Set the planes to each item's head start plus the bits that it shares with the query."""
+    planes[:] = 0
+    for p in range(len(block.head_starts)):
+        for w in range(WORDS):
+            planes[p, w] = block.head_starts[p, w]
+    n_rows = 0
+    for bit in bits:
+        rows[n_rows] = block.rows[bit]
+        n_rows += block.rows[bit] > 0
+        for entry in range(block.starts[bit], block.starts[bit + 1]):
+            item = block.items[entry]
+            word, unit, p = item >> 6, _ONE << np.uint64(item & 63), 0
+            while planes[p, word] & unit:
+                planes[p, word] ^= unit
+                p += 1
+            planes[p, word] |= unit
+
+    # Harley and Seal's carry-save adders take eight bitmaps at a time.
+    rows[n_rows : n_rows + 8] = 0
+    maps = block.bitmaps
+    for start in range(0, n_rows, 8):
+        a, b, c, d, e, f, g, h = rows[start : start + 8]
+        for w in range(WORDS):
+            ones, twos_a = _add(planes[0, w], maps[a, w], maps[b, w])
+            ones, twos_b = _add(ones, maps[c, w], maps[d, w])
+            twos, fours_a = _add(planes[1, w], twos_a, twos_b)
+            ones, twos_a = _add(ones, maps[e, w], maps[f, w])
+            planes[0, w], twos_b = _add(ones, maps[g, w], maps[h, w])
+            planes[1, w], fours_b = _add(twos, twos_a, twos_b)
+            planes[2, w], carry[w] = _add(planes[2, w], fours_a, fours_b)
+        for p in range(3, len(planes)):
+            for w in range(WORDS):
+                planes[p, w], carry[w] = planes[p, w] ^ carry[w], planes[p, w] & carry[w]
+
+
+@numba.njit(inline="always")
+def _add(a: np.uint64, b: np.uint64, c: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The sum and the carry of three bits, in each of 64 places."""
+    return a ^ b ^ c, (a & b) | ((a ^ b) & c)
+
+
+@numba.njit(inline="always")
+def _at_least(planes: np.ndarray, word: int, least: int) -> np.uint64:
+    """Which of a word's 64 counts reach `least`."""
+    reached = ~np.uint64(0)
+    for p in range(len(planes)):
+        reached = reached & planes[p, word] if least >> p & 1 else reached | planes[p, word]
+    return reached
+
+
+@numba.njit(inline="always")
+def replace_top(heap: np.ndarray, key: int) -> None:
+    place, child = 0, 1
+    while child < len(heap):
+        child += heap[min(child + 1, len(heap) - 1)] > heap[child]
+        if heap[child] < key:
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = key
+
+
+# -- Rank codes by a weighted Hamming distance, which is the sum of w over the bits that differ.
+#
+# That is w's sum over the query's set bits, plus a cost for each of the item's: -w where the query
+# has it too, and w where not. Costs are whole numbers, so that equal sums tie exactly.
+
+LANES = 64  # queries whose sums are taken side by side
+COST_SHIFT = 32  # a key is a weighted distance above an id
+
+
+class Costs(NamedTuple):
+    bits: np.ndarray  # queries × bits
+    bases: np.ndarray  # the distance of each query from a code with no set bit
+    units: np.ndarray  # what 1 stands for, for each query
+
+    @classmethod
+    def of(cls, queries: csr_matrix, weights: np.ndarray) -> "Costs":
+        bits, bases = np.empty(weights.shape, np.int32), np.empty(len(weights), np.int32)
+        totals = np.abs(weights).sum(axis=1, dtype=np.float64)
+        units = np.where(totals > 0, totals, 1) / 2**30
+        _round_costs(weights, units, queries.indptr, queries.indices, bits, bases)
+        return cls(bits, bases, units)
+
+
+@compiled()
+def _round_costs(
+    weights: np.ndarray,
+    units: np.ndarray,
+    starts: np.ndarray,
+    set_bits: np.ndarray,
+    costs: np.ndarray,
+    bases: np.ndarray,
+) -> None:
+    for query in range(len(weights)):
+        own, given, scale, base = costs[query], weights[query], 1 / units[query], 0
+        for bit in range(len(own)):
+            own[bit] = np.int32(np.rint(given[bit] * scale))
+        for bit in set_bits[starts[query] : starts[query + 1]]:
+            base += own[bit]
+            own[bit] = -own[bit]
+        bases[query] = base
+
+
+@compiled()
+def scan_weighted(starts: np.ndarray, bits: np.ndarray, costs: Costs, heaps: np.ndarray) -> None:
+    """Bring the items into each query's max-heap of least keys."""
+    table, sums = np.zeros((costs.bits.shape[1], LANES), np.int32), np.empty(LANES, np.int32)
+    for first in range(0, len(heaps), LANES):
+        n = min(LANES, len(heaps) - first)
+        table[:, :n] = costs.bits[first : first + n].T
+        for item in range(len(starts) - 1):
+            sums[:] = 0
+            entry, end = starts[item], starts[item + 1]
+            while entry + 4 <= end:
+                a, b, c, d = bits[entry], bits[entry + 1], bits[entry + 2], bits[entry + 3]
+                for lane in range(LANES):
+                    sums[lane] += table[a, lane] + table[b, lane] + table[c, lane] + table[d, lane]
+                entry += 4
+            for a in bits[entry:end]:
+                for lane in range(LANES):
+                    sums[lane] += table[a, lane]
+            for lane in range(n):
+                distance = np.int64(costs.bases[first + lane]) + sums[lane]
+                key = (distance << COST_SHIFT) | item
+                if key < heaps[first + lane, 0]:
+                    replace_top(heaps[first + lane], key)
+
+
+@compiled()
+def order_ties(
+    starts: np.ndarray,
+    bits: np.ndarray,
+    costs: np.ndarray,
+    keys: np.ndarray,
+    tied: np.ndarray,
+    n_tied: np.ndarray,
+) -> None:
+    """Sort each run of one Hamming distance in `keys` by cost. The last run also has `tied`."""
+    count, id_mask = keys.shape[1], (1 << ID_BITS) - 1
+    run = np.empty(count + tied.shape[1], np.int64)
+    for query in range(len(keys)):
+        own, cost, first = keys[query], costs[query], 0
+        while first < count:
+            distance, n = own[first] >> ID_BITS, 0
+            while first + n < count and own[first + n] >> ID_BITS == distance:
+                run[n] = own[first + n]
+                n += 1
+            more = n_tied[query] if first + n == count else 0
+            if n + more > 1:
+                run[n : n + more] = tied[query, :more]
+                for place in range(n + more):
+                    item, total = run[place] & id_mask, 0
+                    for entry in range(starts[item], starts[item + 1]):
+                        total += cost[bits[entry]]
+                    run[place] = (total << COST_SHIFT) | item
+                _sort_least(run[: n + more], n)
+                for place in range(n):
+                    own[first + place] = distance << ID_BITS | run[place] & (1 << COST_SHIFT) - 1
+            first += n
+
+
+@numba.njit(inline="always")
+def _sort_least(values: np.ndarray, n: int) -> None:
+    """Put the n least first, in order. Most runs are short, where insertion is fastest."""
+    if n > 64:
+        values.sort()
+        return
+    for done in range(1, len(values)):
+        value, place = values[done], min(done, n)
+        while place > 0 and values[place - 1] > value:
+            values[place] = values[place - 1]
+            place -= 1
+        values[place] = value
+
+
+# -- Exact nearest neighbours by Hamming distance.
 
 MOST_BITS = 2**26  # so that a distance fits above an id in a key
 RANKINGS = ("full", "ties")

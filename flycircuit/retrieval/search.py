@@ -11,17 +11,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from flycircuit.circuit.inputs import as_rows, as_table, float_blocks
-from flycircuit.circuit.stimuli import as_row
 from flycircuit.data.vectors import Vectors, row_named
-from flycircuit.errors import FlycircuitError, unknown, whole_number
 from flycircuit.hashing import HASHERS, Hasher
-from flycircuit.retrieval.index import RANKINGS, HammingIndex
-from flycircuit.retrieval.postings import BLOCK
-from flycircuit.retrieval.protocol import true_neighbours
-from flycircuit.retrieval.scores import average_precision
+from flycircuit.retrieval.index import BLOCK, RANKINGS, HammingIndex
+from flycircuit.retrieval.scores import average_precision, true_neighbours
 from flycircuit.retrieval.weightings import Decoder, Learned, Weighting, weighting_for
-from flycircuit.storage import StrPath, read_archive, versions, write_archive
+from flycircuit.stimuli.protocol import as_row
+from flycircuit.stimuli.rows import as_rows, as_table, float_blocks
+from flycircuit.support.errors import FlycircuitError, unknown, whole_number
+from flycircuit.support.storage import StrPath, read_archive, versions, write_archive
 
 _CHUNK = 8 * BLOCK  # rows whose codes are held at a time
 

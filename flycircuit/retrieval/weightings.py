@@ -14,12 +14,12 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from flycircuit.circuit.inputs import float_blocks
-from flycircuit.errors import FlycircuitError, unknown
-from flycircuit.hashing.baseline import DenseHasher, some_rows
+from flycircuit.hashing.base import DenseHasher, some_rows
 from flycircuit.hashing.sbwhd import SBWHD, weights_of
-from flycircuit.memory import require_memory
 from flycircuit.retrieval.index import HammingIndex
+from flycircuit.stimuli.rows import float_blocks
+from flycircuit.support.errors import FlycircuitError, unknown
+from flycircuit.support.resources import require_memory
 
 
 class Weighting:

@@ -1,28 +1,53 @@
 """Present stimuli to the spiking circuit, and record it."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix, vstack
 
-from flycircuit.circuit import Circuit, Model
-from flycircuit.circuit.dopamine import Dopamine, pulse_steps
-from flycircuit.circuit.dynamics import check_saturation
-from flycircuit.circuit.keys import trial_keys
-from flycircuit.circuit.protocol import Protocol
-from flycircuit.circuit.schedule import starting_rates
-from flycircuit.circuit.trials import trials_of, wired
-from flycircuit.errors import FlycircuitError, job_count, unknown, whole_number
-from flycircuit.kinds import cell_numbers
-from flycircuit.network import describe
-from flycircuit.parts.layout import Network
-from flycircuit.progress import progress_bar
-from flycircuit.spiking.recording import Recording
+from flycircuit.circuit import Circuit
+from flycircuit.circuit.cells import cell_count, code_size
+from flycircuit.model import Model
+from flycircuit.model.model import pack_model
+from flycircuit.model.network import describe
+from flycircuit.model.regime import Dopamine, check_saturation, pulse_steps
+from flycircuit.model.trials import (
+    Spell,
+    Trials,
+    check_convergence,
+    check_firing,
+    online_order,
+    row_keys,
+    starting_rates,
+    trial_keys,
+    trials_of,
+    wired,
+)
+from flycircuit.parts.compose import Network
+from flycircuit.recording.recording import Recording
+from flycircuit.recording.spikes import (
+    Pile,
+    Spikes,
+    Trace,
+    first_to_fire,
+    last_to_fire,
+    most_spikes,
+    take_spikes,
+    warn_if_short,
+    warn_if_uneven,
+)
 from flycircuit.spiking.runner import Runner
 from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
-from flycircuit.spiking.spikes import Pile, Spikes, Trace, most_spikes, take_spikes
-from flycircuit.storage import versions
+from flycircuit.stimuli.protocol import Protocol
+from flycircuit.support.errors import FlycircuitError, job_count, unknown, whole_number
+from flycircuit.support.resources import progress_bar
+from flycircuit.support.storage import Checkpoint, versions
+from flycircuit.support.validators import cell_numbers
+
+# -- Present stimuli to the spiking circuit, and record it.
 
 _LONGEST_BURST = 30  # steps in a row in which an MBON may fire
 
@@ -182,3 +207,124 @@ def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ..
     if not indices or max(indices) >= size:
         raise FlycircuitError(f"the trace of {name} needs cells from 0 to {size - 1}")
     return name, indices
+
+
+# -- Train a model in spikes.
+
+
+def learn_from_spikes(
+    model: Model, stimuli: Any, spell: Spell, progress: bool
+) -> tuple[dict[str, np.ndarray], int]:
+    """All that Brian2's parts learn, by names such as "PN_KC.w", and the trials that took."""
+    trials = trials_of(model, stimuli, "learning")
+    room = require_network(model, 1)
+    network, dynamics = describe(model, trials, learning=True), trials.dynamics
+    if not network.learning:
+        raise FlycircuitError("no part changes w or a variable in its learned=, so none can learn")
+    order = online_order(model.circuit, trials.count, spell)
+    starts, decay = starting_rates(model.circuit, network.tables), spell.decay(len(order))
+    with progress_bar("Learning in spikes", len(order), "trial", progress) as bar:
+        runner, done, busiest = Runner(network, trials, bar, room, {}), 0, 0
+        # A Protocol holds functions, which cannot name a checkpoint. Its frames can.
+        inputs = stimuli
+        if isinstance(stimuli, Protocol):
+            inputs = dynamics, [zlib.crc32(trials.frames(n).tobytes()) for n in order[:, None]]
+        checkpoint = Checkpoint("spikes", pack_model(model), inputs, spell)
+        if saved := checkpoint.load():
+            done, busiest, runner.carried = int(saved.pop("done")), int(saved.pop("busiest")), saved
+            bar.update(done)
+        for chunk in (chunk for chunk in runner.chunks(len(order)) if chunk.start >= done):
+            numbers = range(spell.trials_before + chunk.start, spell.trials_before + chunk.stop)
+            keys = trial_keys(spell.seed, (f"learning {n}" for n in numbers))
+            tables = {name: rate * decay[chunk] for name, rate in starts.items()}
+            outputs = runner.run(tables | {"stimuli": trials.frames(order[chunk]), "keys": keys})
+            of_the_model = [name for name in ("PN_KC.w", "KC.b") if name in network.learning]
+            check_convergence({n: outputs[f"last/{n}"] for n in of_the_model}, "online", chunk.stop)
+            runner.hand_on(outputs, len(keys))
+            busiest = max(busiest, most_spikes(take_spikes(outputs, "KC", dynamics)))
+            checkpoint.save_if_due(runner.carried | {"done": chunk.stop, "busiest": busiest})
+    check_saturation(busiest, dynamics, "learning")
+    check_firing(len(order), busiest)
+    learned = {name: runner.carried[name] for name in network.learning if name in runner.carried}
+    return {name: _as_wired(network, name, values) for name, values in learned.items()}, len(order)
+
+
+def _as_wired(network: Network, name: str, values: np.ndarray) -> np.ndarray:
+    """A projection's variable as targets × sources, and a population's as it is."""
+    wiring = network.wiring.get(name.split(".")[0])
+    if wiring is None:
+        return values
+    matrix = np.zeros(wiring.shape, values.dtype)
+    matrix.T[wiring.T] = values
+    return matrix
+
+
+# -- Read a code for each input from the KCs' spikes.
+
+
+def encode(
+    model: Model, stimuli: Any, seed: int, jobs: int, progress: bool, exactly_k: bool = False
+) -> csr_matrix:
+    """The first code.k KCs to fire for each row, or for each trial of a Protocol.
+
+    A stream's code is the KCs that fired in the stimulus's last apl.window or, with `exactly_k`,
+    the last code.k to fire.
+    """
+    trials = trials_of(model, stimuli, "readout")
+    dynamics, k, jobs = trials.dynamics, code_size(model.circuit), job_count(jobs)
+    if dynamics.offset - dynamics.onset < dynamics.window:
+        raise FlycircuitError("a stimulus must last at least apl.window, over which it is read")
+    if dynamics.window and trials.replayed:
+        _refuse_if_over_early(trials)
+    room = require_network(model, min(jobs, trials.count), 16 * k * trials.count)
+    n_kc, by_window = model.circuit.kc.count, dynamics.window and not exactly_k
+    # A row that stands alone takes its noise from its values, so that its place cannot matter.
+    alone = not dynamics.carry and trials.frame_steps == dynamics.steps
+
+    def read(chunk: slice) -> csr_matrix:
+        x, shape = trials.frames(chunk), (chunk.stop - chunk.start, n_kc)
+        keys = row_keys(seed, x) if alone else trial_keys(seed, range(chunk.start, chunk.stop))
+        outputs = runner.run_once({"stimuli": x, "keys": keys}, ("KC.i", "KC.t"))
+        spikes = take_spikes(outputs, "KC", dynamics)
+        first = dynamics.offset - dynamics.window if by_window else dynamics.onset
+        evoked = spikes.where((spikes.step >= first) & (spikes.step < dynamics.offset))
+        if by_window:
+            return first_to_fire(evoked, shape, n_kc)
+        return (last_to_fire if dynamics.window else first_to_fire)(evoked, shape, k)
+
+    with progress_bar("Encoding in spikes", trials.count, "trial", progress) as bar:
+        # With APL traced, this is the program of `simulate`.
+        runner = Runner(describe(model, trials), trials, bar, room, ALWAYS_TRACED)
+        found = vstack(runner.map(read, trials.count, jobs), format="csr")
+    (warn_if_uneven if by_window else warn_if_short)(found, k)
+    return found
+
+
+def _refuse_if_over_early(trials: Trials) -> None:
+    """A stream is read as each input ends, and by then spikes that stopped long ago have faded."""
+    d = trials.dynamics
+    late = slice((d.onset + d.offset) // 2, d.offset)
+    if not any(trials.frames(slice(n, n + 1))[late].any() for n in range(trials.count)):
+        raise FlycircuitError(
+            f"no PN fires in the second half of any input's {(d.offset - d.onset) * d.dt:g} s, "
+            "and a stream is read at the end; set readout.duration to the length of your trials"
+        )
+
+
+# -- The output neurons' responses, as the assays of memory count them.
+
+
+def mbon_responses(
+    model: Model, protocol: Protocol, seed: int, window: float, dopamine: Dopamine | None = None
+) -> np.ndarray:
+    """Trials × compartments: the spikes that the first `window` seconds of each stimulus cause.
+
+    A cell fires at most once in a step, and owes the rest in v. Those count too. Otherwise the
+    time step would cap a strong response, as when APL is blocked, and so hide its depression.
+    """
+    traces = {"MBON.v": range(cell_count(model.circuit, "MBON"))}
+    dopamine = [None] * len(protocol) if dopamine is None else dopamine
+    recording = run_trials(model, protocol, seed, traces=traces, dopamine=dopamine)[0]
+    d, owed = recording.dynamics, recording.traces["MBON.v"].values.astype(int)
+    first, last = d.onset - 1, d.onset - 1 + round(window / d.dt)
+    return recording.counts(0, window, "MBON") + owed[:, last] - (owed[:, first] if d.onset else 0)

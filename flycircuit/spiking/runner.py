@@ -15,14 +15,13 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from flycircuit.circuit.trials import Trials
-from flycircuit.errors import FlycircuitError, warn
-from flycircuit.memory import out_of_memory
-from flycircuit.parts.layout import Network
-from flycircuit.resuming import Checkpoint
-from flycircuit.spiking import builds
+from flycircuit.model.trials import Trials
+from flycircuit.parts.compose import Network
+from flycircuit.spiking import cache
 from flycircuit.spiking.shape import CLOCKED, MOST_TRIALS, as_brian_holds, shape_of
-from flycircuit.storage import writing
+from flycircuit.support.errors import FlycircuitError, warn
+from flycircuit.support.resources import out_of_memory
+from flycircuit.support.storage import Checkpoint, writing
 
 Result = TypeVar("Result")
 Arrays = dict[str, np.ndarray]
@@ -60,7 +59,7 @@ class Runner:
         self._bar_lock = threading.Lock()
         self._stopped = threading.Event()
         self._checkpoint = Checkpoint(self.shape.key, self._ends, self._values, self.recorded)
-        self._program = builds.program_for(self.shape) if builds.toolchain() else None
+        self._program = cache.program_for(self.shape) if cache.toolchain() else None
         if self._program is None:
             _say_no_compiler()
         bar.unpause()  # the time spent compiling says nothing of the time left
@@ -106,7 +105,7 @@ class Runner:
         except FileNotFoundError:
             if not self._program:
                 raise
-            self._program = builds.program_for(self.shape)  # the cache was cleared under us
+            self._program = cache.program_for(self.shape)  # the cache was cleared under us
             outputs = self._outputs(values)
         if most < 1 or sum(outputs[f"{name}.N"].sum() for name in self.recorded) >= most:
             raise out_of_memory("holding this run's spikes")
@@ -220,7 +219,7 @@ class Runner:
     def _run_interpreted(self, values: dict[str, Any], folder: Path) -> Arrays:
         np.savez(folder / "ends.npz", **self._ends)  # type: ignore[arg-type]
         np.savez(folder / "inputs.npz", **values)
-        self._execute(builds.worker_command("run", self.shape, folder), folder)
+        self._execute(cache.worker_command("run", self.shape, folder), folder)
         with np.load(folder / "outputs.npz") as outputs:
             return dict(outputs)
 
@@ -229,7 +228,7 @@ class Runner:
         with subprocess.Popen(
             command,
             cwd=folder,
-            env=builds.worker_environment(),
+            env=cache.worker_environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
@@ -244,7 +243,7 @@ class Runner:
             finally:
                 process.kill()
         if process.returncode:
-            builds.raise_refusal(folder)
+            cache.raise_refusal(folder)
             lines = said.decode(errors="replace").strip().splitlines()
             cause = lines[-1] if lines else f"it ended with code {process.returncode}"
             if process.returncode < 0:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flycircuit.memory import memory_limit, require_memory
-from flycircuit.parts.contract import unread_input
-from flycircuit.parts.language import Group
+from flycircuit.parts.compose import unread_input
+from flycircuit.parts.equations import Group
+from flycircuit.support.resources import memory_limit, require_memory
 
 if TYPE_CHECKING:  # a worker needs the Shape alone, and these are slow to import
-    from flycircuit.circuit import Model
-    from flycircuit.circuit.trials import Trials
-    from flycircuit.parts.layout import Network
+    from flycircuit.model import Model
+    from flycircuit.model.trials import Trials
+    from flycircuit.parts.compose import Network
 
 MOST_TRIALS = 512  # in one chunk, which is one run of a compiled program
 ALWAYS_TRACED = {"APL.level": (0,)}  # in every frozen run

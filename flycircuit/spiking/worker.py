@@ -13,12 +13,16 @@ from typing import Any
 import brian2
 import numpy as np
 
-from flycircuit.errors import FlycircuitError
-from flycircuit.spiking.assembly import assemble, locate
-from flycircuit.spiking.checks import refusal
-from flycircuit.spiking.program import source_of, use_own_templates
+from flycircuit.spiking.brian_objects import assemble, locate, refusal
+from flycircuit.spiking.codegen import (
+    Generator,
+    find_alike,
+    find_fixed_periods,
+    source_of,
+    use_own_templates,
+)
 from flycircuit.spiking.shape import Shape
-from flycircuit.spiking.shortcuts import Generator, find_alike, find_fixed_periods
+from flycircuit.support.errors import FlycircuitError
 
 
 def add_monitors(network: brian2.Network, shape: Shape) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from flycircuit import (
     train,
 )
 from flycircuit.circuit.cells import apl_sites, kcs_of_type
-from flycircuit.circuit.trials import trials_of
-from flycircuit.network import describe
+from flycircuit.model.network import describe
+from flycircuit.model.trials import trials_of
 from flycircuit.parts.adult.local_apl import charges
 
 

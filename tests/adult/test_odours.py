@@ -11,9 +11,9 @@ from flycircuit import (
     load_dataset,
 )
 from flycircuit.analysis import coverage
-from flycircuit.circuit.inputs import activity, table_for
-from flycircuit.circuit.trials import trials_of
 from flycircuit.data.odours import door, fill_gaps, without_background
+from flycircuit.model.trials import trials_of
+from flycircuit.stimuli.rows import activity, table_for
 
 
 def test_every_spelling_finds_the_same_odour(adult):

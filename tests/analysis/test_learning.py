@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flycircuit import Circuit, Model
-from flycircuit.analysis.learning import energy, kc_changes
+from flycircuit.analysis.circuit import energy, kc_changes
 
 X = np.eye(2)
 

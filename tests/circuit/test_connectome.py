@@ -8,7 +8,7 @@ from flycircuit import Circuit, FlycircuitError, Model, expected_counts, simulat
 from flycircuit.analysis import coverage
 from flycircuit.circuit.cells import alive, per_kc
 from flycircuit.circuit.connectome import Connectome, shuffled_pns
-from flycircuit.circuit.inputs import activity, olsen
+from flycircuit.stimuli.rows import activity, olsen
 
 A, B, K1, K2 = (f"72057594060346467{n}" for n in range(4))  # one float64, all four
 CLEAN = f"""pn_id,glomerulus,kc_id,kc_type,synapses

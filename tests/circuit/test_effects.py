@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, Model, expected_counts, reads
+from flycircuit import Circuit, FlycircuitError, Model, expected_counts, unused_settings
 from flycircuit.circuit.cells import per_kc
-from flycircuit.circuit.description import settings_of, varied
+from flycircuit.circuit.circuit import settings_of, varied
 from flycircuit.circuit.effects import idle_settings
-from flycircuit.kinds import chosen_cells
 from flycircuit.parts import Neuron, Population, Projection
+from flycircuit.support.validators import chosen_cells
 
 ADULT, FLY = (Circuit.load(name).replace({"kc.count": 200}) for name in ("adult", "fly"))
 FLYWIRE, PN_RATES = Circuit.load("flywire"), ADULT.replace({"input.transform": "pn_rates"})
@@ -78,7 +78,7 @@ def test_a_part_that_is_only_recorded_keeps_its_parameters():
 def test_what_a_run_does_not_read_changes_nothing(changes):
     rows = rows_for(ADULT)
     model = Model.from_circuit(ADULT.replace(changes), rows)
-    counts, read = expected_counts(model, rows), reads.by_trials(model, rows)
+    counts, read = expected_counts(model, rows), unused_settings.by_trials(model, rows)
     times = [n for n in settings_of(ADULT) if n.endswith("tau") and n.startswith(("pn.", "ln."))]
     unread = {name: "77 ms" for name in times if name not in read}
     assert counts.any() and {"ln.tau", "pn.depression_tau"} <= unread.keys()
@@ -92,7 +92,7 @@ def test_measured_weights_are_those_of_the_connectome():
         model = Model.from_circuit(measured.replace({"wiring.seed": seed}), "hexanal")
         per_synapse = model.weights[edges.post, edges.pre] / edges.synapses
         np.testing.assert_allclose(per_synapse, per_synapse[0], rtol=1e-5)
-    assert not {"wiring.seed", "wiring.weight_sd"} & reads.by_trials(model, "hexanal")
+    assert not {"wiring.seed", "wiring.weight_sd"} & unused_settings.by_trials(model, "hexanal")
 
 
 def test_a_series_goes_by_its_index():

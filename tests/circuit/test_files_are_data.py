@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model
-from flycircuit.circuit.description import settings_of
-from flycircuit.circuit.trials import trials_of
-from flycircuit.network import describe
+from flycircuit.circuit.circuit import settings_of
+from flycircuit.model.network import describe
+from flycircuit.model.trials import trials_of
 
 
 @pytest.mark.parametrize("code", ["2*ms", "__import__('os').getpid()", "1; exit(0)", "exp(1) ms"])

@@ -61,7 +61,7 @@ def wait_until():
 def start(run):
     """Starts a command in a process of its own, which keeps its progress at every step."""
     script = (
-        "import sys, flycircuit.cli as c, flycircuit.resuming as r; r.INTERVAL = 0; "
+        "import sys, flycircuit.cli as c, flycircuit.support.storage as r; r.INTERVAL = 0; "
         "sys.exit(c.main())"
     )
     started = []

@@ -16,19 +16,19 @@ from flycircuit import (
     Model,
     Protocol,
     checkpoints,
-    resuming,
     simulate,
     train,
 )
 from flycircuit.cli import main
-from flycircuit.spiking import builds, runner
+from flycircuit.spiking import cache, runner
+from flycircuit.support import storage
 
 pytestmark = pytest.mark.commands
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(resuming, "INTERVAL", 0)
+    monkeypatch.setattr(storage, "INTERVAL", 0)
     monkeypatch.setattr(runner, "MOST_CHUNK_STEPS", 1500)
 
 
@@ -44,14 +44,14 @@ BATCHES = {"plasticity.rate_schedule": "batch", "learning.adaptation": 0, "batch
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_work_goes_on_from_a_checkpoint(task, fly, odours, tmp_path, monkeypatch, small_chunks):
-    saves, write, stop = [], resuming.write_archive, None
+    saves, write, stop = [], storage.write_archive, None
 
     def counted(*arguments):
         if len(saves) == stop:
             raise KeyboardInterrupt
         saves.append(write(*arguments))
 
-    monkeypatch.setattr(resuming, "write_archive", counted)
+    monkeypatch.setattr(storage, "write_archive", counted)
     with checkpoints(tmp_path / "kept"):
         unbroken = task(fly, odours)
     total, saves, stop = len(saves), [], 2
@@ -130,7 +130,7 @@ def test_results_that_were_not_all_written_are_dropped(fly, odours, monkeypatch)
 
 def test_a_damaged_build_is_made_again_once_for_two_callers(fly, odours, tmp_path, monkeypatch):
     expected, compiled = simulate(fly, odours[:3]).counts(), []
-    good = builds.cache_folder() / "builds"
+    good = cache.cache_folder() / "builds"
     shutil.copytree(good, tmp_path / "builds")
     for file in tmp_path.glob("builds/*/main"):
         file.write_bytes(b"\1" * file.stat().st_size)
@@ -139,7 +139,7 @@ def test_a_damaged_build_is_made_again_once_for_two_callers(fly, odours, tmp_pat
         compiled.append(shutil.copytree(good / program.name, program, dirs_exist_ok=True))
 
     monkeypatch.setenv("FLYCIRCUIT_CACHE", str(tmp_path))
-    monkeypatch.setattr(builds, "_compile", restore)
+    monkeypatch.setattr(cache, "_compile", restore)
     with pytest.warns(FlycircuitWarning, match="damaged"), ThreadPoolExecutor(2) as pool:
         both = list(pool.map(lambda _: simulate(fly, odours[:3]).counts(), range(2)))
     assert len(compiled) == 1 and np.array_equal(both, [expected] * 2)

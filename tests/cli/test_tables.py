@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from flycircuit.cli.tables import read_table, write_table
+from flycircuit.cli.folder import read_table, write_table
 
 
 @pytest.mark.parametrize("names", [["007", "1", "007"], ["=A1", "NA", "'"]])

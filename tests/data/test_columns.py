@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flycircuit import FlycircuitError, FlycircuitWarning, load_dataset, read_vectors
-from flycircuit.data.files import options_for
-from flycircuit.data.frames import from_frame
+from flycircuit.data.read import options_for
+from flycircuit.data.tables import from_frame
 
 CASES = Path(__file__).parents[1] / "cases"
 GLOMERULI = ["DA1", "DL5", "DM2", "VA6"]

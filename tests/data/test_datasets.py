@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from flycircuit import FlycircuitError, load_dataset, load_word_pairs
-from flycircuit.data import images, word_pairs, words
+from flycircuit.data import datasets
 
 
 @pytest.fixture
@@ -28,10 +28,10 @@ def publish(tmp_path, monkeypatch):
     url = f"http://127.0.0.1:{server.server_port}/"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("FLYCIRCUIT_DATA", str(tmp_path / "données"))
-    monkeypatch.setattr(images, "FASHION_URL", url)
-    monkeypatch.setattr(images, "CIFAR_URL", url)
-    monkeypatch.setattr(word_pairs, "URL", url)
-    monkeypatch.setattr(words, "GLOVE_URL", url + "glove.840B.300d.zip")
+    monkeypatch.setattr(datasets, "FASHION_URL", url)
+    monkeypatch.setattr(datasets, "CIFAR_URL", url)
+    monkeypatch.setattr(datasets, "URL", url)
+    monkeypatch.setattr(datasets, "GLOVE_URL", url + "glove.840B.300d.zip")
 
     def serve(name, content):
         (served / name).write_bytes(content)
@@ -52,9 +52,9 @@ def test_fashion_mnist(publish, monkeypatch):
     pixels = np.random.default_rng(0).integers(256, size=(5, 28, 28), dtype=np.uint8)
     labels = np.arange(5, dtype=np.uint8)
     parts = (pixels[:3], pixels[3:], labels[:3], labels[3:])
-    for name, part in zip(list(images.FASHION_FILES), parts, strict=True):
+    for name, part in zip(list(datasets.FASHION_FILES), parts, strict=True):
         idx = bytes([0, 0, 8, part.ndim]) + np.array(part.shape, ">u4").tobytes() + part.tobytes()
-        monkeypatch.setitem(images.FASHION_FILES, name, publish(name, gzip.compress(idx)))
+        monkeypatch.setitem(datasets.FASHION_FILES, name, publish(name, gzip.compress(idx)))
     data = load_dataset("Fashion_MNIST")
     assert np.array_equal(data.values, pixels.reshape(5, 784))
     assert np.array_equal(data.labels, labels)
@@ -74,7 +74,7 @@ def test_cifar(publish, monkeypatch, name, folder, members, label):
             entry = tarfile.TarInfo(f"{name}-{folder}/{member}.bin")
             entry.size = len(label) + 3072
             tar.addfile(entry, io.BytesIO(bytes(label + [number] * 3072)))
-    monkeypatch.setitem(images.CIFAR_CHECKSUMS, file, publish(file, buffer.getvalue()))
+    monkeypatch.setitem(datasets.CIFAR_CHECKSUMS, file, publish(file, buffer.getvalue()))
     data = load_dataset(name)
     assert data.values.tolist() == [[number] * 3072 for number in range(len(members))]
     assert set(data.labels) == {7}
@@ -85,17 +85,19 @@ def test_glove_keeps_frequent_lower_case_words_and_those_asked_for(publish, monk
     with zipfile.ZipFile(buffer, "w") as archive:
         lines = (token + f" {n}" * 300 + "\n" for n, token in enumerate(tokens))
         archive.writestr("glove.840B.300d.txt", "".join(lines))
-    monkeypatch.setattr(words, "GLOVE_CHECKSUM", publish("glove.840B.300d.zip", buffer.getvalue()))
-    monkeypatch.setattr(words, "VOCABULARY", 2)
+    monkeypatch.setattr(
+        datasets, "GLOVE_CHECKSUM", publish("glove.840B.300d.zip", buffer.getvalue())
+    )
+    monkeypatch.setattr(datasets, "VOCABULARY", 2)
     assert load_dataset("glove").names == ["the", ". . ."]
-    assert words.glove(tmp_path / "données", ["rarer", "the"]).values[:, 0].tolist() == [0, 2, 4]
+    assert datasets.glove(tmp_path / "données", ["rarer", "the"]).values[:, 0].tolist() == [0, 2, 4]
 
 
 def test_word_pairs_are_held_to_their_checksum(publish, monkeypatch):
     checksum = publish("EN-MEN-TR-3k.txt", b"Sun\tsunlight\t50.0\r\n\r\n")
     with pytest.raises(FlycircuitError, match="does not match its checksum"):
         load_word_pairs("MEN")
-    monkeypatch.setitem(word_pairs.WORD_SETS, "men", ("EN-MEN-TR-3k.txt", checksum))
+    monkeypatch.setitem(datasets.WORD_SETS, "men", ("EN-MEN-TR-3k.txt", checksum))
     assert load_word_pairs("MEN").to_numpy().tolist() == [["sun", "sunlight", 50]]
 
 

@@ -8,7 +8,7 @@ from scipy.stats import special_ortho_group
 from sklearn.preprocessing import normalize
 
 from flycircuit import ITQ, LSH, SGH, BioHash, DenseFly, FlycircuitError, FlyHash, SpectralHash
-from flycircuit.hashing.sgh import similarity_features
+from flycircuit.hashing.baselines import similarity_features
 
 
 @pytest.mark.parametrize("angle", [0.3, 1.5, 2.8])

@@ -5,8 +5,7 @@ from scipy.spatial.distance import cdist
 
 from flycircuit import ITQ, SBWHD, FlycircuitError, HashSearch
 from flycircuit.hashing.sbwhd import Parameters, pair_weights, spherical_loss, weights_of
-from flycircuit.retrieval.protocol import true_neighbours
-from flycircuit.retrieval.scores import recall_curve
+from flycircuit.retrieval.scores import recall_curve, true_neighbours
 
 
 def problem(seed):

@@ -3,8 +3,7 @@ import pytest
 from sklearn.preprocessing import normalize
 
 from flycircuit import HashSearch, Model, SoftHash, SpikingSoftHash
-from flycircuit.retrieval.protocol import true_neighbours
-from flycircuit.retrieval.scores import average_precision
+from flycircuit.retrieval.scores import average_precision, true_neighbours
 
 
 def test_the_defaults_are_the_papers_softhash_2(digits):

@@ -6,8 +6,8 @@ from sklearn.preprocessing import normalize
 
 import flycircuit as fc
 from flycircuit.analysis import overlap, retrieval_score
-from flycircuit.circuit.dynamics import resolve
-from flycircuit.spiking.encoding import encode
+from flycircuit.model.regime import resolve
+from flycircuit.spiking.engine import encode
 
 K, N_KC = 32, 600
 

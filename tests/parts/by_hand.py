@@ -10,7 +10,7 @@ import brian2 as b2
 import numpy as np
 from brian2 import Hz, ms, mV, nS, pF
 
-from flycircuit.spiking.noise import keyed_uniform
+from flycircuit.spiking.brian_objects import keyed_uniform
 
 b2.prefs.codegen.target = "numpy"
 b2.defaultclock.dt = 1 * ms

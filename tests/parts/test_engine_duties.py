@@ -14,16 +14,16 @@ from flycircuit import (
     Protocol,
     Recording,
     expected_counts,
-    reads,
     simulate,
     train,
+    unused_settings,
 )
 from flycircuit.analysis import spike_costs
-from flycircuit.circuit.trials import trials_of
-from flycircuit.network import describe
+from flycircuit.model.network import describe
+from flycircuit.model.trials import trials_of
 from flycircuit.parts import KC, Neuron, Population, Projection, Rule
-from flycircuit.parts.linear import time_constants
-from flycircuit.spiking import builds, runner
+from flycircuit.parts.compose import time_constants
+from flycircuit.spiking import cache, runner
 
 # Its w clashes with the synapses' own, and its tau with the rule's.
 NOISY = Neuron(
@@ -146,9 +146,12 @@ def test_all_that_is_learned_is_saved_and_used(model, odours, tmp_path, monkeypa
 
 def test_idle_parameters_follow_from_the_parts(model, fly, odours):
     names = ["kc.tau", "drive.weight", "plasticity.rise", "readout.rho", "online.learning_rate"]
-    assert reads.unread(names, reads.by_trials(model, odours)) == names[2:]
-    assert reads.unread(names, reads.by_training(model, odours, "spiking")) == names[3:]
-    assert reads.unread(names[3:], reads.by_trials(fly, odours)) == names[4:]
+    assert unused_settings.unread(names, unused_settings.by_trials(model, odours)) == names[2:]
+    assert (
+        unused_settings.unread(names, unused_settings.by_training(model, odours, "spiking"))
+        == names[3:]
+    )
+    assert unused_settings.unread(names[3:], unused_settings.by_trials(fly, odours)) == names[4:]
 
 
 def test_a_new_parameter_of_a_built_in_part_needs_only_its_own_file(fly, odours):
@@ -175,7 +178,7 @@ def test_a_users_twin_runs_in_the_rate_engine(fly, odours):
 
 def test_other_wiring_at_equal_cell_counts_compiles_nothing(fly, odours, monkeypatch, tmp_path):
     rows, counts = odours[98:99], simulate(fly, odours[98:99]).counts()
-    monkeypatch.setattr(builds, "_compile", None)
+    monkeypatch.setattr(cache, "_compile", None)
     busiest, synapses = counts.argmax(), fly.synapses.copy()
     synapses[busiest, synapses[busiest].argmax()] = False
     cut = dataclasses.replace(fly, synapses=synapses, weights=fly.weights * synapses)

@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 
 from flycircuit import Circuit, Model, Recording, simulate, train
-from flycircuit.circuit.inputs import activity
-from flycircuit.circuit.keys import trial_keys
-from flycircuit.circuit.schedule import Spell
 from flycircuit.cli import main
+from flycircuit.model.trials import Spell, trial_keys
+from flycircuit.stimuli.rows import activity
 
 AXES = {
     "lif": "kc.v_th = [0.9, 1.2]",

@@ -7,7 +7,7 @@ import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model
 from flycircuit.cli import main
-from flycircuit.parts import Neuron, part, records
+from flycircuit.parts import Neuron, part, slots
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def forget(monkeypatch):
     def fresh():
         defined = []
         monkeypatch.setattr(part, "DEFINED", defined)
-        monkeypatch.setattr(records, "DEFINED", defined)
+        monkeypatch.setattr(slots, "DEFINED", defined)
 
     return fresh
 

@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model, SoftHash, expected_counts, simulate, train
-from flycircuit.circuit.trials import trials_of
-from flycircuit.network import describe
+from flycircuit.model.network import describe
+from flycircuit.model.trials import trials_of
 from flycircuit.parts import KC, Neuron, Parameter, Population, Projection, Rule
-from flycircuit.parts.linear import time_constants
-from flycircuit.spiking import builds
+from flycircuit.parts.compose import time_constants
+from flycircuit.spiking import cache
 
 FLY = Circuit.load("fly")
 LEAK = "dv/dt = (u - v) / tau : 1"
@@ -62,8 +62,8 @@ for circuit, odours in pickle.load(sys.stdin.buffer):
 
 
 def test_the_compiled_engine_refuses_before_it_compiles(odours, monkeypatch):
-    steps, step = [], builds._step
-    monkeypatch.setattr(builds, "_step", lambda *own: (steps.append(own[0][0]), step(*own)))
+    steps, step = [], cache._step
+    monkeypatch.setattr(cache, "_step", lambda *own: (steps.append(own[0][0]), step(*own)))
     with pytest.raises(FlycircuitError, match=r"the kc part 'mine'.*dv/dt = u - v.*units"):
         simulate(FLY.with_parts(kc=cell("dv/dt = u - v : 1")), odours[:1])
     assert steps == [sys.executable]

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from flycircuit import Circuit, FlycircuitError, Model, Protocol, methods_section, simulate, train
 from flycircuit.parts import DEFINED, Neuron, Population, Projection, Rule
-from flycircuit.spiking import builds, runner
+from flycircuit.spiking import cache, runner
 
 SMALL = Circuit.load("fly").replace({"kc.count": 50, "kc.threshold": 0.8})
 ODOURS = ["ethyl acetate", "2-heptanone", "pentyl acetate"]
@@ -45,7 +45,7 @@ def test_each_spike_arrives_after_the_delay_with_its_own_weight(carry, chunk, mo
 
 
 def test_the_delay_is_a_parameter_and_works_without_a_compiler(monkeypatch):
-    monkeypatch.setattr(builds, "toolchain", lambda: None)
+    monkeypatch.setattr(cache, "toolchain", lambda: None)
     monkeypatch.setattr(runner, "_say_no_compiler", lambda: None)
     circuit = summing(weight=MATRIX, delay="61 ms").replace({"kc_out.delay": "2 ms"})
     arrivals, raster = heard(circuit, carry=True)

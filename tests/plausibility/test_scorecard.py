@@ -7,8 +7,8 @@ import pytest
 from flycircuit import FlycircuitError, Protocol, simulate
 from flycircuit.analysis import responded, responders
 from flycircuit.cli import main
-from flycircuit.plausibility.odour_assays import kc_responses, present
-from flycircuit.spiking.spikes import Spikes
+from flycircuit.plausibility.assays import kc_responses, present
+from flycircuit.recording.spikes import Spikes
 
 
 def test_the_criterion_on_spikes_whose_answer_is_known(fly, odours):

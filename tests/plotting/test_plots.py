@@ -12,10 +12,10 @@ from matplotlib import pyplot, rc_context, rcParams
 from matplotlib.figure import Figure
 
 from flycircuit import Circuit, FlycircuitError, Recording, plotting
-from flycircuit.circuit.dynamics import resolve
+from flycircuit.model.regime import resolve
 from flycircuit.parts import Neuron, Population, Projection, Rule
 from flycircuit.plotting.style import RED
-from flycircuit.spiking.spikes import Spikes
+from flycircuit.recording.spikes import Spikes
 
 ODD = r"_$\nope$"  # which Matplotlib would leave out of a legend, or fail to typeset
 # trial, step, cell. Steps are 1 ms, and the stimulus runs from step 2 to the end at step 10.

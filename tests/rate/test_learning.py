@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, SoftHash, train
-from flycircuit.rate.batch import BatchLearner
+from flycircuit.rate.learning import BatchLearner
 
 
 @given(st.integers(0, 999), st.sampled_from([0.05, 1.0, 10.0]), st.booleans())

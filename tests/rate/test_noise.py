@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flycircuit import FlycircuitError, SoftHash
-from flycircuit.rate.noise import counted
+from flycircuit.rate.codes import counted
 
 
 @pytest.fixture

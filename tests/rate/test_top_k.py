@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flycircuit import Circuit, Model, SoftHash
-from flycircuit.rate.top_k import top_k_codes
+from flycircuit.rate.codes import top_k_codes
 
 
 @given(st.integers(0, 999), st.integers(1, 400), st.floats(0, 1), st.sampled_from([0, 1, 6]))

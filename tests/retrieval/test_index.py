@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_matrix, csr_matrix
 
 from flycircuit import FlycircuitError, HammingIndex
-from flycircuit.retrieval.postings import BLOCK
+from flycircuit.retrieval.index import BLOCK
 
 
 def brute_force(items, queries, n):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from flycircuit.retrieval import scores
-from flycircuit.retrieval.protocol import split_queries, true_neighbours
+from flycircuit.retrieval.scores import split_queries, true_neighbours
 
 
 @given(st.permutations(range(12)), st.permutations(range(12)), st.integers(1, 12))

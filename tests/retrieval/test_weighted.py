@@ -10,8 +10,7 @@ from sklearn.preprocessing import normalize
 import flycircuit as fc
 from flycircuit import FlycircuitError, HammingIndex, HashSearch
 from flycircuit.cli import main
-from flycircuit.retrieval.protocol import true_neighbours
-from flycircuit.retrieval.scores import average_precision
+from flycircuit.retrieval.scores import average_precision, true_neighbours
 from flycircuit.retrieval.weightings import WhRank, mutual_information
 
 CASES = [

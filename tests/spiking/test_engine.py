@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from flycircuit import FlycircuitWarning, Recording, simulate
-from flycircuit.circuit.inputs import activity
 from flycircuit.spiking import runner
+from flycircuit.stimuli.rows import activity
 
 
 def same(a, b):
@@ -77,13 +77,13 @@ def test_with_no_compiler_numpy_gives_the_same_and_says_so_once(
 def test_a_damaged_build_is_noticed(recording, tmp_path):
     from shutil import copytree
 
-    from flycircuit.spiking import builds
+    from flycircuit.spiking import cache
 
-    built = next(filter(builds._is_whole, builds.cache_folder().glob("builds/*/")))
+    built = next(filter(cache._is_whole, cache.cache_folder().glob("builds/*/")))
     program = copytree(built, tmp_path / "program")
-    assert builds._is_whole(program)
+    assert cache._is_whole(program)
     (program / "main").write_bytes(b"")
-    assert not builds._is_whole(program)
+    assert not cache._is_whole(program)
 
 
 @pytest.mark.manual
@@ -91,9 +91,9 @@ def test_the_examples_of_simulate_and_build_network_run():
     """In a process of its own, since the second imports Brian2."""
     script = """
 import brian2, doctest
-from flycircuit.spiking import engine, runtime
+from flycircuit.spiking import engine, live
 brian2.prefs.codegen.target = "numpy"
-print(*doctest.testmod(engine), *doctest.testmod(runtime))
+print(*doctest.testmod(engine), *doctest.testmod(live))
 """
     failed_and_tried = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert failed_and_tried.split() == ["0", "3", "0", "2"]

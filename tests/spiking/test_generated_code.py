@@ -7,10 +7,11 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from flycircuit import Circuit, Model, network, simulate, train
-from flycircuit.circuit.trials import trials_of
+from flycircuit import Circuit, Model, simulate, train
+from flycircuit.model import network
+from flycircuit.model.trials import trials_of
 from flycircuit.parts import KC
-from flycircuit.spiking import builds
+from flycircuit.spiking import cache
 
 LAST = 1999
 
@@ -55,7 +56,7 @@ def columns_printed(main, flags, folder):
 def test_the_exponential_in_single_precision_is_as_exact_as_it_says(tmp_path):
     main = """for (float x = -80; x < 80; x += 0.01f)
         printf("%.9g %.9g %.9g\\n", x, _float_exp(x), _float_exp(x, -60, 20));"""
-    x, plain, clipped = columns_printed(main, builds._FAST, tmp_path)
+    x, plain, clipped = columns_printed(main, cache._FAST, tmp_path)
     allowed = 3e-7 + 1e-7 * np.abs(x)
     assert np.all(np.abs(plain / np.exp(x) - 1) < allowed)
     assert np.all(np.abs(clipped / np.exp(x.clip(-60, 20)) - 1) < allowed)
@@ -64,14 +65,14 @@ def test_the_exponential_in_single_precision_is_as_exact_as_it_says(tmp_path):
 def test_the_exponential_in_double_precision_is_within_two_units_of_the_last_place(tmp_path):
     main = """for (double x = -708; x < 800; x += 0.0137) printf("%.17g %.17g\\n", x, _own_exp(x));
         for (double x : {-INFINITY, INFINITY, NAN}) printf("%g %g\\n", x, _own_exp(x));"""
-    x, found = columns_printed(main, f"{builds._FAST} {builds._EXACT}", tmp_path)
+    x, found = columns_printed(main, f"{cache._FAST} {cache._EXACT}", tmp_path)
     with np.errstate(over="ignore"):
         np.testing.assert_array_max_ulp(found[:-1], np.exp(x[:-1]), 2)
     assert np.isnan(found[-1])
 
 
 def test_a_rewrite_that_does_not_match_stops_the_build():
-    script = "from flycircuit.spiking.shortcuts import _undivided; _undivided('x = 1', True)"
+    script = "from flycircuit.spiking.codegen import _undivided; _undivided('x = 1', True)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "is not the one that we know" in done.stderr
 

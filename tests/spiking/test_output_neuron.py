@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from flycircuit import FlycircuitError, Protocol, simulate
-from flycircuit.plausibility.conditioning import condition
+from flycircuit.plausibility.assays import condition
 from flycircuit.spiking import runner
-from flycircuit.spiking.output import mbon_responses
+from flycircuit.spiking.engine import mbon_responses
 
 
 def test_the_mbon_follows_its_rule_applied_to_the_recorded_spikes(fly, odours, monkeypatch):

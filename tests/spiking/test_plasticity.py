@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from flycircuit import Circuit, FlycircuitError, FlycircuitWarning, Model, train
-from flycircuit.analysis.learning import energy
+from flycircuit.analysis.circuit import energy
 
 
 @pytest.mark.parametrize("shift", [0, 3], ids=["unsigned", "signed"])

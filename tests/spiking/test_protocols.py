@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import flycircuit as fc
 from flycircuit import FlycircuitError, PnSpikes, Protocol, Stimulus, simulate
-from flycircuit.circuit.inputs import activity
-from flycircuit.circuit.stimuli import Clock
 from flycircuit.spiking import runner
+from flycircuit.stimuli.protocol import Clock
+from flycircuit.stimuli.rows import activity
 
 
 def same(a, b, group="KC"):

@@ -11,7 +11,7 @@ from pathlib import Path
 import nest
 import numpy as np
 
-from flycircuit.circuit.inputs import activity
+from flycircuit.stimuli.rows import activity
 
 
 def as_euler(tau: float) -> float:

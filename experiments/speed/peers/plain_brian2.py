@@ -13,7 +13,7 @@ import numpy as np
 from brian2 import ms
 
 from flycircuit import Model, build_network
-from flycircuit.circuit.inputs import activity
+from flycircuit.stimuli.rows import activity
 
 ESCAPE_RATE = """
 da/dt = -a / (200 * ms) : 1

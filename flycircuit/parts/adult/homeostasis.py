@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.errors import FlycircuitError
-from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import Neuron, Rule
-from flycircuit.parts.soft_wta import SOFT_WTA
+from flycircuit.parts.fly.soft_wta import SOFT_WTA
+from flycircuit.parts.part import Neuron, Parameter, Rule
+from flycircuit.support.errors import FlycircuitError
 
 
 def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.jit import compiled
 from flycircuit.parts.part import Part
+from flycircuit.support.resources import compiled
 
 Noise = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 Statistics = tuple[np.ndarray, Noise]

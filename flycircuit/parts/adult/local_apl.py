@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import exprel
 
-from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import Rule
+from flycircuit.parts.part import Parameter, Rule
 
 EQUATIONS = """
 site = (j + 0.5) / N_post : 1

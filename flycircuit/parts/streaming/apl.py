@@ -7,8 +7,7 @@ That is integral feedback: the level comes to rest only where the KCs fire code.
 from collections.abc import Mapping
 from typing import Any
 
-from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import Neuron
+from flycircuit.parts.part import Neuron, Parameter
 
 _AGES = 1e6  # s
 

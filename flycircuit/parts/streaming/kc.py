@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.jit import compiled
-from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import Neuron
+from flycircuit.parts.part import Neuron, Parameter
+from flycircuit.support.resources import compiled
 
 _HALVINGS = 24  # of the search for APL's level
 _SURE = 4.0  # SDs from threshold, beyond which noise decides nothing

@@ -15,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.parts.parameter import Parameter
-from flycircuit.parts.part import Neuron, Rule
+from flycircuit.parts.part import Neuron, Parameter, Rule
 
 
 def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> dict[str, Any]:

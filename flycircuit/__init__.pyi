@@ -1,0 +1,45 @@
+# The public names. `__init__.py` reads this list, and loads each name on first use.
+from . import analysis as analysis
+from . import parts as parts
+from . import plotting as plotting
+from . import retrieval as retrieval
+from .circuit import Circuit as Circuit
+from .conditioning import choice as choice
+from .conditioning import forget as forget
+from .conditioning import reinforce as reinforce
+from .data import load_dataset as load_dataset
+from .data import load_word_pairs as load_word_pairs
+from .data import read_vectors as read_vectors
+from .fitting import fit as fit
+from .hashing import ITQ as ITQ
+from .hashing import LSH as LSH
+from .hashing import SBWHD as SBWHD
+from .hashing import SGH as SGH
+from .hashing import BioHash as BioHash
+from .hashing import DenseFly as DenseFly
+from .hashing import FlyHash as FlyHash
+from .hashing import SoftHash as SoftHash
+from .hashing import SpectralHash as SpectralHash
+from .hashing import SpikingSoftHash as SpikingSoftHash
+from .hashing.nir import to_nir as to_nir
+from .methods import methods_section as methods_section
+from .model import Model as Model
+from .model.model import quantise as quantise
+from .plausibility import scorecard as scorecard
+from .rate import expected_counts as expected_counts
+from .rate import expected_psth as expected_psth
+from .recording import Recording as Recording
+from .retrieval import HammingIndex as HammingIndex
+from .retrieval import HashSearch as HashSearch
+from .spiking.engine import simulate as simulate
+from .spiking.live import build_network as build_network
+from .stimuli.protocol import PnSpikes as PnSpikes
+from .stimuli.protocol import Protocol as Protocol
+from .stimuli.protocol import Stimulus as Stimulus
+from .stimuli.protocol import read_pn_spikes as read_pn_spikes
+from .support.errors import FlycircuitError as FlycircuitError
+from .support.errors import FlycircuitWarning as FlycircuitWarning
+from .support.storage import checkpoints as checkpoints
+from .training import train as train
+
+__version__: str

@@ -1,0 +1,386 @@
+"""A Circuit: its parts, and their frozen, validated parameters with units."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from flycircuit.circuit.cells import cell_count, check_cells, code_size
+from flycircuit.circuit.connectome import Connectome, read_connectome
+from flycircuit.circuit.effects import with_idle_changes
+from flycircuit.circuit.schema import (
+    COMMON,
+    PLAIN,
+    WIRING_FILES,
+    WIRING_OPTIONS,
+    WIRING_SOURCES,
+    Table,
+    Tables,
+    defaults_of,
+    kinds_of,
+)
+from flycircuit.parts.compose import check_groups, lay_out
+from flycircuit.parts.part import Part, Population, Projection, expect
+from flycircuit.parts.slots import (
+    BUILT_IN,
+    SLOTS,
+    entry_for,
+    find_part,
+    is_built_in,
+    require_parts,
+    streams,
+)
+from flycircuit.support.errors import FlycircuitError, unknown
+from flycircuit.support.storage import FORMATS, StrPath, atomic, check_format
+from flycircuit.support.validators import OTHER, PerCell, as_pandas, in_cell_order
+
+Settings = dict[str, Any]  # by dotted name in lower case, each value as a TOML file has it
+
+
+@dataclass(frozen=True, repr=False)
+class Circuit(Tables):
+    """The parts and parameters of a PN-KC-APL circuit, with an attribute for each TOML table.
+
+    Make one with `load`, and vary it with `replace` and `with_parts`. Attributes hold SI values.
+
+    >>> blocked = Circuit.load("fly").replace({"apl.gain": 0, "readout.tau": "20 ms"})
+    >>> blocked.apl.gain, blocked.readout.tau
+    (0.0, 0.02)
+    """
+
+    @staticmethod
+    def names() -> list[str]:
+        """The circuits that come with the package.
+
+        >>> "fly" in Circuit.names()
+        True
+        """
+        entries = (entry.name for entry in files("flycircuit.models").iterdir())
+        return sorted(name.removesuffix(".toml") for name in entries if name.endswith(".toml"))
+
+    @classmethod
+    def load(cls, source: StrPath) -> "Circuit":
+        """Read the circuit whose name or TOML file is `source`.
+
+        A file that begins with `extends = "fly"` need list only what it changes. Any parts of your
+        own that it names must be defined first, since a file's equations never run.
+
+        >>> Circuit.load("fly").kc.count
+        2000
+        """
+        if str(source).lower() in cls.names():
+            return _named(str(source).lower())
+        file = Path(source)
+        if not file.is_file() and not file.suffix:
+            raise unknown("circuit", str(source), cls.names())
+        circuit = from_tables(read_toml(file), source, file.parent)
+        require_parts(circuit.parts)
+        return circuit
+
+    def replace(self, changes: Mapping[str, Any]) -> "Circuit":
+        """A copy with `changes`, which has values with their units by dotted name.
+
+        A neuron's parameter takes a number, a list with one for each cell, or values for some
+        types of cell. A Series goes by its index. New wiring.edges bring their own cells and
+        synapses. A change that can have no effect is refused, at the latest as the circuit runs.
+
+        >>> Circuit.load("flywire").replace({"kc.threshold": {"KCab": 1.2}}).kc.threshold.values
+        (('kcab', 1.2), ('other', 0.7))
+        """
+        if not hasattr(changes, "items"):
+            raise FlycircuitError('the changes must be a dictionary, as in {"apl.gain": 0}')
+        return _changed(self, _flatten(changes), Path())
+
+    def with_parts(self, **parts: Part) -> "Circuit":
+        """A copy with your own parts, whose parameters take the place of those that they replace.
+
+        Parameters
+        ----------
+        pn, kc, apl : a Neuron for those cells.
+        plasticity : the Rule by which PN→KC synapses learn in training.
+        pn_kc, kc_apl, apl_kc : a Rule for what those synapses deliver.
+        any other name : a Population or a Projection to add under that name.
+
+        Examples
+        --------
+        >>> from flycircuit.parts import Rule
+        >>> instar = Rule(on_post="w += rate * (trace_pre - w)", parameters={"rate": 0.01})
+        >>> Circuit.load("fly").with_parts(plasticity=instar).plasticity.rate
+        0.01
+        """
+        settings, own = settings_of(self), dict(self.parts)
+        for name, part in parts.items():
+            slot = _slot_for(name, part, own)
+            old = own.get(slot, BUILT_IN.get(slot))
+            # A parameter that the new part takes over from the old one keeps its value.
+            before = old.declared if old else {}
+            kept = {f"{slot}.{n}".lower() for n in before if part.declared.get(n) is before[n]}
+            gone = {f"{slot}.{n}".lower() for n in before} - kept
+            settings = {n: v for n, v in settings.items() if n not in gone}
+            settings |= {n: v for n, v in defaults_of(slot, part).items() if n not in kept}
+            own[slot] = part
+        own = {slot: part for slot, part in own.items() if not is_built_in(slot, part)}
+        require_parts(own)
+        for learning in (False, True):
+            check_groups(lay_out(own, learning=learning))
+        return with_idle_changes(self, _from_settings(settings, self.connectome, own), ())
+
+    def save(self, path: StrPath) -> None:
+        """Write every parameter, any connectome and a record of your parts to the TOML file `path`.
+
+        >>> Circuit.load("fly").save("mine.toml")  # doctest: +SKIP
+        """
+        with atomic(path) as partial:
+            partial.write_text(tomli_w.dumps(to_tables(self), indent=0), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        added = [name for name, part in self.parts.items() if isinstance(part, Population)]
+        sizes = {name: cell_count(self, name) for name in ("PN", "KC", "APL", *added)}
+        cells = ", ".join(
+            f"{f'{size:,}' if size else 'auto'} {name}" for name, size in sizes.items()
+        )
+        parts = f"; parts for {', '.join(self.parts)}" if self.parts else ""
+        return f"<Circuit: {cells}; {self.wiring.pattern} wiring{parts}>"
+
+    def __post_init__(self) -> None:
+        check_cells(self)
+        if streams(self.parts) or None in vars(self.readout).values():  # which follow from k
+            code_size(self)
+        for name, value in vars(self.learning).items():
+            if value is None and not streams(self.parts):
+                raise FlycircuitError(f'learning.{name} needs a value; "auto" is for the readout')
+
+
+def varied(circuit: Circuit, changes: Mapping[str, Any]) -> Circuit:
+    """Return `circuit.replace(changes)` for one point of a grid, at which some may be idle."""
+    return _changed(circuit, _flatten(changes), Path(), check=False)
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise FlycircuitError(f"there is no file {file}")
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise FlycircuitError(f"{file} is not a TOML file in UTF-8: {error}") from error
+
+
+def check_names(names: Iterable[str], parts: Mapping[str, Part]) -> None:
+    known, by_type = _dotted(parts), tuple(f"{name}." for name in _by_cell(parts))
+    for name in names:
+        if name not in ("format", *known) and not name.startswith(by_type):
+            if name in _dotted({}):
+                raise FlycircuitError(f"{name} belongs to a built-in part that was replaced")
+            raise unknown("parameter", name, known)
+
+
+def settings_of(circuit: Circuit) -> Settings:
+    tables = _written(circuit).items()
+    return {f"{table}.{key}".lower(): value for table, own in tables for key, value in own.items()}
+
+
+def to_tables(circuit: Circuit) -> dict[str, Any]:
+    """The circuit as the data of a TOML file."""
+    tables = {"format": FORMATS["circuit"], **_written(circuit)}
+    if circuit.parts:
+        tables["parts"] = {slot: entry_for(part) for slot, part in circuit.parts.items()}
+    if circuit.connectome:
+        sources = {name: tables["wiring"][name.split(".")[1]] for name in WIRING_SOURCES}
+        tables["connectome"] = {"read_with": sources, **vars(circuit.connectome)}
+    return tables
+
+
+def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None = None) -> Circuit:
+    """The circuit that the data of a TOML file describe. The files it names lie in `folder`.
+
+    A part that Python has not defined is left as its record, which `require_parts` refuses.
+    """
+    settings = _flatten({n: v for n, v in tables.items() if n not in ("connectome", "parts")})
+    check_format("circuit", settings.get("format", 1), source)
+    parts: dict[str, Part] = {}
+    for name, entry in expect(dict, tables.get("parts", {}), f"parts in {source}").items():
+        part = find_part(name, entry)
+        parts[_slot_for(name, part, parts)] = part
+    if "extends" in settings:
+        base = str(settings.pop("extends"))
+        if base.lower() not in Circuit.names():
+            raise unknown("circuit to extend", base, Circuit.names())
+        extended, is_users = Circuit.load(base).with_parts(**parts), folder is not None
+        return _changed(extended, settings, folder or Path(), check=is_users)
+    for slot, part in (BUILT_IN | parts).items():
+        settings = defaults_of(slot, part) | settings
+    settings = PLAIN | settings
+    if (
+        settings.get("format", 1) == 1
+        and settings["input.glomeruli"]
+        and not settings["input.columns"]
+    ):
+        settings["input.columns"] = _columns_of(settings["input.glomeruli"], _named("fly"))
+    if "mbon" not in tables:
+        settings |= {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
+    if "connectome" not in tables:
+        return _from_settings(settings, _read_wiring(settings, folder or Path()), parts)
+    try:
+        columns = dict(tables["connectome"])
+        sources = dict(columns.pop("read_with", {}))
+        connectome = Connectome(**{name: tuple(values) for name, values in columns.items()})
+    except (AttributeError, TypeError, ValueError) as error:
+        raise FlycircuitError(f"the connectome in {source} is damaged") from error
+    # The stored connectome is that of the settings it was read with, so an edit reads it again.
+    edits = {name: settings[name] for name in sources if settings.get(name) != sources[name]}
+    circuit = _from_settings(settings | sources, connectome, parts)
+    return _changed(circuit, edits, folder or Path()) if edits else circuit
+
+
+@functools.cache
+def _named(name: str) -> Circuit:
+    text = (files("flycircuit.models") / f"{name}.toml").read_text(encoding="utf-8")
+    return from_tables(tomllib.loads(text), name)
+
+
+def _slot_for(name: str, part: Part, present: Iterable[str]) -> str:
+    """The slot that `name` means, or else the name of an added part."""
+    kind = getattr(part, "record", {}).get("kind")
+    if name.lower() in SLOTS:
+        if kind != (needed := SLOTS[name.lower()].__name__):
+            raise FlycircuitError(f"{name} must be a {needed}, not {part!r:.60}")
+        return name.lower()
+    if kind not in (Population.__name__, Projection.__name__):
+        hint = unknown("slot", name, SLOTS)
+        raise FlycircuitError(f"{hint} (only a Population or a Projection takes a new name)")
+    taken = {*dir(Circuit), *(own.name for own in fields(Circuit)), "kc_mbon", "format", "extends"}
+    taken |= {"regime", "trials", "cells", "run", "clock", "network"}  # the engine's
+    if name.lower() in taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise FlycircuitError(f"{name!r:.40} cannot name a part; choose one such as MBON1 or LHN")
+    return next((slot for slot in present if slot.lower() == name.lower()), name)
+
+
+def _dotted(parts: Mapping[str, Part]) -> dict[str, Any]:
+    return {f"{t}.{n}".lower(): k for t, own in kinds_of(parts).items() for n, k in own.items()}
+
+
+def _by_cell(parts: Mapping[str, Part]) -> list[str]:
+    return [name for name, kind in _dotted(parts).items() if isinstance(kind, PerCell)]
+
+
+def _written(circuit: Circuit) -> dict[str, Any]:
+    return {
+        table: {key: kind.write(vars(getattr(circuit, table))[key]) for key, kind in kinds.items()}
+        for table, kinds in kinds_of(circuit.parts).items()
+    }
+
+
+def _changed(circuit: Circuit, changes: Settings, folder: Path, check: bool = True) -> Circuit:
+    old, connectome = settings_of(circuit), circuit.connectome
+    settings = old | changes
+
+    def differs(name: str) -> bool:
+        return str(settings[name]) != str(old[name])
+
+    implied: Settings = {}
+    if old["input.features"] != "auto" and differs("input.features"):
+        implied |= {"input.columns": (), "input.glomeruli": ()}  # other columns
+    elif differs("input.glomeruli"):
+        implied["input.columns"] = _columns_of(settings["input.glomeruli"], circuit)
+    if differs("wiring.edges"):
+        implied |= dict.fromkeys(WIRING_FILES[1:], "none") | {"wiring.pattern": "measured"}
+        implied |= {"wiring.side": "auto", "wiring.glomerulus_names": "auto"}
+    settings |= {name: value for name, value in implied.items() if name not in changes}
+    # A file that is named again may have changed on disk.
+    named = any(name in changes and Path(str(settings[name])).is_file() for name in WIRING_FILES)
+    if named or any(map(differs, WIRING_SOURCES)):
+        implied = {"wiring.pattern": "random"}
+        if connectome := _read_wiring(settings, folder):
+            implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
+        settings |= {name: value for name, value in implied.items() if name not in changes}
+    for name in _by_cell(circuit.parts):  # a change by type leaves the other types be
+        by_type = {n[len(name) + 1 :]: settings.pop(n) for n in changes if n.startswith(f"{name}.")}
+        ids = getattr(connectome, f"{name.partition('.')[0]}_ids", ())
+        value = settings[name] = _by_index(name, settings[name], ids)
+        if name in changes and isinstance(value, Mapping):
+            by_type = {str(kind).lower(): v for kind, v in value.items()} | by_type
+            settings[name] = old[name]
+        if by_type:
+            rest = settings[name]
+            if isinstance(rest, list | np.ndarray) and OTHER not in by_type:
+                raise FlycircuitError(f"{name} has a value for each cell, so none for a type")
+            settings[name] = (dict(rest) if isinstance(rest, Mapping) else {OTHER: rest}) | by_type
+    changed = _from_settings(settings, connectome, circuit.parts)
+    asked = {".".join(name.split(".")[:2]) for name in changes} if check else set()
+    return with_idle_changes(circuit, changed, asked)
+
+
+def _by_index(name: str, value: Any, ids: Sequence[str]) -> Any:
+    """Return a Series as a table by type, or else as a value for each cell."""
+    series = as_pandas(value)
+    if series is not None and series.ndim == 1 and series.index.is_unique:
+        known = set(ids)
+        labels = (label for label in series.index if label not in known)
+        if any(isinstance(label, str) and not label.strip().isdecimal() for label in labels):
+            return series.to_dict()
+    return in_cell_order(name, value, ids)
+
+
+def _columns_of(glomeruli: Any, circuit: Circuit) -> list[str]:
+    """The circuit's column names, each moved with its glomerulus. A new glomerulus has none."""
+    names = COMMON["input"]["glomeruli"].read("input.glomeruli", glomeruli)
+    known = zip(circuit.input.glomeruli, circuit.input.columns, strict=False)
+    receptors = {glomerulus.casefold(): column for glomerulus, column in known}
+    if not (names and receptors):
+        return list(circuit.input.columns)
+    return [receptors.get(name.casefold(), "") for name in names]
+
+
+def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
+    """The connectome that the settings name. Their paths are made to start from `folder`."""
+    kinds, sources = COMMON["wiring"], []
+    for name in WIRING_FILES:
+        source = kinds["edges"].read(name, settings[name])
+        if source and source.lower() != "flywire":
+            source = settings[name] = str(folder / Path(source).expanduser())
+        sources.append(source)
+    edges, kc_to_apl, apl_to_kc, cell_types = sources
+    if not edges and any(sources):
+        raise FlycircuitError("wiring.kc_to_apl, apl_to_kc and cell_types need wiring.edges")
+    options = {n: kinds[n].read(f"wiring.{n}", settings[f"wiring.{n}"]) for n in WIRING_OPTIONS}
+    if not edges and (options["side"] or options["glomerulus_names"]):
+        raise FlycircuitError("wiring.side and glomerulus_names need wiring.edges")
+    return edges and read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, **options)
+
+
+def _flatten(tables: Mapping[str, Any]) -> Settings:
+    flat: Settings = {}
+    for name, value in tables.items():
+        if isinstance(value, Mapping) and "." not in str(name):
+            flat |= {f"{name}.{key}".lower(): inner for key, inner in value.items()}
+        else:
+            flat[str(name).strip().lower()] = value
+    return flat
+
+
+def _from_settings(
+    settings: Settings, connectome: Connectome | None, parts: Mapping[str, Part]
+) -> Circuit:
+    check_names(settings, parts)
+    known = _dotted(parts)
+    if stray := settings.keys() - {"format", *known}:  # a type, where the table must be whole
+        raise unknown("parameter", min(stray), known)
+    if lacking := [name for name in known if name not in settings]:
+        raise FlycircuitError(
+            f'the circuit lacks {lacking[0]}; give it, or begin the file with extends = "fly" or '
+            'extends = "softhash"'
+        )
+    tables = {}
+    for table, kinds in kinds_of(parts).items():
+        names = {key: f"{table}.{key}" for key in kinds}
+        values = {key: kinds[key].read(name, settings[name.lower()]) for key, name in names.items()}
+        tables[table] = Table(table, values)
+    common = {table: tables.pop(table) for table in COMMON}
+    return Circuit(**common, connectome=connectome, parts=parts, added=tables, _idle=())

@@ -1,0 +1,162 @@
+"""The network as data: populations, projections and tables of input. It is all that engines see."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from flycircuit.circuit import Circuit
+from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions, per_cell, varying
+from flycircuit.circuit.schema import note
+from flycircuit.model import Model
+from flycircuit.model.trials import Trials
+from flycircuit.model.wiring import given_weights, matched_inhibition
+from flycircuit.parts.compose import Network, check_groups, check_time_step, lay_out, time_constants
+from flycircuit.parts.equations import Group, delayed
+from flycircuit.parts.slots import has_bias, place
+from flycircuit.support.errors import FlycircuitError
+from flycircuit.support.validators import nearest_step, times
+
+# Single precision rounds a variable by up to 6e-8 of itself in each step. These keep that near 1%
+# of what the step changes.
+_MOST_STEPS = 2.1e5  # in a time constant
+_LEAST_RATE = 1e-4  # of learning, for each spike
+
+
+def describe(
+    model: Model, trials: Trials, *, learning: bool = False, dopamine: bool = False
+) -> Network:
+    """The model's network for these trials: with its rules if `learning`, and an MBON if asked."""
+    circuit = model.circuit
+    by_cell = {f"{table}.{name}" for table, name in varying(circuit)}
+    options = {"learning": learning, "dopamine": dopamine, "signed": trials.signed}
+    groups = lay_out(circuit.parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
+    if circuit.parts:
+        check_groups(groups)
+        groups = delayed(groups, _delays(circuit))
+    sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
+    drawn, wiring = {"PN_KC": model.synapses, **model.projections}, {}
+    if sizes["APL"] > 1:
+        drawn["APL_KC"] = apl_sites(circuit)[:, None] == np.arange(sizes["APL"])
+    for name, group in groups.items():
+        if group.ends:
+            everything = np.broadcast_to(True, [sizes[end] for end in reversed(group.ends)])
+            wiring[name] = drawn.get(name, everything)
+            sizes[name] = int(np.count_nonzero(wiring[name]))
+
+    held = {f"{name}.w": matrix for name, matrix in given_weights(circuit).items()}
+    held |= {"PN_KC.w": model.weights, **model.learned}
+    held |= {"KC.b": model.biases} if has_bias(circuit.parts) else {}
+    values: dict[str, Any] = {"dt": trials.dynamics.dt}
+    for name, group in groups.items():
+        own = {v: held[f"{name}.{v}"] for v in group.learned if f"{name}.{v}" in held}
+        if name in ("KC_APL", "APL_KC") and sizes["APL"] > 1:
+            by_kc = constants(group, sizes["KC"], model, trials, but=own)
+            own |= {v: _at_each_site(value, name, wiring[name]) for v, value in by_kc.items()}
+        else:
+            own |= constants(group, sizes[name], model, trials, but=own)
+        values |= {f"{name}.{variable}": value for variable, value in own.items()}
+    network = Network(groups, sizes, wiring, values)
+    taus = {name: time_constants(network, name) for name in groups}
+    for name in groups:
+        check_time_step(network, name, taus[name])
+    return replace(network, single=_single_groups(network, circuit, taus))
+
+
+def _delays(circuit: Circuit) -> dict[str, int]:
+    """Return the steps by which each projection is delayed, if its rule has a delay."""
+    dt, delays = circuit.simulation.dt, {}
+    for name, site in place(circuit.parts, learning=False, dopamine=False).items():
+        delivering = site.placed[0]
+        if getattr(delivering.part, "delay", None) is not None:
+            delay = getattr(circuit, delivering.table).delay
+            delays[name] = nearest_step(f"{delivering.table}.delay", delay, dt)
+    return delays
+
+
+def _single_groups(
+    network: Network, circuit: Circuit, taus: dict[str, dict[str, np.ndarray]]
+) -> frozenset[str]:
+    """The groups whose parts declare single precision, if these values keep it safe.
+
+    One part that declares nothing has the whole network run in double precision, as in Brian2.
+    """
+    names = network.groups.keys() - {"MBON", "KC_MBON"}  # these are small, and always double
+    if not all(network.groups[name].bears_single for name in names):
+        return frozenset()
+    single = frozenset(name for name in names if network.sizes[name] > 1)  # a lone cell hears many
+    slowest = _MOST_STEPS * network.values["dt"]
+    too_slow = any(
+        np.any(tau > slowest)
+        for name in single
+        for variable, tau in taus[name].items()
+        if variable not in network.groups[name].learned or network.groups[name].ends
+    )
+    rate = times(vars(circuit.online)["learning_rate"], vars(circuit.kc)["count"])
+    too_gentle = "etas" in network.tables and 0 < rate < _LEAST_RATE
+    return frozenset() if too_slow or too_gentle else single
+
+
+def _at_each_site(value: Any, name: str, wiring: np.ndarray) -> Any:
+    """A value for each KC, repeated for its synapses with every site of APL."""
+    if not np.ndim(value):
+        return value
+    return np.broadcast_to(value if name == "KC_APL" else value[:, None], wiring.shape)
+
+
+def constants(
+    group: Group, size: int, model: Model, trials: Any, but: Collection[str] = ()
+) -> dict[str, Any]:
+    """The value of each variable of the group that has a parameter or a formula."""
+    circuit = model.circuit
+    scope: dict[str, Any] = {
+        name: _Values(circuit, name) for name in (*vars(circuit), *circuit.added)
+    }
+    scope |= {"regime": _Regime(trials), "trials": trials, "round": round, "min": min, "max": max}
+    if "alive" in group.equations and not group.ends:
+        scope["cells"] = SimpleNamespace(alive=alive(circuit, group.name))
+    if group.name == "APL_KC":
+        scope["matched"] = matched_inhibition(circuit, model.weights)
+    values = {}
+    for line in (line for line in group.section("constants", "parameters") if line.key not in but):
+        try:
+            if line.section == "parameters":
+                table, name = line.text.split(".")
+                value = getattr(scope[table], name)
+            else:
+                value = eval(line.text, {"__builtins__": {}}, scope)  # a part's, never a file's
+            shape = () if "shared" in group.equations[line.key].flags else (size,)
+            if np.shape(value) not in ((), shape):
+                raise TypeError(f"{line.key} cannot hold its {np.size(value)} values")
+        except (ArithmeticError, AttributeError, NameError, SyntaxError, TypeError) as error:
+            raise FlycircuitError(line.fault(str(error))) from error
+        values[line.key] = np.broadcast_to(value, shape) if shape else value
+    return values
+
+
+class _Values:
+    """One table of the circuit, in which a value that differs by cell is an array."""
+
+    def __init__(self, circuit: Circuit, table: str) -> None:
+        self._circuit, self._table = circuit, table
+
+    def __getattr__(self, name: str) -> Any:
+        if (self._table, name) == ("kc", "position"):
+            return kc_positions(self._circuit)
+        measured = self._table == "kc" and name in ("inhibition_scale", "output_scale")
+        if measured or (self._table, name) in varying(self._circuit):
+            return per_cell(self._circuit, self._table, name)
+        return getattr(getattr(self._circuit, self._table), name)
+
+
+class _Regime:
+    """The values of the regime that runs, with "auto" values and multiples worked out."""
+
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+
+    def __getattr__(self, name: str) -> Any:
+        note(f"{self._trials.regime}.{name}")
+        return getattr(self._trials.dynamics, name)

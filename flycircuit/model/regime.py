@@ -1,0 +1,370 @@
+"""A regime with every value worked out: the numbers that both engines run a trial with."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flycircuit.circuit.cells import per_cell
+from flycircuit.circuit.circuit import Circuit
+from flycircuit.circuit.schema import note
+from flycircuit.model.calibration import common_threshold, offsets
+from flycircuit.model.model import Model
+from flycircuit.parts.slots import streams
+from flycircuit.support.errors import FlycircuitError, unknown, warn
+from flycircuit.support.validators import (
+    Multiple,
+    Time,
+    in_seconds,
+    is_list,
+    nearest_step,
+    seconds,
+    times,
+)
+
+# -- A regime with every value worked out: the numbers that both engines run a trial with.
+
+REGIMES = ("readout", "learning")
+MOST_STEPS = 1_000_000  # in one trial
+LONGEST_AUTO_TAU = 1.0  # s
+MOST_STEP_ERROR = 0.05  # in the KCs' total spikes
+_STEPS = (1e-3, 5e-4, 2.5e-4, 1e-4, 5e-5, 2.5e-5, 1e-5)  # s, that a refusal suggests
+_MOST_STEPS_FIRED = 0.5
+_MOST_VARIANCE_LOST = 0.25
+_NOISE_IN_BANDS = 0.4  # the SD that Poisson PNs may leave in a stream's k-th drive
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Times are in seconds, apart from the three that count steps from the start of a trial."""
+
+    dt: float
+    onset: int  # the stimulus begins
+    release: int  # KCs may fire, and APL leaves apl_start
+    steps: int  # the trial ends
+    tau: float
+    temperature: float
+    rho: float
+    adaptation: float
+    adaptation_tau: float
+    apl_tau: float
+    apl_step: float
+    apl_rest: float
+    apl_start: float
+    after: int = 0  # steps that the trial outlasts the stimulus
+    carry: bool = False  # whether a trial goes on from the state that the last one left
+    threshold: float = 0  # of a stream's KCs
+    window: int = 0  # the last steps of a trial, over which a stream's code is read
+
+    @property
+    def offset(self) -> int:
+        """The step at which the stimulus ends."""
+        return self.steps - self.after
+
+    def steps_between(self, start: Any, stop: Any, trials: int) -> np.ndarray:
+        """For each trial, a window's first step and the one after its last, as 2 × trials."""
+        stop = (self.offset - self.onset) * self.dt if stop is None else stop
+        ends = in_seconds("start", start), in_seconds("stop", stop)
+        try:
+            seconds = np.array([np.broadcast_to(end, trials) for end in ends], float)
+        except (TypeError, ValueError) as error:
+            raise FlycircuitError(
+                "start and stop must each be a time, or one for each trial"
+            ) from error
+        steps = np.ceil(seconds / self.dt - 1e-3) + self.onset  # a time on a step may be rounded up
+        if not np.all((steps[0] >= 0) & (steps[0] <= steps[1]) & (steps[1] <= self.steps)):
+            raise FlycircuitError(
+                "start and stop must be in that order, and within the trial: "
+                f"{-self.onset * self.dt:g} to {(self.steps - self.onset) * self.dt:g} seconds "
+                "from the stimulus's onset"
+            )
+        return steps.astype(np.int64)
+
+
+def resolve(
+    model: Model,
+    regime: str,
+    baseline: float | None = None,
+    stimulus: float | None = None,
+    after: float = 0,
+) -> Dynamics:
+    """The model's "readout" or "learning" regime, with "auto" values and multiples filled in.
+
+    A protocol can bring its own lengths for the parts of a trial.
+    """
+    if regime not in REGIMES:
+        raise unknown("regime", regime, REGIMES)
+    dt = model.circuit.simulation.dt
+    values = dict(vars(getattr(model.circuit, regime)))
+    stream = _fill_stream(model, values) if streams(model.circuit.parts) else {}
+    timing = {"baseline": baseline, "duration": stimulus, "settle": None}
+    values |= {name: time for name, time in timing.items() if time is not None}
+    note(*(f"{regime}.{name}" for name, time in timing.items() if time is None))
+    if fitted := {name for name, value in values.items() if value is None}:
+        _fill_readout(model, values)
+    if any(isinstance(value, Multiple) for value in values.values()):
+        note(f"{regime}.temperature")
+    values = {name: times(value, values["temperature"]) for name, value in values.items()}
+    for name in ("tau", "adaptation_tau", "apl_tau"):
+        if values[name] < 2 * dt:
+            raise FlycircuitError(
+                f"{regime}.{name} is {values[name] * 1e3:g} ms, too short for simulation.dt = "
+                f"{dt * 1e3:g} ms; it must span at least two steps"
+            )
+    onset, settle, duration = (
+        round(values.pop(name) / dt)
+        if name in fitted
+        else nearest_step(f"{regime}.{name}", values.pop(name), dt)
+        for name in ("baseline", "settle", "duration")
+    )
+    if duration <= settle:
+        raise FlycircuitError(f"{regime}.duration must exceed {regime}.settle by at least one step")
+    steps = onset + duration + (extra := nearest_step("after", after, dt))
+    if steps > MOST_STEPS:
+        raise FlycircuitError(
+            f"a {regime} trial would last {steps:,} steps, and the limit is "
+            f"{MOST_STEPS:,}; shorten it or lengthen simulation.dt"
+        )
+    release = onset + settle if settle else 0
+    return Dynamics(dt, onset, release, steps, **values, after=extra, **stream)
+
+
+def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:
+    """Refuse activity that would need more than one spike from a PN in one step."""
+    rate, dt = float(np.abs(x).max()) * circuit.pn.gain, circuit.simulation.dt
+    if rate * dt > 1 + 1e-6:
+        raise FlycircuitError(
+            f"a PN would fire at {rate:.4g} Hz, but simulation.dt = {dt * 1e3:g} ms carries at "
+            f"most {1 / dt:.4g} Hz; lower pn.gain, scale the input down or shorten dt"
+        )
+
+
+def check_time_step(model: Model, dynamics: Dynamics, x: np.ndarray, replayed: bool) -> None:
+    """Refuse a step that would change the KCs' spikes by over 5%, for PN activity x.
+
+    A PN fires at most once in a step, so a long step also takes variance from a Poisson one.
+    """
+    circuit, dt = model.circuit, dynamics.dt
+    firing = None if replayed else vars(circuit.pn).get("firing")
+    chances = np.abs(x) * (circuit.pn.gain * dt)
+    lost = np.vdot(chances, chances) / chances.sum() if firing == "poisson" and x.any() else 0.0
+    # The PNs that fire KCs are the fastest ones, whose activity is near 1.
+    chance = max(lost, min(chances.max(), circuit.pn.gain * dt))
+    error = _step_error(model, dynamics, firing, chance)
+    if (excess := max(error / MOST_STEP_ERROR, lost / _MOST_VARIANCE_LOST)) > 1 + 1e-6:
+        shorter = next((step for step in _STEPS if step * excess < 0.9 * dt), 0.9 * dt / excess)
+        effect = f"it would change the KCs' spikes by over {MOST_STEP_ERROR:.0%}"
+        if error <= MOST_STEP_ERROR:
+            effect = "Poisson PNs would lose over a quarter of their variance"
+        raise FlycircuitError(
+            f"simulation.dt = {dt * 1e3:g} ms is too coarse for these rates and time constants: "
+            f'{effect}; set simulation.dt to "{shorter * 1e3:.2g} ms"'
+        )
+
+
+def _step_error(model: Model, d: Dynamics, firing: str | None, chance: float) -> float:
+    """Estimate the share by which the KCs' total differs from that at a very fine step.
+
+    `chance` is that of a fast PN's spike in a step. The coefficients were fitted to Brian2's
+    spikes at steps of 0.25 to 4 ms, and docs/model.md says how well they hold.
+    """
+    if d.release and not d.onset and d.apl_start > d.apl_rest:
+        return 0.025 * d.rho * d.dt  # a hasher's inhibition falls through the drives, step by step
+    if d.window or d.apl_rest < -50 * d.temperature:
+        return 0.0  # APL integrates the spikes, and so it alone sets their total
+    parts, decay = model.circuit.parts, d.dt / d.tau
+    # What one PN spike adds to a typical KC's drive, over the temperature.
+    norms = np.linalg.norm(model.weights[:: 1 + len(model.weights) // 128], axis=1)
+    spikes = model.circuit.pn.gain * d.tau  # of a fast PN, in one tau
+    jump = 0.0 if "kc" in parts else float(np.median(norms)) / (spikes * d.temperature)
+    if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
+        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump)
+    # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
+    # where they do not adapt, so that they fire in bursts of a spike each step.
+    noise = jump * math.sqrt(spikes / 2)
+    bursts = 1 + 3 * math.exp(-3 * d.adaptation / d.temperature)
+    sensitivity = 0.7 if "kc" in parts else 1.3 * noise / (noise + 2.5) * bursts
+    return sensitivity * (0.2 * chance + 0.5 * decay)
+
+
+def check_saturation(
+    busiest: float, dynamics: Dynamics, regime: str, steps: int | None = None
+) -> None:
+    """Refuse a KC whose `busiest` spikes, in a trial or in `steps` of it, crowd the time step."""
+    share = busiest / (steps or dynamics.steps - max(dynamics.onset, dynamics.release))
+    if busiest > 1 and share > _MOST_STEPS_FIRED:
+        raise FlycircuitError(
+            f"a KC fires in {min(share, 1):.0%} of the steps, a rate too high for simulation.dt = "
+            f"{dynamics.dt * 1e3:g} ms, so spikes are lost; shorten dt, or lower the rate, as by "
+            f"raising {regime}.adaptation or {regime}.apl_step"
+        )
+
+
+def imposed(circuit: Circuit, dynamics: Dynamics) -> list[str]:
+    """What a trial does to the cells that a fly's circuit would not do of itself."""
+    conditions = {
+        "cells are reset as each stimulus begins (baseline)": dynamics.onset == 0
+        and not dynamics.carry,
+        "KCs are held silent while their input settles (settle)": dynamics.release > 0,
+        "inhibition starts high (apl_start)": dynamics.apl_start > max(dynamics.apl_rest, 0)
+        and not dynamics.window,  # a stream begins only once
+        "APL can excite (apl_rest)": dynamics.apl_rest < 0,
+        "learning and readout run at different temperatures (temperature)": (
+            circuit.learning.temperature != circuit.readout.temperature
+        ),
+    }
+    return [text for text, holds in conditions.items() if holds]
+
+
+def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
+    """Replace each None for a circuit that runs freely, and give what only such a circuit has."""
+    circuit, statistics, k = model.circuit, model.calibration, model.circuit.code.k
+    values |= {name: v for name, v in vars(circuit.readout).items() if values[name] is None}
+    window, duration = circuit.apl.window, circuit.readout.duration
+    if not isinstance(window, float) or (duration or math.inf) < 2 * window:
+        raise FlycircuitError(
+            "a stream needs one apl.window, and a readout.duration at least twice as long"
+        )
+    if circuit.apl.sites > 1:
+        raise FlycircuitError("a stream's APL counts the spikes of all KCs, so apl.sites must be 1")
+    lowest, highest, synaptic = (statistics.at(k, s) for s in ("lowest", "highest", "synaptic"))
+    band = max(statistics.at(k, "band"), 1e-4 * max(abs(lowest), abs(highest), 1e-6))
+
+    # APL can only add to the threshold, which must therefore lie well below any k-th drive. If
+    # there is room, it lies above every bias, so that the KCs are silent without input.
+    biases = np.sort(offsets(circuit, model.biases)).astype(float)
+    room = lowest - biases[-1]
+    threshold = biases[-1] + room / 16 if room > synaptic / 2 else lowest - synaptic - band
+    steps = nearest_step("apl.window", window, circuit.simulation.dt)
+    tau, duration = _stream_timing(model, steps * circuit.simulation.dt, band)
+    fitted = {
+        "tau": tau,
+        "duration": duration,
+        # A larger step follows a new input sooner, and a smaller one sorts near ties better.
+        "apl_step": max(highest - lowest, 5 * band) / k,
+        "apl_rest": 0.0,
+        "apl_start": max(
+            float(biases[-k] - threshold), times(values["apl_rest"] or 0.0, band / 50)
+        ),
+        "settle": 0.0,
+        **{"temperature": band / 50, "adaptation": 0.0, "apl_tau": window},  # for other parts
+    }
+    values |= {name: value for name, value in fitted.items() if values[name] is None}
+    return {"carry": True, "threshold": float(threshold), "window": steps}
+
+
+def _stream_timing(model: Model, window: float, band: float) -> tuple[float, float]:
+    """The filters' tau, and a time for each input that lets them settle before the last window."""
+    circuit = model.circuit
+    tau, duration = circuit.readout.tau, circuit.readout.duration
+    noisy = vars(circuit.pn).get("firing") == "poisson"
+    # The two filters then hold 1% of the last input, or 4% where noise is the greater error.
+    taus = 5 if noisy else 7
+    if duration:
+        return tau or (duration - window) / taus, duration
+    if tau is None and noisy:
+        # The drive's variance is sum(w² |x|) / (4 gain tau), and |x| is near n^-1/2 at unit norm.
+        squares = 12 * model.calibration.at(circuit.code.k, "ripple") ** 2
+        variance = squares / math.sqrt(model.weights.shape[1]) / (4 * circuit.pn.gain)
+        needed = variance / (_NOISE_IN_BANDS * band) ** 2
+        if needed > LONGEST_AUTO_TAU:
+            warn(
+                f"Poisson PNs would need readout.tau = {needed:.3g} s here; it is held to "
+                f"{LONGEST_AUTO_TAU:g} s, so codes will be noisier; raise pn.gain"
+            )
+        tau = min(max(needed, window), LONGEST_AUTO_TAU)
+    tau = tau or window
+    return tau, window * (1 + math.ceil(taus * tau / window - 1e-6))
+
+
+def _fill_readout(model: Model, values: dict) -> None:
+    """Replace each None so that inhibition falls slowly through the k-th drive of any input."""
+    circuit, statistics = model.circuit, model.calibration
+    k, dt = circuit.code.k, circuit.simulation.dt
+    top = statistics.at(1, "highest") - common_threshold(circuit)
+    lowest, typical = (
+        statistics.at(k, s) - common_threshold(circuit) for s in ("lowest", "median")
+    )
+    size = max(abs(top), abs(lowest), 1e-6)
+    # The gap in drive that the readout must resolve. float32 cannot resolve less than this floor.
+    band = max(statistics.at(k, "band"), 1e-4 * size)
+
+    def fill(name: str, value: float) -> float:
+        if values[name] is None:
+            values[name] = value
+        return times(values[name], values["temperature"])
+
+    def fill_tau(name: str, needed: float, least: float) -> float:
+        if values[name] is None and needed > LONGEST_AUTO_TAU and k < circuit.kc.count:
+            warn(
+                f"the drives near rank {k} are so alike that readout.{name} would need "
+                f"{needed:.3g} s; it is held to {LONGEST_AUTO_TAU:g} s, so spikes will follow the "
+                "order of the drives less well"
+            )
+        return fill(name, min(max(needed, least, 2 * dt), LONGEST_AUTO_TAU))
+
+    fill("temperature", band / 50)
+    fill("apl_step", band / (4 * k))
+    tau = fill_tau("tau", statistics.at(k, "ripple") / (0.15 * band * circuit.pn.gain), 0.02)
+    synaptic = statistics.at(k, "synaptic")
+    settle = fill("settle", tau * max(3, math.log(max(synaptic / (3 * band), 1))))
+    # Margins: for the part of u that has yet to arrive, and for inputs that no fit has seen.
+    margin = band + synaptic * math.exp(-max(settle / tau, 3))
+    start = fill("apl_start", top + margin)
+    rest = fill("apl_rest", lowest - margin - band - (typical - lowest) / 4)
+    fall = max(start - rest, 2 * band)
+    fill("adaptation", 2 * fall)
+    apl_tau = fill_tau("apl_tau", 10 * dt * (typical - rest) / band, 0.01)
+    fill("duration", settle + apl_tau * math.log(fall / band))
+
+
+# -- When dopamine reaches the output neurons in each trial, and what it signals.
+
+NEVER = 2**30  # a step that no trial reaches
+TAUGHT = {"punishment": 1, "reward": -1}  # the sign of the valence that each one depresses
+
+Dopamine = Sequence[Time | tuple[str, Time] | None]  # for each trial. A bare time is a punishment.
+
+
+def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics, count: int) -> np.ndarray:
+    """The step of each trial's first pulse, plus a half if it signals a reward."""
+    dt, mbon = dynamics.dt, circuit.mbon
+    train = (mbon.pulses - 1) * nearest_step("mbon.period", mbon.period, dt)
+    if mbon.period < 2 * dt:
+        raise FlycircuitError("mbon.period must span two steps of simulation.dt")
+    if not is_list(dopamine):
+        raise FlycircuitError("dopamine needs a time, or None, for each trial")
+    if len(dopamine) != count:
+        raise FlycircuitError(f"dopamine has {len(dopamine)} entries for {count} trials")
+    first = np.full(len(dopamine), float(NEVER))
+    for trial, entry in enumerate(dopamine):
+        if entry is not None:
+            kind, time = _read(circuit, entry)
+            delay = seconds("dopamine", time, least=-np.inf)
+            first[trial] = dynamics.onset + nearest_step("a time of dopamine", delay, dt)
+            if not 0 <= first[trial] < dynamics.steps - train:
+                raise FlycircuitError(
+                    f"the dopamine pulses of trial {trial} take {train * dt:g} s from {time}, and "
+                    "do not fit in it; lengthen the protocol's baseline or its after"
+                )
+            first[trial] += 0.5 * (kind == "reward")
+    return first
+
+
+def _read(circuit: Circuit, entry: Time | tuple[str, Time]) -> tuple[str, Time]:
+    pair = entry if isinstance(entry, tuple | list) else ("punishment", entry)
+    if len(pair) != 2 or not isinstance(pair[0], str) or str(pair[1]) in TAUGHT:
+        raise FlycircuitError(
+            'dopamine needs a time, or None, for each trial, or a pair such as ("reward", "0.2 s")'
+        )
+    kind = pair[0].strip().lower()
+    if kind not in TAUGHT:
+        raise unknown("reinforcer", pair[0], TAUGHT)
+    if not (TAUGHT[kind] * per_cell(circuit, "mbon", "valence") > 0).any():
+        side = "positive" if TAUGHT[kind] > 0 else "negative"
+        raise FlycircuitError(
+            f"{kind} teaches compartments of {side} mbon.valence, and this circuit has none"
+        )
+    return kind, pair[1]

@@ -1,0 +1,215 @@
+"""What is recorded of one group of cells: its spikes, as three columns, and its traces."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from flycircuit.model.regime import Dynamics
+from flycircuit.support.errors import FlycircuitError, warn
+from flycircuit.support.storage import versions
+from flycircuit.support.validators import Time, whole_steps
+
+# -- What is recorded of one group of cells: its spikes, as three columns, and its traces.
+
+BLOCK = 2**18  # spikes that are worked on at a time, since that takes five times their room
+
+
+class Trace(NamedTuple):
+    cells: np.ndarray
+    values: np.ndarray  # trials × steps × cells
+
+
+class Spikes(NamedTuple):
+    """One entry for each spike, sorted by trial, then step, then cell."""
+
+    trial: np.ndarray
+    step: np.ndarray  # from the start of the trial
+    cell: np.ndarray
+
+    @classmethod
+    def at(cls, steps: np.ndarray, cells: np.ndarray, trial_steps: int, first: int = 0) -> "Spikes":
+        """From the steps of a run that begins with trial `first`."""
+        trial, step = np.divmod(steps, trial_steps)
+        trial += first
+        return cls(*(column.astype(np.int32, copy=False) for column in (trial, step, cells)))
+
+    @classmethod
+    def join(cls, parts: Iterable["Spikes"]) -> "Spikes":
+        pile = Pile()
+        for part in parts:
+            pile.add(part)
+        return pile.spikes()
+
+    def where(self, kept: np.ndarray) -> "Spikes":
+        return Spikes(*(column[kept] for column in self))
+
+    def of_trial(self, trial: int) -> "Spikes":
+        first, end = np.searchsorted(self.trial, (trial, trial + 1))
+        return Spikes(*(column[first:end] for column in self))
+
+    def blocks(self, n_trials: int) -> Iterator[tuple[slice, "Spikes"]]:
+        """Runs of whole trials, each with its spikes, whose trials are numbered from 0 again."""
+        edges = np.union1d(self.trial[::BLOCK], [0, n_trials]).astype(self.trial.dtype)
+        for first, end in pairwise(edges):
+            own = slice(*np.searchsorted(self.trial, [first, end]))
+            yield slice(first, end), Spikes(self.trial[own] - first, self.step[own], self.cell[own])
+
+
+class Pile:
+    """Spikes as they arrive. A bytearray grows in place, so they are never held twice."""
+
+    def __init__(self) -> None:
+        self._columns = [bytearray() for _ in Spikes._fields]
+
+    def add(self, spikes: Spikes) -> None:
+        for column, values in zip(self._columns, spikes, strict=True):
+            column.extend(np.ascontiguousarray(values, np.int32).data)
+
+    def spikes(self) -> Spikes:
+        return Spikes(*(np.frombuffer(column, np.int32) for column in self._columns))
+
+
+def take_spikes(
+    outputs: dict[str, np.ndarray], group: str, dynamics: Dynamics, first_trial: int = 0
+) -> Spikes:
+    """A group's spikes, taken out of the outputs of a chunk of trials."""
+    times = outputs.pop(f"{group}.t")
+    steps = np.rint(np.divide(times, dynamics.dt, out=times), out=times).astype(np.int32)
+    del times  # the largest of a chunk's arrays
+    return Spikes.at(steps, outputs[f"{group}.i"], dynamics.steps, first_trial)
+
+
+def most_spikes(spikes: Spikes) -> int:
+    """The most spikes that any cell fired in one trial."""
+    trials = np.split(spikes.cell, 1 + np.flatnonzero(spikes.trial[1:] != spikes.trial[:-1]))
+    return max(int(np.bincount(cells).max(initial=0)) for cells in trials)
+
+
+# -- Codes read from KC spikes alone. Each is trials × KCs, and holds no KC that was silent.
+
+
+def first_spikes(spikes: Spikes, shape: tuple[int, int]) -> tuple[Spikes, np.ndarray]:
+    """Each KC's first spike in each trial, still in order of firing, and how many it fired."""
+    pairs = spikes.trial.astype(np.int64) * shape[1] + spikes.cell
+    _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
+    order = np.argsort(firsts)
+    return spikes.where(firsts[order]), counts[order]
+
+
+def first_to_fire(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
+    """Eq. 8 from spikes. Ties within a step go by index."""
+    return _leading(first_spikes(spikes, shape)[0], shape, k)
+
+
+def last_to_fire(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
+    """The k KCs that fired most lately in each trial: a stream's code, at exactly k cells."""
+    backwards = spikes.where(np.lexsort((spikes.cell, -spikes.step, spikes.trial)))
+    return first_to_fire(backwards, shape, k)
+
+
+def top_by_count(spikes: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
+    """The sort is stable, so ties stay in order of firing."""
+    first, counts = first_spikes(spikes, shape)
+    return _leading(first.where(np.lexsort((-counts, first.trial))), shape, k)
+
+
+def warn_if_short(codes: csr_matrix, k: int) -> None:
+    short = np.flatnonzero(codes.getnnz(axis=1) < k)
+    if len(short):
+        warn(
+            f"fewer than k = {k} KCs fired in {len(short)} of {codes.shape[0]} trials (the first "
+            f"is row {short[0]}, counting from 0); those codes hold only the KCs that fired"
+        )
+
+
+def warn_if_uneven(codes: csr_matrix, k: int) -> None:
+    """A stream's codes have about k KCs, unless APL cannot hold them there."""
+    sizes = codes.getnnz(axis=1)
+    uneven = np.flatnonzero(np.abs(sizes - k) > max(k / 2, 2))
+    if len(uneven):
+        warn(
+            f"APL did not hold the code near k = {k} KCs in {len(uneven)} of {len(sizes)} trials "
+            f"(the first is row {uneven[0]}, counting from 0, with {sizes[uneven[0]]}); the input "
+            "may be too weak or brief, or unlike what the circuit was calibrated on"
+        )
+
+
+def _leading(ranked: Spikes, shape: tuple[int, int], k: int) -> csr_matrix:
+    """Ones at the cells of each trial's first k entries."""
+    place = np.arange(len(ranked.trial)) - np.searchsorted(ranked.trial, ranked.trial)
+    kept = ranked.where(place < k)
+    ones = np.ones(len(kept.cell), np.float32)
+    return csr_matrix((ones, (kept.trial, kept.cell)), shape).sorted_indices()  # for SciPy 1.13
+
+
+# -- A Recording's contents from a user's own Brian2 monitors.
+
+
+def read_monitors(
+    given: Any, built: Any, trial_duration: Time | None, onset: Time, names: Sequence[str] | None
+) -> dict[str, Any]:
+    """The fields of the Recording. `Recording.from_monitors` explains the arguments."""
+    from brian2 import get_unit  # here, since a recording needs no Brian2 once it is made
+
+    named = given.items() if isinstance(given, Mapping) else [(None, own) for own in given]
+    if not named or not all(hasattr(monitor, "record_variables") for _, monitor in named):
+        raise FlycircuitError("give one or more of Brian2's SpikeMonitors and StateMonitors")
+    monitors = [(name or monitor.source.name, monitor) for name, monitor in named]
+    clock = monitors[0][1].source.clock
+    dt, ran = float(clock.dt_), int(clock.variables["timestep"].get_value().item())
+    circuit, regime, seed, own_names = None, "readout", 0, ()
+    if built:
+        _, trials, seed = built.source
+        circuit, regime, dynamics = trials.circuit, trials.regime, trials.dynamics
+        own_names = trials.names
+    else:
+        steps = ran if trial_duration is None else whole_steps("trial_duration", trial_duration, dt)
+        timing: dict[str, Any] = {
+            "dt": dt,
+            "onset": whole_steps("onset", onset, dt),
+            "steps": steps,
+        }
+        unknown: dict[str, Any] = dict.fromkeys((own.name for own in fields(Dynamics)), np.nan)
+        timing |= {"release": 0, "after": 0, "carry": True}
+        dynamics = Dynamics(**unknown | timing)
+    count, left = divmod(ran, dynamics.steps or 1)
+    if left or not count or dynamics.onset >= dynamics.steps:
+        raise FlycircuitError(f"the run of {ran * dt:g} s is not made of whole trials")
+    labels = [*own_names, *range(len(own_names), count)][:count] if names is None else names
+    if len(labels) != count:
+        raise FlycircuitError(f"there are {len(labels)} names for {count} trials")
+
+    spikes, sizes, traces, units = {}, {}, {}, {}
+    apl = np.full((count, dynamics.steps), np.nan, np.float32)  # unless all its sites were watched
+    for name, monitor in monitors:
+        times = np.rint(np.asarray(monitor.t_[:]) / dt).astype(np.int64)
+        if hasattr(monitor, "num_events"):
+            name += "" if monitor.event == "spike" or name != "PN" else f"_{monitor.event}"
+            spikes[name] = Spikes.at(times, np.array(monitor.i[:]), dynamics.steps)
+            sizes[name] = len(monitor.source)
+            continue
+        if not np.array_equal(times, np.arange(ran)):
+            raise FlycircuitError(f"the monitor of {name} must record every step of the whole run")
+        for variable in monitor.record_variables:
+            dotted, dimension = f"{name.split('.')[0]}.{variable}", monitor.variables[variable].dim
+            traces[dotted] = _trace(monitor, variable, count)
+            units[dotted] = "1" if dimension.is_dimensionless else repr(get_unit(dimension))
+            if dotted == "APL.level" and len(set(monitor.record)) == len(monitor.source):
+                apl = traces[dotted].values.mean(axis=2)
+    about = {"circuit": circuit, "regime": regime, "dynamics": dynamics, "seed": seed}
+    about |= {"names": tuple(map(str, labels)), "versions": versions()}
+    return about | {"spikes": spikes, "sizes": sizes, "apl": apl, "traces": traces, "units": units}
+
+
+def _trace(monitor: Any, variable: str, trials: int) -> Trace:
+    cells = np.array(monitor.record)
+    values = np.asarray(getattr(monitor, f"{variable}_")).T.reshape(trials, -1, len(cells))
+    values = values.astype(np.result_type(values, np.float32))  # a copy, which can hold NaN
+    if monitor.when in ("start", "before_start"):  # which sees what the step before left
+        values = np.roll(values, -1, axis=1)
+        values[:, -1] = np.nan
+    return Trace(cells, values)

@@ -1,0 +1,555 @@
+"""What one trial presents: odours that vary in time."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flycircuit.circuit.cells import pn_count
+from flycircuit.circuit.circuit import Circuit
+from flycircuit.data.vectors import Vectors
+from flycircuit.stimuli.rows import (
+    TAKE_HERTZ,
+    NamedRows,
+    are_names,
+    as_rows,
+    as_table,
+    check_hertz,
+    float_blocks,
+    named_table,
+    odour_names,
+    refuse_clashes,
+    table_for,
+)
+from flycircuit.support.errors import FlycircuitError, whole_number
+from flycircuit.support.resources import require_memory
+from flycircuit.support.storage import StrPath, read_archive, write_archive
+from flycircuit.support.validators import (
+    Flag,
+    Number,
+    Time,
+    in_seconds,
+    is_bare,
+    nearest_step,
+    seconds,
+)
+
+# -- What one trial presents: odours that vary in time.
+
+_LONGEST_BARE = 20  # s
+
+
+class Clock(NamedTuple):
+    """The steps of a trial, counted from the stimulus's onset."""
+
+    steps: np.ndarray
+    duration: int
+    dt: float
+
+    @property
+    def during(self) -> np.ndarray:
+        return (self.steps >= 0) & (self.steps < self.duration)
+
+    def span(self, name: str, time: float) -> float:
+        """A time within the stimulus, in steps that need not be whole."""
+        if time < self.dt * (1 - 1e-6):
+            raise FlycircuitError(f"{name} is shorter than simulation.dt, {self.dt * 1e3:g} ms")
+        return round(time / self.dt, 6)
+
+
+def trial_time(name: str, time: Time, longest: float = _LONGEST_BARE, **bounds: float) -> float:
+    """Read a time in seconds. A bare number of `longest` or more may be meant in ms."""
+    length = seconds(name, time, **bounds)
+    if is_bare(time) and length >= longest:
+        raise FlycircuitError(
+            f'{name} = {length:g} needs its unit; write "{length:g} ms" or "{length:g} s"'
+        )
+    return length
+
+
+def _steady(clock: Clock) -> np.ndarray:
+    return clock.during - 1
+
+
+class _Part(NamedTuple):
+    frames: Vectors | str  # or a name, until a model looks it up
+    shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
+    recipe: tuple[Any, ...] = ("steady",)  # the way that it was made and its arguments, for files
+    factor: float = 1.0
+
+    @property
+    def values(self) -> np.ndarray:
+        assert isinstance(self.frames, Vectors)
+        return self.factor * self.frames.values
+
+
+class Stimulus:
+    """A row of input, or an odour's name, that is on for the protocol's duration.
+
+    `a + b` is a mixture, and `0.5 * a` a weaker odour. Both act on the receptors' rates, ahead of
+    the circuit's input transform, so a factor is no dilution in air. A time is bare seconds, text
+    such as "50 ms", or a quantity. A pandas Series keeps its names, by which columns are matched.
+
+    >>> odour, solvent = np.eye(24)[:2] * 100
+    >>> stimulus = Stimulus.pulses(odour, "50 ms", "200 ms") + 0.1 * Stimulus.background(solvent)
+    >>> mixture = 0.8 * Stimulus("pentyl acetate") + 0.2 * Stimulus("ethyl butyrate")
+    """
+
+    __array_ufunc__ = None  # so that a NumPy number times a Stimulus comes to __rmul__
+
+    def __init__(self, values: ArrayLike | str) -> None:
+        self._parts: tuple[_Part, ...] = (_Part(as_row(values), _steady),)
+
+    @classmethod
+    def background(cls, values: ArrayLike | str) -> "Stimulus":
+        """On for the whole trial, its baseline too. `values` is a row of input, or an odour's name.
+
+        >>> masked = Stimulus("ethyl acetate") + 0.2 * Stimulus.background("1-hexanol")
+        """
+        return cls._of(
+            _Part(as_row(values), lambda clock: np.zeros_like(clock.steps), ("background",))
+        )
+
+    @classmethod
+    def pulses(cls, values: ArrayLike | str, width: Time, period: Time) -> "Stimulus":
+        """On at the start of each period, from the onset.
+
+        Parameters
+        ----------
+        values : a row of input, or an odour's name.
+        width, period : in seconds, or with a unit. The width must be a whole number of time steps.
+
+        Examples
+        --------
+        >>> ten_hertz = Stimulus.pulses("ethyl acetate", width="20 ms", period="100 ms")
+        """
+        on, every = trial_time("width", width, above=0), trial_time("period", period, above=0)
+        if on > every:
+            raise FlycircuitError("a pulse's width cannot exceed its period")
+
+        def shown(clock: Clock) -> np.ndarray:
+            if clock.span("width", on) > clock.duration + 0.5:
+                raise FlycircuitError(
+                    f"a pulse lasts {on:g} s, so the protocol's duration must too"
+                )
+            trial_time("period", period, longest=10 * clock.duration * clock.dt)
+            # Each pulse begins in the step nearest its time, so any period is kept on average.
+            length = clock.span("period", every)
+            every_start = np.rint(np.arange(clock.duration / length + 1) * length)
+            starts = every_start[np.searchsorted(every_start, clock.steps, "right") - 1]
+            return (clock.during & (clock.steps - starts < nearest_step("width", on, clock.dt))) - 1
+
+        return cls._of(_Part(as_row(values), shown, ("pulses", f"{on!r} s", f"{every!r} s")))
+
+    @classmethod
+    def plume(cls, values: ArrayLike | str, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
+        """Whiffs and blanks in turn, beginning with a whiff. It is the same in every repeat.
+
+        Parameters
+        ----------
+        values : a row of input, or an odour's name.
+        whiff, blank : their mean lengths, in seconds or with a unit. Lengths are geometric.
+        seed : draws the lengths.
+
+        Examples
+        --------
+        >>> gusts = Stimulus.plume("ethyl acetate", whiff="50 ms", blank="150 ms", seed=1)
+        """
+        times = {"whiff": whiff, "blank": blank}
+        means = {name: trial_time(name, time, above=0) for name, time in times.items()}
+        whole_number("seed", seed, least=0)
+
+        def shown(clock: Clock) -> np.ndarray:
+            for name, time in times.items():
+                trial_time(name, time, longest=(clock.duration + 1) * clock.dt)
+            chances = [1 / clock.span(name, mean) for name, mean in means.items()]
+            ends = np.random.default_rng(seed).geometric(chances, (clock.duration, 2)).cumsum()
+            return (clock.during & (np.searchsorted(ends, clock.steps, "right") % 2 == 0)) - 1
+
+        recipe = "plume", *(f"{mean!r} s" for mean in means.values()), int(seed)
+        return cls._of(_Part(as_row(values), shown, recipe))
+
+    @classmethod
+    def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
+        """Your own time course, from the onset.
+
+        Parameters
+        ----------
+        frames : intervals × features, as an array or a table.
+        interval : how long each row lasts, in seconds or with a unit.
+
+        Examples
+        --------
+        >>> ramp = Stimulus.sampled(np.outer([10, 50, 100], np.ones(24)), interval="100 ms")
+        """
+        rows, each = _frames(frames), seconds("interval", interval, above=0)
+
+        def shown(clock: Clock) -> np.ndarray:
+            clock.span("interval", each)
+            if round(len(rows) * each / clock.dt) > clock.duration:
+                raise FlycircuitError(
+                    f"the frames last {len(rows) * each:g} s, so the protocol's duration must too"
+                )
+            frame = np.floor((clock.steps + 0.5) * clock.dt / each).astype(int)
+            return np.where(clock.during & (frame < len(rows)), frame, -1)
+
+        return cls._of(_Part(rows, shown, ("sampled", f"{each!r} s")))
+
+    def __add__(self, other: "Stimulus | ArrayLike") -> "Stimulus":
+        return self._of(*self._parts, *as_stimulus(other)._parts)
+
+    def __radd__(self, other: Any) -> "Stimulus":
+        return self if isinstance(other, int) and other == 0 else self + other  # sum() starts at 0
+
+    def __mul__(self, factor: float) -> "Stimulus":
+        factor = Number().read("a stimulus's factor", factor)
+        return self._of(*(part._replace(factor=factor * part.factor) for part in self._parts))
+
+    __rmul__ = __mul__
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise FlycircuitError('a Stimulus runs in a Protocol, as in Protocol({"name": stimulus})')
+
+    @classmethod
+    def _of(cls, *parts: _Part) -> "Stimulus":
+        tables = (part.frames for part in parts if isinstance(part.frames, Vectors))
+        if len(widths := {table.values.shape[1] for table in tables}) > 1:
+            raise FlycircuitError(f"a mixture's parts must be equally wide, not {sorted(widths)}")
+        stimulus = cls.__new__(cls)
+        stimulus._parts = parts
+        return stimulus
+
+    def _pack(self, numbers: list[np.ndarray]) -> list[dict[str, Any]]:
+        """Return what a file's header keeps of the stimulus, and append its rows to `numbers`."""
+        entries = []
+        for frames, _, recipe, factor in self._parts:
+            entry = {"recipe": recipe, "factor": factor}
+            if isinstance(frames, str):
+                entries.append(entry | {"odour": frames})
+                continue
+            numbers.append(frames.values.ravel())
+            entries.append(
+                entry | {"rows": list(map(str, frames.names)), "columns": frames.columns}
+            )
+        return entries
+
+    @classmethod
+    def _unpack(cls, entries: list[dict[str, Any]], numbers: Iterator[np.ndarray]) -> "Stimulus":
+        ways: dict[str, Callable[..., Stimulus]] = {"steady": cls, "background": cls.background}
+        ways |= {"pulses": cls.pulses, "plume": cls.plume, "sampled": cls.sampled}
+        parts: list[_Part] = []
+        for entry in entries:
+            frames, (way, *arguments) = entry.get("odour"), entry["recipe"]
+            if frames is None:
+                rows = next(numbers).reshape(len(entry["rows"]), -1)
+                frames = Vectors(rows, entry["rows"], columns=entry["columns"])
+            parts += (entry["factor"] * ways[way](frames, *arguments))._parts
+        return cls._of(*parts)
+
+    def _changes(self, clock: Clock) -> np.ndarray:
+        """The steps, from the start of the trial, at which the input changes."""
+        return 1 + np.flatnonzero(np.diff([own.shown(clock) for own in self._parts]).any(axis=0))
+
+    def _rows(self, clock: Clock, every: int) -> np.ndarray:
+        parts = ((part.values, part.shown(clock)[::every]) for part in self._parts)
+        return np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
+
+    def _peak(self) -> np.ndarray:
+        """One row that stands for the stimulus, when a bare circuit is calibrated."""
+        tables = (part.values for part in self._parts)
+        return np.sum([rows[np.abs(rows).sum(axis=1).argmax()] for rows in tables], axis=0)
+
+    def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "Stimulus":
+        """With its names looked up, and its columns in the circuit's order."""
+        parts = (p._replace(frames=table_for(circuit, p.frames, known)) for p in self._parts)
+        return self._of(*parts)
+
+    def _numbers(self, circuit: Circuit) -> list[_Part]:
+        """The parts that came as numbers and not as names, in the circuit's order."""
+        parts = (part for part in self._parts if isinstance(part.frames, Vectors))
+        return list(self._of(*parts)._for(circuit)._parts)
+
+    def _named_rows(self, circuit: Circuit, name: str) -> list[tuple[str, np.ndarray]]:
+        """Each row that has a name, as a Series does, and the row that the trial's `name` means."""
+        parts = self._numbers(circuit)
+        tables = [part.frames for part in parts if isinstance(part.frames, Vectors)]
+        named = [(table.names[0], table.values[0]) for table in tables if len(table) == 1]
+        if len(parts) < len(self._parts):  # it is made of other odours, whose names stay theirs
+            return named
+        together = len(parts) == 1 or all(part.shown is _steady for part in parts)
+        is_one_row = together and len(named) == len(parts)
+        return [*named, (name, self._of(*parts)._peak() * (1 if is_one_row else np.nan))]
+
+    @property
+    def _columns(self) -> list[str] | None:
+        return getattr(self._parts[0].frames, "columns", None)
+
+
+def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
+    return source if isinstance(source, Stimulus) else Stimulus(source)
+
+
+def as_row(values: Any) -> Vectors | str:
+    """An odour's name, or one row with any names that its features have."""
+    if isinstance(values, str):
+        return values
+    if hasattr(values, "iloc") and values.ndim == 1:
+        values = values.to_frame().T
+    is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
+    frames = _frames(values if is_table else [values])
+    name = None if is_table else getattr(values, "name", None)
+    if len(frames) != 1:
+        raise FlycircuitError(f"a stimulus is one row, not {len(frames)}; see Stimulus.sampled")
+    return replace(frames, names=[name]) if name else frames
+
+
+def _frames(values: Any) -> Vectors:
+    table = as_table(values)
+    return replace(table, values=np.concatenate(list(float_blocks(table.values))))
+
+
+# -- A user's own PN spike times, in the place of a stimulus.
+
+_NAMED_NUMBER = re.compile(r"(?i)^(?:pn|neuron|cell|unit|cluster)?[ _#]*(?:(?<=.)-)?0*(\d+)$")
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class PnSpikes:
+    """Your own spike times for one trial. The PNs fire these, each in its step, and no others.
+
+    `trains` has a list of times for every PN or, as a dictionary, for some: by their number from 0,
+    as in 3 or "PN3", or by their id in a connectome. Times count from the onset, and those before
+    it are negative. They are seconds, unless they have a unit as Neo's trains do.
+
+    >>> PnSpikes({3: ["12 ms", 0.04]}).trains
+    (array([0.012, 0.04 ]),)
+    """
+
+    trains: tuple[np.ndarray, ...]
+    cells: tuple[str, ...] | None  # of each train, unless there is one for every PN
+
+    def __init__(self, trains: Iterable[ArrayLike] | Mapping[Any, ArrayLike]) -> None:
+        named = isinstance(trains, Mapping)
+        try:
+            lists = trains.values() if isinstance(trains, Mapping) else trains
+            own = tuple(in_seconds("a spike time", t).reshape(len(t)) for t in lists)  # type: ignore[arg-type]
+        except (TypeError, ValueError) as error:
+            raise FlycircuitError(f"PnSpikes needs a list of times for each PN: {error}") from error
+        object.__setattr__(self, "trains", own)
+        object.__setattr__(self, "cells", tuple(map(str, trains)) if named else None)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise FlycircuitError('PnSpikes run in a Protocol, as in Protocol({"name": spikes})')
+
+    def _for(self, circuit: Circuit) -> "PnSpikes":
+        """With a train for each of the circuit's PNs."""
+        n_pn = pn_count(circuit)
+        if self.cells is None:
+            if len(self.trains) != n_pn:
+                raise FlycircuitError(f"there are {len(self.trains)} spike trains for {n_pn} PNs")
+            return self
+        ids, cells = circuit.connectome.pn_ids if circuit.connectome else (), self.cells
+        if set(ids).isdisjoint(cells):
+            cells = tuple(_NAMED_NUMBER.sub(r"\1", cell) for cell in cells)
+        trains = dict(zip(cells, self.trains, strict=True))
+        if len(trains) < len(cells):
+            raise FlycircuitError("a PN has two trains, under names such as 3 and PN3; keep one")
+        names = ids if trains.keys() & set(ids) else [str(pn) for pn in range(n_pn)]
+        if strangers := trains.keys() - set(names):
+            raise FlycircuitError(
+                f"there is no PN {min(strangers)!r}; number the PNs from 0 to {n_pn - 1}, or give "
+                "each its id in the circuit's connectome"
+            )
+        return PnSpikes([trains.get(name, np.empty(0)) for name in names])
+
+    def _raster(self, clock: Clock) -> np.ndarray:
+        """Steps × PNs, True at each spike."""
+        raster = np.zeros((len(clock.steps), len(self.trains)), bool)
+        first, last = clock.steps[[0, -1]]
+        for pn, times in enumerate(self.trains):
+            steps = np.floor(times / clock.dt + 1e-3)  # a time on a step may be rounded down
+            if len(outside := times[~((steps >= first) & (steps <= last))]):
+                raise FlycircuitError(
+                    f"PN {pn} has a spike at {outside[0]:g} s, outside the trial's "
+                    f"{first * clock.dt:g} to {(last + 1) * clock.dt:g} s from the onset"
+                )
+            if len(np.unique(steps)) < len(steps):
+                raise FlycircuitError(f"PN {pn} has two spikes in one step; shorten simulation.dt")
+            raster[steps.astype(int) - first, pn] = True
+        return raster
+
+
+def read_pn_spikes(
+    path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
+) -> dict[str, PnSpikes]:
+    """Read a table of spike times, and give each trial's spikes by the trial's name.
+
+    Parameters
+    ----------
+    path : a table with the columns pn, time_ms (or time_s) and, for several trials, trial. It may
+        also have a row or a column for each PN.
+    unit : "s", "ms" or "us", if the heading of the times has none.
+    key, decimal : as for `read_vectors`.
+
+    Examples
+    --------
+    >>> simulate(Circuit.load("fly"), read_pn_spikes("spikes.csv")).names  # doctest: +SKIP
+    ('a', 'b')
+    """
+    from flycircuit.data.spike_times import read_spike_times  # pandas is slow to import
+
+    trials = read_spike_times(path, unit=unit, key=key, decimal=decimal)
+    return {name: PnSpikes(trains) for name, trains in trials.items()}
+
+
+# -- An experiment's trials: which stimuli, how often, and with what timing.
+
+
+class Protocol:
+    """Named stimuli, presented in order, and then again for each of `repeats`.
+
+    `stimuli` is what `read_vectors` gives, odours' names, or names with a row, an odour, a Stimulus
+    or PnSpikes for each: a dictionary, or a list of pairs if a name recurs. A trial has a
+    `baseline`, the stimulus for `duration`, and then `after`. The first two are the circuit's own
+    unless given. With `carry`, a trial goes on from the state that the last one left, and
+    otherwise it starts from rest.
+
+    >>> Protocol({"a": [1, 0], "both": [1, 1]}, repeats=2, baseline="1 s").names
+    ('a', 'both', 'a', 'both')
+    """
+
+    def __init__(
+        self,
+        stimuli: Any,
+        *,
+        repeats: int = 1,
+        baseline: Time | None = None,
+        duration: Time | None = None,
+        after: Time = 0,
+        carry: bool = False,
+    ) -> None:
+        named = _named(stimuli)
+        self._stimuli = tuple(s if isinstance(s, PnSpikes) else as_stimulus(s) for _, s in named)
+        if len({type(stimulus) for stimulus in self._stimuli}) > 1:
+            raise FlycircuitError("a protocol has either PnSpikes or other stimuli, and not both")
+        trials = len(named) * whole_number("repeats", repeats)
+        require_memory(4000 * trials, f"a protocol of {trials:,} trials")  # a trial's recording
+        self.names = tuple(str(name) for name, _ in named) * repeats
+        self.baseline = None if baseline is None else trial_time("baseline", baseline)
+        self.duration = None if duration is None else trial_time("duration", duration, above=0)
+        self.after, self.carry = trial_time("after", after), Flag().read("carry", carry)
+
+    def save(self, path: StrPath) -> None:
+        """Write the stimuli, their names and the timing to the .npz file `path`.
+
+        An odour that was given by name stays a name, which the model that runs it looks up.
+
+        >>> Protocol(["ethyl acetate"], repeats=3).save("protocol.npz")  # doctest: +SKIP
+        """
+        numbers: list[np.ndarray] = []
+        stimuli: list[Any] = []
+        for stimulus in self._stimuli:
+            if isinstance(stimulus, Stimulus):
+                stimuli.append(stimulus._pack(numbers))
+            else:
+                numbers += stimulus.trains
+                stimuli.append({"trains": len(stimulus.trains), "cells": stimulus.cells})
+        times = {"baseline": self.baseline, "duration": self.duration, "after": self.after}
+        timing = {name: f"{time!r} s" for name, time in times.items() if time is not None}
+        header: dict[str, Any] = {
+            "names": self.names[: len(stimuli)],
+            "stimuli": stimuli,
+            "timing": timing,
+        }
+        header |= {"repeats": len(self) // len(stimuli), "carry": self.carry}
+        arrays = {
+            "numbers": np.concatenate([np.empty(0, np.float32), *numbers]),
+            "sizes": list(map(len, numbers)),
+        }
+        write_archive(path, "protocol", header, arrays)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Protocol":
+        """Read the protocol that `save` wrote to `path`.
+
+        >>> protocol = Protocol.load("protocol.npz")  # doctest: +SKIP
+        """
+        with read_archive(path, "protocol") as (header, arrays):
+            numbers = iter(np.split(arrays["numbers"], arrays["sizes"].astype(int).cumsum()))
+
+            def unpack(entry: Any) -> Stimulus | PnSpikes:
+                if isinstance(entry, list):
+                    return Stimulus._unpack(entry, numbers)
+                trains, cells = list(islice(numbers, entry["trains"])), entry["cells"]
+                return PnSpikes(trains if cells is None else dict(zip(cells, trains, strict=True)))
+
+            named = list(zip(header["names"], map(unpack, header["stimuli"]), strict=True))
+            return cls(named, repeats=header["repeats"], carry=header["carry"], **header["timing"])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Protocol: {len(self._stimuli):,} stimuli in {len(self):,} trials>"
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise FlycircuitError("this takes rows of numbers, and no Protocol")
+
+    def _typical_rows(self, circuit: Circuit) -> Vectors:
+        """What a bare circuit is sized and calibrated on."""
+        stimuli = [own for own in self._stimuli if isinstance(own, Stimulus)]
+        if not stimuli:
+            if circuit.input.features is None or None in vars(circuit.readout).values():
+                raise FlycircuitError(
+                    "this circuit takes its size and readout from rows of input, so PnSpikes need "
+                    "a Model; make one with Model.from_circuit(circuit, stimuli), or train"
+                )
+            return as_table(np.ones((1, circuit.input.features)))
+        columns = None
+        if not (circuit.input.columns or circuit.input.glomeruli):
+            columns = next(filter(are_names, (own._columns for own in stimuli)), None)
+            circuit = circuit.replace({"input.columns": columns or ()})
+        known = self._named_rows(circuit, NamedRows())
+        refuse_clashes(circuit, (part.frames for own in stimuli for part in own._parts), known)
+        rows = [own._for(circuit, known)._peak() for own in stimuli]
+        self._check_hertz(circuit, None)
+        return replace(as_table([row for row in rows if row.any()] or rows), columns=columns)
+
+    def _named_rows(self, circuit: Circuit, known: NamedRows) -> NamedRows:
+        """Return the `known` rows, and those that the protocol names."""
+        pairs = zip(self.names, self._stimuli, strict=False)
+        named = [p for n, s in pairs if isinstance(s, Stimulus) for p in s._named_rows(circuit, n)]
+        if not named:
+            return known
+        return known.joined(Vectors(as_rows([row for _, row in named]), [n for n, _ in named]))
+
+    def _check_hertz(self, circuit: Circuit, seen: np.ndarray | None) -> None:
+        """A factor may bring a row to Hz, and one below 1 makes a weak odour on purpose."""
+        if circuit.input.transform not in TAKE_HERTZ:
+            return
+        parts = [p for s in self._stimuli if isinstance(s, Stimulus) for p in s._numbers(circuit)]
+        check_hertz(circuit, [p._replace(factor=max(p.factor, 1)).values for p in parts], seen)
+
+
+def _named(stimuli: Any) -> list[tuple[Any, ...]]:
+    named: list[tuple[Any, ...]]
+    if names := odour_names(stimuli):
+        named = [(name, name) for name in names]
+    elif not isinstance(stimuli, list | tuple) and (table := named_table(stimuli)) is not None:
+        rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)
+        named = list(zip(table.names, rows, strict=True))
+    elif isinstance(stimuli, Mapping):
+        named = list(stimuli.items())
+    elif isinstance(stimuli, list | tuple):
+        paired = all(isinstance(s, tuple | list) and s and isinstance(s[0], str) for s in stimuli)
+        named = [tuple(pair) for pair in stimuli] if paired else list(enumerate(stimuli))
+    else:
+        alone = isinstance(stimuli, Stimulus | PnSpikes)
+        named = [(0, stimuli)] if alone else list(enumerate(as_rows(stimuli)))
+    if not named or any(len(pair) != 2 for pair in named):
+        raise FlycircuitError("a protocol needs one or more stimuli, each with one name")
+    return named

@@ -1,1 +1,0 @@
-"""A grid of parameters and seeds: its file, the measures of each point, and running them all."""
