@@ -1,6 +1,19 @@
+import re
+
+import numpy as np
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, PnSpikes, Protocol, methods_section, train
+from flycircuit import (
+    Circuit,
+    FlycircuitError,
+    Model,
+    PnSpikes,
+    Protocol,
+    Stimulus,
+    load_dataset,
+    methods_section,
+    train,
+)
 from flycircuit.methods import read_comments
 from flycircuit.model.regime import resolve
 from flycircuit.parts import Neuron
@@ -18,10 +31,83 @@ def test_a_named_circuit_is_its_own_base(name):
     assert len(methods.citations) > 0
 
 
+@pytest.mark.parametrize("name", Circuit.names())
+def test_the_text_is_prose_and_has_no_remark_for_readers_of_the_file(name):
+    methods = methods_section(Circuit.load(name), learning=True, dopamine=name != "streaming")
+    for paragraph in (*methods.summary.split("\n\n"), *methods.notes):
+        assert paragraph[0].isupper() and paragraph.endswith(".")
+    notes = [note for note in methods.parameters["note"] if note]
+    assert all(note[0].isupper() or note[0].isdigit() for note in notes)
+    text = " ".join([methods.summary, *methods.notes, *notes])
+    assert not re.search(r"\.toml|\.md|\.py|[#`[\]]|->|(?i:likewise)|is off|\byou", text)
+
+
+def test_the_prose_follows_the_circuit_and_the_protocol():
+    circuit = Circuit.load("fly").replace({"kc.count": 500, "wiring.claws": 7})
+    protocol = Protocol(np.eye(24)[:2] * 100, repeats=3, duration="1 s", after="50 ms")
+    summary = methods_section(circuit, protocol).summary
+    for words in (
+        "120 projection neurons (PNs), 500 Kenyon cells (KCs) and the anterior",
+        "from 7 randomly chosen PNs.",
+        "2 stimuli in 6 trials",
+        "200 ms of baseline, 1000 ms of stimulus and 50 ms of recovery",
+        "we set kc.count to 500, wiring.claws to 7 and readout.duration to 1000 ms.",
+    ):
+        assert words in summary
+
+
+def sources(model, stimuli=None):
+    """The sets of odour responses that the section cites, in its text and in its table alike."""
+    methods = methods_section(model, None if stimuli is None else Protocol(stimuli))
+    patterns = {"DoOR": "DoOR|Münch", "Hallem": "Hallem"}
+    texts = methods.summary, " ".join(methods.citations["citation"]), methods.to_markdown()
+    found = [{name for name in patterns if re.search(patterns[name], text)} for text in texts]
+    assert found[0] == found[1] == found[2]
+    return found[0]
+
+
+UNMATCHED = Circuit.load("adult").replace({"apl.matching": 0})
+DOOR, HALLEM = load_dataset("door"), load_dataset("odours")
+ONLY_IN_DOOR = next(name for name in DOOR.names if name not in HALLEM.names)
+
+
+def test_door_is_cited_when_its_responses_are_used():
+    assert sources(UNMATCHED, [ONLY_IN_DOOR]) == {"DoOR"}
+    assert sources(UNMATCHED, {"weak": 0.5 * DOOR.row(ONLY_IN_DOOR)}) == {"DoOR"}
+    assert sources(UNMATCHED, [load_dataset("door-all").row("geosmin")]) == {"DoOR"}
+    assert sources(Circuit.load("adult"), 100 * np.eye(49)) == {"DoOR"}  # for apl.matching
+    assert sources(Circuit.load("fly").replace({"wiring.compensation": 0.2})) == {"DoOR"}
+
+
+def test_hallem_and_carlson_are_cited_when_their_responses_are_used(tmp_path):
+    fly = Circuit.load("fly")
+    assert sources(fly, {"mixture": Stimulus("ethyl acetate") + np.ones(24)}) == {"Hallem"}
+    assert (
+        sources(fly, HALLEM.values[:3]) == sources(Circuit.load("softhash"), HALLEM) == {"Hallem"}
+    )
+    assert sources(UNMATCHED, ["ethyl acetate"]) == {"DoOR", "Hallem"}  # their rates replace DoOR's
+    untrained = Model.from_circuit(fly, 100 * np.eye(24))
+    assert sources(train(untrained, ["ethyl acetate"], engine="rate")) == {"Hallem"}
+    train(fly, HALLEM.take(slice(95, 98)), engine="rate").save(tmp_path / "model.npz")
+    assert sources(Model.load(tmp_path / "model.npz"), 100 * np.eye(24)) == {"Hallem"}
+
+
+def test_neither_is_cited_for_a_users_own_stimuli(fly):
+    for name in ("fly", "flywire", "softhash", "streaming"):
+        assert not sources(Circuit.load(name))
+    assert not sources(UNMATCHED, 100 * np.eye(49))
+    assert not sources(UNMATCHED, [PnSpikes({0: [0.1]})])
+    assert not sources(fly, 100 * np.eye(24))  # though it was wired for their odours
+    assert not sources(Circuit.load("fly"), {"a": 100 * np.eye(24)[0], "b": 0.5 * Stimulus("a")})
+    mine = Protocol({"ethyl acetate": 100 * np.eye(24)[0]})
+    assert not sources(train(Circuit.load("fly"), mine), ["ethyl acetate"])
+
+
 def test_values_have_their_units_and_their_files_provenance():
     methods = methods_section(Circuit.load("flywire"))
     table = rows(methods)
-    assert table["pn.gain"] == ("165", "Hz", "measured", "the top evoked rate, Olsen et al. 2010")
+    note = "Highest evoked rate of a PN (Olsen et al. 2010)"
+    assert table["pn.gain"] == ("165", "Hz", "measured", note)
     assert table["kc.threshold"][:3] == ("0.7", "", "fitted")
     assert table["kc.count"][:3] == ("2597", "", "derived")  # and not fly.toml's "measured"
     assert not {"wiring.claws", "mbon.gain", "learning.tau", "batch.size"} & table.keys()
