@@ -1,4 +1,4 @@
-"""What flycircuit raises and warns with. Every message is one line that names the cause."""
+"""Errors, warnings and checks of common arguments. A message is one line, with the cause."""
 
 import operator
 import warnings
@@ -8,12 +8,6 @@ from difflib import get_close_matches
 from typing import Any
 
 LONGEST = 390  # characters in a message, which leaves room for the command's "error: "
-
-
-def one_line(message: object) -> str:
-    """A long message loses its middle, since the cause comes first and the remedy last."""
-    text, half = " ".join(str(message).splitlines()), (LONGEST - 5) // 2
-    return text if len(text) <= LONGEST else f"{text[:half]} ... {text[-half:]}"
 
 
 class FlycircuitError(ValueError):
@@ -27,24 +21,29 @@ class FlycircuitWarning(UserWarning):
     """A result is complete, but is not what its name promises."""
 
 
+def one_line(message: object) -> str:
+    """Join a message's lines. A long one loses its middle, between the cause and the remedy."""
+    text, half = " ".join(str(message).splitlines()), (LONGEST - 5) // 2
+    return text if len(text) <= LONGEST else f"{text[:half]} ... {text[-half:]}"
+
+
 def warn(message: str) -> None:
-    """From one place, so that Python shows each message once however it was reached."""
+    """Warn from one place, so that Python shows each message once however it was reached."""
     warnings.warn(one_line(message), FlycircuitWarning, stacklevel=1)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> FlycircuitError:
-    """The error for a name that is not among `known`, with the likeliest correction."""
+    """Return the error for a name that is not among `known`, with the likeliest correction."""
     names = list(known)
-    lowered = {own.lower(): own for own in names}
-    close = [lowered[own] for own in get_close_matches(str(name).lower(), lowered, n=1)]
+    by_lower_case = {known_name.lower(): known_name for known_name in names}
     hint = f"choose from {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
-    if close:
-        hint = f"did you mean {close[0]!r}?"
+    if close := get_close_matches(str(name).lower(), by_lower_case, n=1):
+        hint = f"did you mean {by_lower_case[close[0]]!r}?"
     return FlycircuitError(f"unknown {kind} {name!r}; {hint}")
 
 
 def chosen(kind: str, key: str | None, present: Iterable[str]) -> str:
-    """The sheet or array of a file that `key` names, or else its only one."""
+    """Return the sheet or array of a file that `key` names, or else its only one."""
     names = list(present)
     if not names:
         raise FlycircuitError("it holds no numbers")
@@ -60,7 +59,7 @@ def chosen(kind: str, key: str | None, present: Iterable[str]) -> str:
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
-    """`value` as an int, if it is an integer of at least `least`."""
+    """Return `value` as an int, if it is an integer of at least `least`."""
     is_flag = type(value).__name__ == "bool"  # NumPy's too, which before 2.3 passes for an index
     with suppress(TypeError):
         if not is_flag and operator.index(value) >= least:
@@ -69,7 +68,7 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 
 
 def job_count(jobs: Any) -> int:
-    """The number of parallel jobs, where -1 is one for each core."""
+    """Return the number of parallel jobs, where -1 is one for each core."""
     from joblib import cpu_count  # here, so that `flycircuit --help` need not wait for it
 
     return cpu_count() if jobs == -1 else whole_number("jobs, unless it is -1,", jobs)

@@ -1,4 +1,4 @@
-"""Refuse a job that memory could not hold, before any time is spent on it."""
+"""The machine's resources: its limit on memory, progress bars, and Numba's compiler."""
 
 import functools
 import os
@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import product
 from math import inf
 from pathlib import Path
@@ -16,27 +17,90 @@ from tqdm import tqdm
 
 from flycircuit.support.errors import FlycircuitError
 
-# -- Refuse a job that memory could not hold, before any time is spent on it.
-
 VARIABLE = "FLYCIRCUIT_MAX_MEMORY"
-_UNITS = {"m": 1e6, "g": 1e9, "t": 1e12}
-_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_BYTES = {"m": 1e6, "g": 1e9, "t": 1e12}
+_PROCESS_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def memory_limit() -> float:
-    """In bytes: $FLYCIRCUIT_MAX_MEMORY, or else 80% of what this process may use."""
+    """Return $FLYCIRCUIT_MAX_MEMORY in bytes, or else 80% of what this process may use."""
     text = os.environ.get(VARIABLE, "").strip()
     if not text:
-        return 0.8 * min(psutil.virtual_memory().total, *_group_limits(), *_slurm_limits())
+        return 0.8 * min(psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits())
     size = re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt])i?b?", text.lower())
     if not size:
         raise FlycircuitError(f"{VARIABLE} must be a size such as 64GB or 500MB, not {text!r}")
-    return float(size[1]) * _UNITS[size[2]]
+    return float(size[1]) * _BYTES[size[2]]
 
 
-def _group_limits() -> Iterator[float]:
-    """Of the Linux control groups that hold this process, as containers and SLURM set them."""
-    for line in _text(_OWN_GROUPS).splitlines():
+def require_memory(estimate: float, task: str) -> None:
+    """Refuse a task of about `estimate` bytes that cannot fit, before time is spent on it."""
+    if estimate > (limit := memory_limit()):
+        raise FlycircuitError(
+            f"{task} needs about {_gigabytes(estimate)} of memory, and the limit is "
+            f"{_gigabytes(limit)}; make the job smaller, or raise the limit with {VARIABLE}"
+        )
+
+
+def out_of_memory(task: str) -> FlycircuitError:
+    """Return the error for a task whose size showed only as it ran."""
+    return FlycircuitError(
+        f"{task} needs more memory than the limit of {_gigabytes(memory_limit())}; run fewer "
+        f"trials at a time, have the cells fire less, or raise the limit with {VARIABLE}"
+    )
+
+
+def require_counts(trials: int, cells: int) -> None:
+    """Refuse a table of spike counts that cannot fit."""
+    require_memory(4 * trials * cells, f"counting {cells:,} cells' spikes in {trials:,} trials")
+
+
+def progress_bar(task: str, total: int | None, unit: str, shown: bool) -> tqdm:
+    """Return a bar on standard error. Runs that end within half a second draw none."""
+    return _Bar(desc=task, total=total, unit=unit, disable=not shown, delay=0.5, smoothing=0.05)
+
+
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Decorate a function as `numba.njit` does, but leave the import of Numba to its first call."""
+    return functools.partial(_Compiled, options=options)
+
+
+@dataclass(eq=False)
+class _Compiled:
+    """A stand-in for Numba's dispatcher. Importing Numba takes as long as a short simulation."""
+
+    function: Callable[..., Any]
+    options: dict[str, Any]
+
+    @functools.cached_property
+    def _dispatcher(self) -> Any:
+        import numba
+
+        try:
+            return numba.njit(cache=True, nogil=True, **self.options)(self.function)
+        except RuntimeError:  # a read-only install with no writable home
+            return numba.njit(nogil=True, **self.options)(self.function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._dispatcher(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        """Pass on what Numba asks for when one compiled function calls another."""
+        if name not in ("_numba_type_", "targetoptions", "py_func"):
+            raise AttributeError(name)
+        return getattr(self._dispatcher, name)
+
+
+class _Bar(tqdm):
+    """Locked between threads only: tqdm's own lock is a semaphore that a killed run would leak."""
+
+
+_Bar.set_lock(threading.RLock())
+
+
+def _cgroup_limits() -> Iterator[float]:
+    """Yield the limits of this process's Linux control groups, which containers and SLURM set."""
+    for line in _text(_PROCESS_CGROUPS).splitlines():
         _, controllers, name = line.split(":", 2)
         if "memory" in controllers.split(",") or not controllers:
             # Version 1 has a folder for each controller, and version 2 names none.
@@ -44,12 +108,12 @@ def _group_limits() -> Iterator[float]:
             files = ["memory.limit_in_bytes"] if controllers else ["memory.max", "memory.high"]
             group = Path(name.lstrip("/"))
             for folder, file in product((group, *group.parents), files):
-                if (limit := _text(_GROUPS / controllers / folder / file).strip()).isdecimal():
+                if (limit := _text(_CGROUPS / controllers / folder / file).strip()).isdecimal():
                     yield int(limit)
 
 
 def _slurm_limits() -> Iterator[float]:
-    """SLURM gives megabytes, and 0 for the whole node."""
+    """Yield the limits of a SLURM job. It gives megabytes, and 0 for the whole node."""
 
     def number(name: str) -> int:
         text = os.environ.get(f"SLURM_{name}", "").rpartition(":")[2]  # the 2 of a100:2
@@ -68,73 +132,5 @@ def _text(file: Path) -> str:
     return ""
 
 
-def require_memory(estimate: float, task: str) -> None:
-    if estimate > (limit := memory_limit()):
-        raise FlycircuitError(
-            f"{task} needs about {_gigabytes(estimate)} of memory, and the limit is "
-            f"{_gigabytes(limit)}; make the job smaller, or raise the limit with {VARIABLE}"
-        )
-
-
-def out_of_memory(task: str) -> FlycircuitError:
-    """For a job whose size showed only as it ran."""
-    return FlycircuitError(
-        f"{task} needs more memory than the limit of {_gigabytes(memory_limit())}; run fewer "
-        f"trials at a time, have the cells fire less, or raise the limit with {VARIABLE}"
-    )
-
-
-def require_counts(trials: int, cells: int) -> None:
-    require_memory(4 * trials * cells, f"counting {cells:,} cells' spikes in {trials:,} trials")
-
-
 def _gigabytes(size: float) -> str:
     return f"{size / 1e9:,.0f} GB" if size >= 1e11 else f"{size / 1e9:.3g} GB"
-
-
-# -- The one style of progress bar.
-
-
-class _Bar(tqdm):
-    """Locked between threads only: tqdm's own lock is a semaphore that a killed run would leak."""
-
-
-_Bar.set_lock(threading.RLock())
-
-
-def progress_bar(task: str, total: int | None, unit: str, shown: bool) -> tqdm:
-    """A bar on standard error. Runs that end within half a second draw none."""
-    return _Bar(desc=task, total=total, unit=unit, disable=not shown, delay=0.5, smoothing=0.05)
-
-
-# -- Numba's compiler, imported at first use, and with its cache wherever there is a place for one.
-
-
-class _Compiled:
-    """Stands for Numba's dispatcher. Importing Numba takes as long as a short simulation."""
-
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        self._function = function
-        self._options: dict[str, Any] = options | {"nogil": True}
-
-    @functools.cached_property
-    def _dispatcher(self) -> Any:
-        import numba
-
-        try:
-            return numba.njit(cache=True, **self._options)(self._function)
-        except RuntimeError:  # a read-only install with no writable home
-            return numba.njit(**self._options)(self._function)
-
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self._dispatcher(*arguments, **named)
-
-    def __getattr__(self, name: str) -> Any:
-        """Numba asks for these when one compiled function calls another."""
-        if name not in ("_numba_type_", "targetoptions", "py_func"):
-            raise AttributeError(name)
-        return getattr(self._dispatcher, name)
-
-
-def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    return functools.partial(_Compiled, **options)

@@ -1,8 +1,10 @@
-"""Versioned archives: a NumPy .npz of plain arrays with a JSON header, and never a pickle."""
+"""Files that are written whole or not at all: versioned archives, and checkpoints of long work.
+
+An archive is a NumPy .npz of plain arrays with a JSON header, and never a pickle.
+"""
 
 import errno
 import json
-import math
 import os
 import platform
 import time
@@ -23,10 +25,9 @@ import numpy as np
 from flycircuit import __version__
 from flycircuit.support.errors import FlycircuitError
 
-# -- Versioned archives: a NumPy .npz of plain arrays with a JSON header, and never a pickle.
-
 StrPath = str | os.PathLike[str]
 
+# The newest format of each kind of file. Every earlier one can be read too.
 FORMATS = {"circuit": 3, "model": 3, "recording": 3, "run": 1, "index": 1}
 FORMATS |= {"sweep": 1, "point": 1, "checkpoint": 1, "protocol": 1}
 
@@ -34,9 +35,12 @@ FORMATS |= {"sweep": 1, "point": 1, "checkpoint": 1, "protocol": 1}
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 DAMAGE = (*_BAD_ZIP, LookupError, TypeError, ValueError, SyntaxError, TokenError)
 
+INTERVAL = 5.0  # seconds between two checkpoints of a state that keeps changing
+_CHECKPOINT_FOLDER: ContextVar[Path | None] = ContextVar("checkpoints", default=None)
+
 
 def versions() -> dict[str, str]:
-    """The versions of everything that a result depends on."""
+    """Return the versions of everything that a result depends on."""
     libraries = {name: version(name) for name in ("brian2", "numba", "numpy", "scipy")}
     return {"flycircuit": __version__, "python": platform.python_version(), **libraries}
 
@@ -77,13 +81,14 @@ def atomic(path: StrPath) -> Iterator[Path]:
 def write_archive(
     path: StrPath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
+    """Write an archive in the newest format of its kind."""
     text = json.dumps({"kind": kind, "format": FORMATS[kind], **header})
     with atomic(path) as partial, partial.open("wb") as file:
         np.savez(file, header=np.array(text), **arrays)
 
 
 def read_header(path: StrPath) -> dict[str, Any]:
-    """The header alone, whose "kind" says what the archive holds."""
+    """Read the header alone, whose "kind" says what the archive holds."""
     with _opened(path, "file") as (header, _):
         return header
 
@@ -111,16 +116,9 @@ def _opened(path: StrPath, expected: str) -> Iterator[tuple[dict[str, Any], Mapp
             raise FlycircuitError(f"{path} is damaged, or is no flycircuit {expected}") from error
 
 
-# -- Keep the finished parts of long work, so that a stopped run goes on from them.
-
-INTERVAL = 5.0  # seconds between two saves of a state that keeps changing
-
-_FOLDER: ContextVar[Path | None] = ContextVar("checkpoints", default=None)
-
-
 @contextmanager
 def checkpoints(folder: StrPath) -> Iterator[None]:
-    """Within this, a circuit's training and its spiking trials keep their progress in `folder`.
+    """Keep the progress of training and of spiking trials in `folder`, within a `with` block.
 
     Run the same code again after an interruption, and it goes on from there to the same result.
     The checkpoints are deleted when the block ends well.
@@ -137,11 +135,11 @@ def checkpoints(folder: StrPath) -> Iterator[None]:
     ...     model = train(Circuit.load("fly"), load_dataset("odours").values[50:54], engine="rate")
     """
     path = Path(folder).absolute()
-    token = _FOLDER.set(path)
+    token = _CHECKPOINT_FOLDER.set(path)
     try:
         yield
     finally:
-        _FOLDER.reset(token)
+        _CHECKPOINT_FOLDER.reset(token)
     for file in (*path.glob("checkpoint-*.npz"), *path.glob(".partial-checkpoint-*.npz")):
         file.unlink(missing_ok=True)
     with suppress(OSError):  # it was never needed, or it holds other files
@@ -155,12 +153,12 @@ class Checkpoint:
     """
 
     def __init__(self, *job: object) -> None:
-        self._folder = _FOLDER.get()
+        self._folder = _CHECKPOINT_FOLDER.get()
         self._job = joblib.hash((job, versions())) if self._folder else None
-        self._saved_at = time.monotonic() if self._folder else math.inf
+        self._saved_at = time.monotonic()
 
     def load(self, part: object = None) -> dict[str, np.ndarray]:
-        """What was saved, or nothing if that is missing or damaged, so that it is done again."""
+        """Return what was saved. A missing or damaged part is empty, so it is done again."""
         if self._folder:
             with (
                 suppress(FileNotFoundError, FlycircuitError),
@@ -170,12 +168,14 @@ class Checkpoint:
         return {}
 
     def save(self, arrays: dict[str, Any], part: object = None) -> None:
+        """Save the arrays. `part` tells one part of the job from another."""
         if self._folder:
             write_archive(self._file(self._folder, part), "checkpoint", {}, arrays)
             self._saved_at = time.monotonic()
 
     def save_if_due(self, arrays: dict[str, Any]) -> None:
-        if time.monotonic() - self._saved_at >= INTERVAL:
+        """Save the arrays, unless that was done within the last INTERVAL."""
+        if self._folder and time.monotonic() - self._saved_at >= INTERVAL:
             self.save(arrays)
 
     def _file(self, folder: Path, part: object) -> Path:

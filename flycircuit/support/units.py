@@ -15,7 +15,7 @@ _BASE = {"m": "metre", "kg": "kilogram", "s": "second", "A": "amp", "mol": "mole
 NO_UNIT, TIME, RATE = (0, 0, 0, 0, 0), (0, 0, 1, 0, 0), (0, 0, -1, 0, 0)
 
 # The spellings of each unit. Amounts are written in the first, and the second is Brian2's.
-_NAMED = {
+_SPELLINGS = {
     TIME: "ms second s sec seconds",
     RATE: "Hz hertz Hz hz",
     (2, 1, -3, -1, 0): "mV volt V",
@@ -26,17 +26,18 @@ _NAMED = {
     (1, 0, 0, 0, 0): "um metre m meter",
     (0, 0, 0, 0, 1): "mol mole mol",
 }
+# Prefixes, and their powers of ten.
 _SMALL = {"": 0, "c": -2, "m": -3, "milli": -3, "micro": -6, "n": -9, "p": -12}
 _SMALL |= dict.fromkeys("u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}", -6)
 _LARGE = {"k": 3, "M": 6, "G": 9}  # never for a time, where "Ms" is a slip for "ms"
 UNITS = {  # each unit's power of ten, and its dimension
     prefix + name: (power, dimension)
-    for dimension, names in _NAMED.items()
+    for dimension, names in _SPELLINGS.items()
     for name in names.split()[1:]
     for prefix, power in (_SMALL if dimension == TIME else _SMALL | _LARGE).items()
 }
 UNITS |= {"kg": (0, (0, 1, 0, 0, 0)), "mM": (0, (-3, 0, 0, 0, 1)), "uM": (-3, (-3, 0, 0, 0, 1))}
-_LONG = {"min": 60, "minute": 60, "minutes": 60, "h": 3600, "hour": 3600, "hours": 3600}  # seconds
+_SECONDS_IN = {"min": 60, "minute": 60, "minutes": 60, "h": 3600, "hour": 3600, "hours": 3600}
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
 _FACTOR = r"\s*([*/]?)\s*([^\W\d]+)(?:\s*(?:\*\*|\^)\s*(-?\d))?"
@@ -48,7 +49,7 @@ class Amount(NamedTuple):
 
 
 def read_amount(value: Any) -> Amount | None:
-    """A number, a quantity, or text such as "20 ms" or "0.5 nS/mV". None for anything else.
+    """Read a number, a quantity, or text such as "20 ms" or "0.5 nS/mV". Else return None.
 
     >>> read_amount("20 ms") == Amount(0.02, TIME)
     True
@@ -61,17 +62,18 @@ def read_amount(value: Any) -> Amount | None:
     # In decimal, so that every spelling of one amount gives the same float.
     number, dimension = Decimal(match[1]), np.array(NO_UNIT)
     for operator, unit, power in re.findall(_FACTOR, match[2]):
-        times = int(power or 1) * (-1 if operator == "/" else 1)
-        if unit in _LONG:
-            number, unit = number * Decimal(_LONG[unit]) ** times, "s"
+        exponent = int(power or 1) * (-1 if operator == "/" else 1)
+        if unit in _SECONDS_IN:
+            number, unit = number * Decimal(_SECONDS_IN[unit]) ** exponent, "s"
         if unit not in UNITS:
             return None
-        number = number.scaleb(times * UNITS[unit][0])
-        dimension += times * np.array(UNITS[unit][1])
+        number = number.scaleb(exponent * UNITS[unit][0])
+        dimension += exponent * np.array(UNITS[unit][1])
     return Amount(float(number), tuple(dimension.tolist()))
 
 
 def write_amount(value: float, dimension: Dimension) -> float | str:
+    """Return an SI value as text with its usual unit, or as it is if it has none."""
     if dimension == NO_UNIT:
         return value
     unit = unit_text(dimension)
@@ -80,26 +82,26 @@ def write_amount(value: float, dimension: Dimension) -> float | str:
 
 
 def unit_text(dimension: Dimension) -> str:
-    """The unit that we write such amounts in."""
-    if dimension in _NAMED:
-        return _NAMED[dimension].split()[0]
+    """Return the unit that we write such amounts in."""
+    if dimension in _SPELLINGS:
+        return _SPELLINGS[dimension].split()[0]
     return "*".join(f"{unit}**{n}" for unit, n in zip(_BASE, dimension, strict=True) if n)
 
 
 def brian_unit(dimension: Dimension) -> str:
-    """The unit as it follows the colon of a Brian2 equation."""
+    """Return the unit as it follows the colon of a Brian2 equation."""
     powers = zip(_BASE.values(), dimension, strict=True)
     # With NumPy 2.0, Brian2 does not take second**1 for a unit.
     return "*".join(unit if n == 1 else f"{unit}**{n}" for unit, n in powers if n) or "1"
 
 
 def has_unit(value: Any) -> bool:
-    """Whether this is a quantity of Brian2's or of `quantities`, which Neo uses."""
+    """Tell whether this is a quantity of Brian2's or of `quantities`, which Neo uses."""
     return isinstance(value, np.ndarray) and (hasattr(value, "dim") or hasattr(value, "simplified"))
 
 
 def unit_of(quantity: Any) -> str:
-    """The unit of a quantity's bare numbers, as text. Brian2 keeps them in SI."""
+    """Return the unit of a quantity's bare numbers, as text. Brian2 keeps them in SI."""
     if hasattr(quantity, "dim"):
         powers = {unit: quantity.dim.get_dimension(unit) for unit in (*_BASE, "K")}
         return "*".join(f"{unit}**{power:g}" for unit, power in powers.items() if power)

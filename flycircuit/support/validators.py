@@ -1,10 +1,12 @@
-"""The kinds of value that a parameter can take, each read from and written as TOML data."""
+"""Read what a user gives: a parameter's value, a choice of cells, or a time.
+
+Each parameter has a `Kind`, which checks its value and writes it back as TOML data.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from math import inf
+from math import inf, isclose
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -26,6 +28,7 @@ from flycircuit.support.units import (
 
 Time = float | str  # seconds, text with a unit, or a quantity
 OTHER = "other"  # the types that a table does not list
+_MOST_CELLS = 10**7
 
 
 @dataclass(frozen=True)
@@ -44,32 +47,33 @@ class Multiple:
 
 
 def times(value: float | Multiple, base: float) -> float:
-    """The plain value, where `base` is what a Multiple is a multiple of."""
+    """Return the plain value, where `base` is what a Multiple is a multiple of."""
     return value.factor * base if isinstance(value, Multiple) else value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    """`word` is text, such as "auto", that is accepted too and is held as None."""
+    """A kind of value. `word` is text, such as "auto", that is accepted too and held as None."""
 
     word: str | None = None
 
     def read(self, name: str, value: Any) -> Any:
+        """Return the value as a circuit holds it, or refuse it under the parameter's name."""
         if isinstance(value, str) and value.strip().lower() == self.word:
             return None
         return self._read(name, value)
 
     def write(self, value: Any) -> Any:
+        """Return what `read` gave as TOML data."""
         return self.word if value is None else self._write(value)
 
     def _read(self, name: str, value: Any) -> Any:
         raise NotImplementedError
 
     def _write(self, value: Any) -> Any:
-        return value
+        return list(value) if isinstance(value, tuple) else value
 
 
-@dataclass(frozen=True)
 class Flag(Kind):
     def _read(self, name: str, value: Any) -> bool:
         if str(value).lower() not in ("true", "false"):
@@ -100,7 +104,6 @@ class Count(Kind):
         return int(value)
 
 
-@dataclass(frozen=True)
 class Source(Kind):
     """A file's path, or the name of bundled data."""
 
@@ -110,7 +113,6 @@ class Source(Kind):
         return str(value).strip()
 
 
-@dataclass(frozen=True)
 class Names(Kind):
     """A list, or text such as "DM2, DL5"."""
 
@@ -119,36 +121,26 @@ class Names(Kind):
             value = re.findall(r'[^][,\s"]+', value)
         if not isinstance(value, Iterable) or not all(isinstance(v, str) for v in value):
             raise FlycircuitError(f'{name} must list names as in "a, b", not {value!r:.40}')
-        names = tuple(own.strip() for own in value)
-        filled = [own.casefold() for own in names if own]
+        names = tuple(entry.strip() for entry in value)
+        filled = [entry.casefold() for entry in names if entry]
         if len(set(filled)) < len(filled):
             raise FlycircuitError(f"{name} has a name twice")
         return names
 
-    def _write(self, value: tuple[str, ...]) -> list[str]:
-        return list(value)
 
-
-@dataclass(frozen=True)
 class Cells(Kind):
     """Cells by number from 0: a list, or text such as "3, 10-19"."""
-
-    most: int = 10**7
 
     def _read(self, name: str, value: Any) -> tuple[int, ...]:
         if isinstance(value, str):
             value = [n for part in re.findall(r"[^][,\s]+", value) for n in self._span(name, part)]
-        cells = value if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
-        return tuple(sorted(set(cell_numbers(name, cells))))
+        return tuple(sorted(set(cell_numbers(name, value))))
 
     def _span(self, name: str, text: str) -> range:
         ends = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
-        if not ends or not int(ends[1]) <= int(ends[2] or ends[1]) < self.most:
+        if not ends or not int(ends[1]) <= int(ends[2] or ends[1]) < _MOST_CELLS:
             raise FlycircuitError(f'{name} must list cells as in "3, 10-19", not {text!r}')
         return range(int(ends[1]), int(ends[2] or ends[1]) + 1)
-
-    def _write(self, value: tuple[int, ...]) -> list[int]:
-        return list(value)
 
 
 @dataclass(frozen=True)
@@ -194,7 +186,6 @@ class Number(Kind):
         return "a number with no unit" + (f' or a multiple, as in "2 {self.of}"' if self.of else "")
 
 
-@dataclass(frozen=True)
 class PerCell(Number):
     """One number, a list with one for each cell, or a table by type."""
 
@@ -204,14 +195,14 @@ class PerCell(Number):
             by_type = {str(kind).lower(): one(f"{name}.{kind}", v) for kind, v in value.items()}
             return ByType(tuple(sorted(by_type.items())))  # type: ignore[arg-type]
         if is_list(value):
-            return tuple(one(f"each of {name}", own) for own in in_cell_order(name, value))
+            return tuple(one(f"each of {name}", v) for v in in_cell_order(name, value))
         return one(name, value)
 
     def _write(self, value: Any) -> Any:
         one = super()._write
         if isinstance(value, ByType):
-            return {kind: one(own) for kind, own in value.values}
-        return [one(own) for own in value] if isinstance(value, tuple) else one(value)
+            return {kind: one(number) for kind, number in value.values}
+        return list(map(one, value)) if isinstance(value, tuple) else one(value)
 
 
 def as_pandas(values: Any) -> Any:
@@ -231,11 +222,11 @@ def in_cell_order(name: str, values: Any, *ids: Sequence[str]) -> Any:
     if (table := as_pandas(values)) is None:
         return values
     values = table.to_numpy()
-    for axis, (index, known) in enumerate(zip(table.axes, (*ids, (), ()), strict=False)):
+    for axis, (index, cell_ids) in enumerate(zip(table.axes, (*ids, (), ()), strict=False)):
         places = {str(label).strip(): at for at, label in enumerate(index)}
         orders = {
             tuple(places[label] for label in labels)
-            for labels in (known, list(map(str, range(len(index)))))
+            for labels in (cell_ids, list(map(str, range(len(index)))))
             if len(labels) == len(index) and places.keys() == set(labels)
         }
         if len(orders) != 1:
@@ -247,37 +238,43 @@ def in_cell_order(name: str, values: Any, *ids: Sequence[str]) -> Any:
     return values
 
 
-def cell_numbers(name: str, cells: Iterable[Any]) -> list[int]:
-    """Refuse a mask, whose 0s and 1s would be taken for cells 0 and 1."""
-    own = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-    if (
-        len(own) == 1 and is_list(own[0]) and not isinstance(own[0], Mapping)
-    ):  # as np.where gives them
-        return cell_numbers(name, own[0])
-    if any(map(is_list, own)):
+def cell_numbers(name: str, cells: Any, size: int | None = None) -> list[int]:
+    """Return cells by number, in the order given. With `size`, they must be some of that many.
+
+    A mask is refused, since its 0s and 1s would be taken for cells 0 and 1.
+    """
+    cells = cells if is_list(cells) and not isinstance(cells, Mapping) else [cells]
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    if len(cells) == 1 and is_list(cells[0]) and not isinstance(cells[0], Mapping):
+        return cell_numbers(name, cells[0], size)  # as np.where gives them
+    if any(map(is_list, cells)):
         raise FlycircuitError(f"{name} must be one flat list of cells")
-    if bool in map(type, own) or (len(own) > 2 and all(cell in (0, 1) for cell in own)):
+    if bool in map(type, cells) or (len(cells) > 2 and all(cell in (0, 1) for cell in cells)):
         raise FlycircuitError(
             f"{name} looks like a mask, but must list cells by whole number; give "
             "np.flatnonzero(mask)"
         )
-    return [whole_number(f"each of {name}", cell, least=0) for cell in own]
+    numbers = [whole_number(f"each of {name}", cell, least=0) for cell in cells]
+    if size is not None and (not numbers or max(numbers) >= size):
+        raise FlycircuitError(f"{name} must be one or more of 0 to {size - 1}")
+    return numbers
 
 
 def chosen_cells(cells: Any, size: int) -> np.ndarray:
-    """The cells that `cells` picks from `size`: all for None, those of a mask, or by number."""
-    if cells is not None and np.asarray(cells).dtype != bool:
-        cell_numbers("cells", np.abs(np.ravel(cells)).tolist())
-    else:
-        cells = in_cell_order("a mask of cells", cells)
-    with suppress(IndexError):
-        kept = np.unique(np.arange(size)[slice(None) if cells is None else np.asarray(cells)])
-        if len(kept):
-            return kept
-    raise FlycircuitError(f"cells must be one or more of 0 to {size - 1}")
+    """Return the sorted cells that `cells` picks: all for None, those of a mask, or by number."""
+    if cells is None:
+        return np.arange(size)
+    numbers = np.ravel(cells)
+    if numbers.dtype == bool:
+        mask = in_cell_order("a mask of cells", cells)
+        numbers = np.flatnonzero(mask if np.shape(mask) == (size,) else [])
+    elif numbers.dtype.kind == "i":  # as in NumPy, a negative number counts from the end
+        numbers = numbers + size * ((-size <= numbers) & (numbers < 0))
+    return np.unique(cell_numbers("cells", numbers, size))
 
 
 def is_list(value: Any) -> bool:
+    """Tell whether a value holds several, as text and an array of no dimensions do not."""
     scalar = isinstance(value, str) or getattr(value, "ndim", None) == 0
     return isinstance(value, Iterable) and not scalar
 
@@ -290,7 +287,7 @@ def seconds(name: str, value: Any, **bounds: Any) -> float:
 
 
 def is_bare(time: Any) -> bool:
-    """Whether a time is a number with no unit."""
+    """Tell whether a time is a number with no unit."""
     if isinstance(time, np.ndarray):
         return not has_unit(time) and time.dtype.kind in "iuf" and time.size == 1
     return isinstance(time, Real) and not isinstance(time, bool | np.timedelta64)
@@ -308,22 +305,19 @@ def in_seconds(name: str, times: Any) -> np.ndarray:
 
 
 def nearest_step(name: str, time: float, dt: float) -> int:
-    """Seconds as a number of steps, if rounding changes them by no more than 1 part in 400."""
-    steps = round(time / dt)
-    if abs(time / dt - steps) > max(abs(steps) / 400, 1e-6):
+    """Return seconds as a number of steps, if rounding changes them by at most 1 part in 400."""
+    return _steps(name, time, dt, abs_tol=max(abs(round(time / dt)) / 400, 1e-6))
+
+
+def whole_steps(name: str, time: Any, dt: float, **bounds: Any) -> int:
+    """Return any time as a number of steps, if it is a whole number of them."""
+    return _steps(name, seconds(name, time, **bounds), dt, rel_tol=1e-6)
+
+
+def _steps(name: str, time: float, dt: float, **tolerance: float) -> int:
+    if not isclose(time / dt, round(time / dt), **tolerance):
         raise FlycircuitError(
             f"{name} is {time * 1e3:g} ms, which is no multiple of simulation.dt = {dt * 1e3:g} "
             "ms; change one of them"
         )
-    return steps
-
-
-def whole_steps(name: str, time: Any, dt: float, **bounds: Any) -> int:
-    """A time as a number of steps, if it is a whole number of them."""
-    steps = seconds(name, time, **bounds) / dt
-    if abs(steps - round(steps)) > 1e-6 * abs(steps):
-        raise FlycircuitError(
-            f"{name} is {steps * dt * 1e3:g} ms, which is no multiple of simulation.dt = "
-            f"{dt * 1e3:g} ms; change one of them"
-        )
-    return round(steps)
+    return round(time / dt)

@@ -57,8 +57,8 @@ def test_spikes_count_against_the_limit_as_they_come(fly, odours, monkeypatch):
 
 def test_the_limit_sees_containers(tmp_path, monkeypatch):
     monkeypatch.setattr(resources.os, "environ", {})
-    monkeypatch.setattr(resources, "_GROUPS", tmp_path)
-    monkeypatch.setattr(resources, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_PROCESS_CGROUPS", tmp_path / "own")
     files = {"job/step/memory.max": "max", "job/memory.max": "900000000"}
     files["memory/memory.limit_in_bytes"] = "800000000"
     files |= {"job/slowed/memory.max": "max", "job/slowed/memory.high": "700000000"}
