@@ -1,4 +1,7 @@
-"""The names of a recording's trials and cells, and arrays that carry them."""
+"""A recording in other tools' forms: labelled arrays, Neo objects, and NWB files.
+
+Neo and PyNWB are optional, and xarray is slow to import, so each is imported where it is used.
+"""
 
 import re
 import uuid
@@ -16,8 +19,6 @@ from flycircuit.circuit.circuit import to_tables
 from flycircuit.support.errors import FlycircuitError, one_line
 from flycircuit.support.storage import StrPath, atomic
 
-# -- The names of a recording's trials and cells, and arrays that carry them.
-
 if TYPE_CHECKING:
     from xarray import DataArray
 
@@ -25,6 +26,20 @@ if TYPE_CHECKING:
 _UNITS = {"mmolar": "mM", "candle": "candela", "katal": "(mole/second)"}
 _UNITS |= dict.fromkeys(("klitre", "kliter"), "(metre**3)")
 _UNITS |= dict.fromkeys(("kilogramme", "kgram", "kgramme"), "kilogram")
+
+_NWB_COLUMNS = {
+    "stimulus": "The name of the trial's stimulus.",
+    "repeat": "How many earlier trials had the same stimulus.",
+    "stimulus_onset_time": "When the stimulus began, in seconds.",
+    "stimulus_offset_time": "When the stimulus ended, in seconds.",
+    "reinforcer": "What dopamine signalled: punishment, reward or none.",
+    "dopamine_time": "When the first pulse of dopamine began, in seconds. NaN if there was none.",
+    "trial": "The row of the pulse's trial in the table of trials.",
+    "population": "The simulated population that the cell belongs to.",
+    "cell": "The cell's number within its population.",
+    "cell_id": "The cell's id in the connectome, or else its number.",
+    "cell_type": "The cell's type or glomerulus, or else its population.",
+}
 
 
 def plain_unit(unit: str) -> str:
@@ -34,24 +49,17 @@ def plain_unit(unit: str) -> str:
     return re.sub(r"[a-z]+", lambda word: _UNITS.get(word[0], word[0]), unit)
 
 
-def trial_labels(names: Sequence[str]) -> pd.DataFrame:
-    trials = pd.DataFrame({"stimulus": list(names)}).rename_axis("trial")
-    return trials.assign(repeat=trials.groupby("stimulus").cumcount())
-
-
-def known_labels(circuit: Circuit | None, group: str) -> tuple[Sequence[str], Sequence[str]]:
-    """The ids and the types of a group's cells. Either is empty if the circuit does not say."""
-    measured = circuit.connectome if circuit else None
-    if circuit and group in ("PN", "PN_off"):
-        return measured.pn_ids if measured else (), pn_glomeruli(circuit)
-    if circuit and group == "MBON":
-        return (), getattr(circuit.mbon, "compartments", ())
-    return (measured.kc_ids, measured.kc_types) if measured and group == "KC" else ((), ())
-
-
 def cell_labels(circuit: Circuit | None, group: str, cells: Sequence[int]) -> pd.DataFrame:
-    """A cell with no id goes by its number, and one with no type by its group."""
-    ids, types = known_labels(circuit, group)
+    """Return each cell's id and type. Without those, it goes by its number and its group."""
+    ids: Sequence[str] = ()
+    types: Sequence[str] = ()
+    connectome = circuit.connectome if circuit else None
+    if circuit and group in ("PN", "PN_off"):
+        ids, types = connectome.pn_ids if connectome else (), pn_glomeruli(circuit)
+    elif circuit and group == "MBON":
+        types = getattr(circuit.mbon, "compartments", ())
+    elif connectome and group == "KC":
+        ids, types = connectome.kc_ids, connectome.kc_types
     columns = {
         "id": [ids[cell] if ids else str(cell) for cell in cells],
         "type": [(types[cell] if types else "") or group for cell in cells],
@@ -60,8 +68,8 @@ def cell_labels(circuit: Circuit | None, group: str, cells: Sequence[int]) -> pd
 
 
 def labelled(values: Any, axes: Sequence[pd.DataFrame], name: str, unit: str = "") -> "DataArray":
-    """Each of `axes` names a dimension by its index, and labels it with its columns."""
-    from xarray import DataArray  # here, since it is slow to import and workers never need it
+    """Label an array. Each of `axes` names a dimension by its index, and has its labels."""
+    from xarray import DataArray
 
     dims = [str(axis.index.name) for axis in axes]
     coords: dict[str, Any] = {}
@@ -72,14 +80,16 @@ def labelled(values: Any, axes: Sequence[pd.DataFrame], name: str, unit: str = "
 
 
 def time_labels(seconds: np.ndarray) -> pd.DataFrame:
-    """Rounded, so that a time can be selected as it is typed."""
+    """Return an axis of times, rounded so that one can be selected as it is typed."""
     return pd.DataFrame(index=pd.Index(seconds.round(12), name="time"))
 
 
-# -- A Recording as Neo objects, for Elephant and for Neo's file formats.
-
-
 def to_neo(recording: Any) -> Any:
+    """Return a neo.Block with a Segment for each trial, timed from the onset. It needs Neo.
+
+    Every cell has a spike train, even a silent one, annotated with its group, number, id and type.
+    APL and any traces are analog signals, and the pulses of dopamine an Event.
+    """
     try:
         import neo
         from quantities import s
@@ -89,16 +99,14 @@ def to_neo(recording: Any) -> Any:
     times, dt = recording.times, recording.dynamics.dt
     span = {"t_start": times[0] * s, "t_stop": (times[-1] + dt) * s}
     block = neo.Block(seed=recording.seed, regime=recording.regime, **recording.versions)
-    pulses = recording.pulses
+    pulses, cells = recording.pulses, {n: _annotations(recording, n) for n in recording.spikes}
     for trial, name in enumerate(recording.names):
         segment, trains = neo.Segment(name=name, index=trial, stimulus=name), []
-        for group, spikes in recording.spikes.items():
-            own, labels = spikes.of_trial(trial), _labels(recording.circuit, group)
-            order = np.argsort(own.cell, kind="stable")
-            firsts = np.searchsorted(own.cell[order], range(1, recording._size(group)))
-            for cell, steps in enumerate(np.split(own.step[order], firsts)):
-                notes = {label: values[cell] for label, values in labels.items() if values}
-                notes |= {"name": f"{group} {cell}", "group": group, "cell": cell}
+        for group, annotations in cells.items():
+            spikes = recording.spikes[group].of_trial(trial)
+            order = np.argsort(spikes.cell, kind="stable")
+            firsts = np.searchsorted(spikes.cell[order], range(1, len(annotations)))
+            for steps, notes in zip(np.split(spikes.step[order], firsts), annotations, strict=True):
                 trains.append(neo.SpikeTrain(times[steps], units=s, **span, **notes))
         segment.spiketrains = trains
 
@@ -119,29 +127,18 @@ def to_neo(recording: Any) -> Any:
     return block
 
 
-def _labels(circuit: Circuit | None, group: str) -> dict[str, Any]:
-    ids, types = known_labels(circuit, group)
-    return {"id": ids, "type" if group == "KC" else "glomerulus": types}
+def to_nwb(recording: Any, path: StrPath, **about: Any) -> None:
+    """Write a Neurodata Without Borders file. It needs the `nwb` extra.
 
+    The trials are laid end to end. Every cell is a unit, even a silent one. APL and any traces are
+    time series, any dopamine is a table of pulses, and the file's `protocol` is the circuit's TOML.
 
-# -- A Recording as a Neurodata Without Borders (NWB) file.
-
-_COLUMNS = {
-    "stimulus": "The name of the trial's stimulus.",
-    "repeat": "How many earlier trials had the same stimulus.",
-    "stimulus_onset_time": "When the stimulus began, in seconds.",
-    "stimulus_offset_time": "When the stimulus ended, in seconds.",
-    "reinforcer": "What dopamine signalled: punishment, reward or none.",
-    "dopamine_time": "When the first pulse of dopamine began, in seconds. NaN if there was none.",
-    "trial": "The row of the pulse's trial in the table of trials.",
-    "population": "The simulated population that the cell belongs to.",
-    "cell": "The cell's number within its population.",
-    "cell_id": "The cell's id in the connectome, or else its number.",
-    "cell_type": "The cell's type or glomerulus, or else its population.",
-}
-
-
-def write_nwb(recording: Any, path: StrPath, about: dict[str, Any]) -> None:
+    Parameters
+    ----------
+    path : ends in .nwb.
+    about : any arguments of `pynwb.NWBFile`. Archives ask for `experimenter` and `institution`,
+        which only you can give.
+    """
     try:
         import pynwb
     except ImportError as error:
@@ -152,16 +149,31 @@ def write_nwb(recording: Any, path: StrPath, about: dict[str, Any]) -> None:
         file = pynwb.NWBFile(**_session(recording) | about)
     except (TypeError, ValueError) as error:
         raise FlycircuitError(f"NWB cannot take this description: {one_line(error)}") from error
-    file.trials, file.units = _trials(recording), _units(recording)
-    if len(recording.pulses):
-        file.add_time_intervals(_dopamine(recording))
+    file.trials = _intervals("trials", "One row for each presentation.", _trials(recording))
+    file.units = _units(recording) if recording.spikes else None
+    if len(pulses := recording.pulses):
+        onsets = file.trials["stimulus_onset_time"][:]
+        starts = np.take(onsets, pulses["trial"]) + pulses.pop("time_s")
+        pulses = pulses.assign(start_time=starts, stop_time=starts + recording.dynamics.dt)
+        description = "One row for each pulse, which takes a step."
+        file.add_time_intervals(_intervals("dopamine", description, pulses))
     for series in _series(recording):
         file.add_acquisition(series)
     with atomic(path) as partial, pynwb.NWBHDF5IO(partial, "w") as io:
         io.write(file)
 
 
+def _annotations(recording: Any, group: str) -> list[dict[str, Any]]:
+    """Return the annotations of each cell's spike train in Neo."""
+    cells = recording.cells(group).reset_index().assign(group=group)
+    cells["name"] = f"{group} " + cells["cell"].astype(str)
+    if group in ("PN", "PN_off") and (cells["type"] != group).any():
+        cells["glomerulus"] = cells["type"].replace(group, "")
+    return cells.to_dict("records")
+
+
 def _session(recording: Any) -> dict[str, Any]:
+    """Describe the simulation as the session of an NWB file."""
     from pynwb.file import Subject
 
     circuit = recording.circuit
@@ -188,56 +200,42 @@ def _session(recording: Any) -> dict[str, Any]:
     }
 
 
-def _trials(recording: Any) -> Any:
-    from pynwb.epoch import TimeIntervals
-
-    d, trials = recording.dynamics, recording.trials
-    first_steps = np.arange(len(trials)) * d.steps
-    table = TimeIntervals(name="trials", description="One row for each presentation.")
-    for first in first_steps:
-        table.add_row(start_time=first * d.dt, stop_time=(first + d.steps) * d.dt)
+def _trials(recording: Any) -> pd.DataFrame:
+    """Return the trials with their times in the file, where they are laid end to end."""
+    dynamics, trials = recording.dynamics, recording.trials
+    steps = {"start_time": 0, "stop_time": dynamics.steps}
+    steps |= {"stimulus_onset_time": dynamics.onset, "stimulus_offset_time": dynamics.offset}
+    for column, step in steps.items():
+        trials[column] = (trials.index * dynamics.steps + step) * dynamics.dt
     if "dopamine_s" in trials:
-        trials["dopamine_time"] = (first_steps + d.onset) * d.dt + trials.pop("dopamine_s")
-    _add_columns(
-        table,
-        trials.assign(
-            stimulus_onset_time=(first_steps + d.onset) * d.dt,
-            stimulus_offset_time=(first_steps + d.offset) * d.dt,
-        ),
-    )
-    return table
+        trials["dopamine_time"] = trials["stimulus_onset_time"] + trials.pop("dopamine_s")
+    return trials
 
 
-def _dopamine(recording: Any) -> Any:
+def _intervals(name: str, description: str, rows: pd.DataFrame) -> Any:
     from pynwb.epoch import TimeIntervals
 
-    d, pulses = recording.dynamics, recording.pulses
-    table = TimeIntervals(
-        name="dopamine", description="One row for each pulse, which takes a step."
-    )
-    for start in (pulses["trial"] * d.steps + d.onset) * d.dt + pulses["time_s"]:
-        table.add_row(start_time=start, stop_time=start + d.dt)
-    _add_columns(table, pulses[["trial", "reinforcer"]])
-    return table
+    table = TimeIntervals(name=name, description=description)
+    for start, stop in zip(rows.pop("start_time"), rows.pop("stop_time"), strict=True):
+        table.add_row(start_time=start, stop_time=stop)
+    return _with_columns(table, rows)
 
 
 def _units(recording: Any) -> Any:
-    """A row for every cell of every group that was recorded, silent or not."""
+    """Return NWB's units: every cell of every group that was recorded, silent or not."""
     from hdmf.common import VectorData, VectorIndex
     from pynwb.misc import Units
 
-    if not recording.spikes:
-        return None
-    d, times, counts, cells = recording.dynamics, [], [], []
+    dynamics, steps, counts, cells = recording.dynamics, [], [], []
     for group, spikes in recording.spikes.items():
         order = np.argsort(spikes.cell, kind="stable")
-        times.append((spikes.trial[order].astype(np.int64) * d.steps + spikes.step[order]) * d.dt)
+        steps.append(spikes.trial[order].astype(np.int64) * dynamics.steps + spikes.step[order])
         cells.append(recording.cells(group).reset_index().assign(population=group))
         counts.append(np.bincount(spikes.cell, minlength=len(cells[-1])))
     column = VectorData(
         name="spike_times",
         description="The time in seconds at which each spike's step begins.",
-        data=np.concatenate(times),
+        data=np.concatenate(steps) * dynamics.dt,
     )
     ends = VectorIndex(
         name="spike_times_index", data=np.concatenate(counts).cumsum(), target=column
@@ -246,18 +244,20 @@ def _units(recording: Any) -> Any:
         name="units",
         description="Simulated cells. PN_off has the PNs' events for negative input.",
         columns=[column, ends],
-        resolution=d.dt,
+        resolution=dynamics.dt,
     )
-    _add_columns(table, pd.concat(cells).rename(columns={"id": "cell_id", "type": "cell_type"}))
+    labels = pd.concat(cells).rename(columns={"id": "cell_id", "type": "cell_type"})
+    return _with_columns(table, labels)
+
+
+def _with_columns(table: Any, columns: pd.DataFrame) -> Any:
+    for name, values in columns.items():
+        table.add_column(name=name, description=_NWB_COLUMNS[str(name)], data=values.tolist())
     return table
 
 
-def _add_columns(table: Any, columns: pd.DataFrame) -> None:
-    for name, values in columns.items():
-        table.add_column(name=name, description=_COLUMNS[str(name)], data=values.tolist())
-
-
 def _series(recording: Any) -> Iterator[Any]:
+    """Yield APL's level and each trace as NWB's time series."""
     from pynwb import H5DataIO, TimeSeries
 
     for variable in dict.fromkeys(["APL.level", *recording.traces]):

@@ -13,16 +13,10 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.circuit import from_tables, to_tables
 from flycircuit.model.regime import NEVER, Dynamics, imposed
-from flycircuit.recording.export import (
-    cell_labels,
-    labelled,
-    plain_unit,
-    time_labels,
-    to_neo,
-    trial_labels,
-    write_nwb,
-)
+from flycircuit.recording import export
+from flycircuit.recording.export import labelled, time_labels
 from flycircuit.recording.spikes import (
+    Bins,
     Spikes,
     Trace,
     first_spikes,
@@ -34,16 +28,12 @@ from flycircuit.recording.spikes import (
 from flycircuit.support.errors import FlycircuitError, unknown, whole_number
 from flycircuit.support.resources import require_counts, require_memory
 from flycircuit.support.storage import StrPath, read_archive, write_archive
-from flycircuit.support.validators import (
-    Time,
-    chosen_cells,
-    in_cell_order,
-    nearest_step,
-    whole_steps,
-)
+from flycircuit.support.validators import Time, chosen_cells, in_cell_order, nearest_step
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
+
+_IN_HEADER = ("regime", "seed", "versions", "units", "sizes")  # of a file, as they are
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,13 +58,28 @@ class Recording:
 
     Examples
     --------
-    The examples of the methods below use this recording.
-
     >>> from flycircuit import Circuit, Protocol, load_dataset, simulate
     >>> odours = Protocol(load_dataset("odours").take(slice(3)), repeats=2)
-    >>> recording = simulate(Circuit.load("fly"), odours, traces={"KC.u": [0, 7]})
-    >>> recording.counts(0, "100 ms").shape
-    (6, 2000)
+    >>> recording = simulate(Circuit.load("fly"), odours)
+    >>> recording.counts(0, "100 ms").shape, recording.latencies().shape  # trials × KCs
+    ((6, 2000), (6, 2000))
+    >>> recording.psth("100 ms").shape  # bins × stimuli
+    (7, 3)
+    >>> recording.first_to_fire(5).getnnz(axis=1).tolist()
+    [5, 5, 5, 5, 5, 5]
+
+    Labelled arrays are grouped and selected by name.
+
+    >>> recording.to_xarray().rate.groupby("stimulus").mean().shape
+    (3, 2000)
+    >>> recording.label(recording.fired(stop="200 ms")).groupby("stimulus").mean().shape
+    (3, 2000)
+    >>> recording.rates("100 ms").groupby("stimulus").mean().shape
+    (3, 7, 2000)
+    >>> recording.trace("APL.level").sel(cell=0, time=0.1).shape
+    (6,)
+    >>> list(recording.to_pandas())
+    ['trial', 'cell', 'time_s', 'stimulus', 'repeat', 'id', 'type']
     """
 
     spikes: dict[str, Spikes]
@@ -102,6 +107,8 @@ class Recording:
     ) -> "Recording":
         """Make a Recording from your own Brian2 monitors, after their run of whole trials.
 
+        `build_network` has an example.
+
         Parameters
         ----------
         monitors : SpikeMonitors and StateMonitors. Each goes by the name of its group, or by its
@@ -110,16 +117,12 @@ class Recording:
             circuit, the timing and the names. Otherwise the recording's circuit is None.
         trial_duration, onset : of the trials of any other network. By default the run is one.
         names : of the trials.
-
-        Examples
-        --------
-        >>> Recording.from_monitors({"KC": monitor}, trial_duration="700 ms")  # doctest: +SKIP
         """
         return cls(**read_monitors(monitors, built, trial_duration, onset, names))
 
     def __repr__(self) -> str:
         first, end = 1e3 * self.times[0], 1e3 * (self.times[-1] + self.dynamics.dt)
-        held = [f"{len(own.cell):,} {group} spikes" for group, own in self.spikes.items()]
+        held = [f"{len(spikes.cell):,} {group} spikes" for group, spikes in self.spikes.items()]
         held += [f"traces of {name}" for name in self.traces]
         return (
             f"<Recording: {len(self.names):,} trials of {len(set(self.names)):,} stimuli, "
@@ -133,7 +136,8 @@ class Recording:
         After a run with dopamine, it also has the `reinforcer`, which is "punishment", "reward" or
         "none", and `dopamine_s`, the time of the first pulse from the onset.
         """
-        trials = trial_labels(self.names)
+        trials = pd.DataFrame({"stimulus": list(self.names)}).rename_axis("trial")
+        trials["repeat"] = trials.groupby("stimulus").cumcount()
         if self.dopamine is None:
             return trials
         is_none, (steps, halves) = self.dopamine >= NEVER, np.divmod(self.dopamine, 1)
@@ -156,13 +160,10 @@ class Recording:
         return pulses[["trial", "time_s", "reinforcer"]]
 
     def cells(self, group: str = "KC") -> pd.DataFrame:
-        """A row for each cell of a group, with its `id` and its `type`.
+        """Return a row for each cell of a group, with its `id` and its `type`.
 
         Ids and KC types come from the circuit's connectome, and a PN's type is its glomerulus.
         Without those, a cell's id is its number and its type is its group.
-
-        >>> recording.cells().shape
-        (2000, 2)
         """
         return self._cells(group, range(self._size(group)))
 
@@ -179,7 +180,7 @@ class Recording:
     def counts(
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
     ) -> np.ndarray:
-        """How many spikes each cell fired in each trial.
+        """Count the spikes that each cell fired in each trial.
 
         Parameters
         ----------
@@ -189,11 +190,6 @@ class Recording:
         Returns
         -------
         Integers, trials × cells. `to_xarray` gives them with their labels.
-
-        Examples
-        --------
-        >>> recording.counts("-200 ms", 0).shape  # in the baseline
-        (6, 2000)
         """
         require_counts(len(self.names), self._size(group))
         counts = np.zeros((len(self.names), self._size(group)), np.int32)
@@ -204,9 +200,7 @@ class Recording:
     def psth(
         self, width: Time = 0.05, group: str = "KC", cells: ArrayLike | None = None
     ) -> pd.DataFrame:
-        """The mean rate in Hz over a group's cells, or some of them, and a stimulus's trials.
-
-        This is the peristimulus time histogram (PSTH).
+        """Return the peristimulus time histogram: the mean rate in Hz over cells and repeats.
 
         Parameters
         ----------
@@ -218,55 +212,36 @@ class Recording:
         Returns
         -------
         A column for each stimulus, and a row for each bin, by its middle in seconds.
-
-        Examples
-        --------
-        >>> recording.psth("100 ms").shape
-        (7, 3)
         """
-        d, kept = self.dynamics, chosen_cells(cells, self._size(group))
-        edges, middles = self._bins(width)
-        counts = np.zeros((len(self.names), len(middles)))
-        for trials, every in self.spikes[group].blocks(len(self.names)):
-            spikes = every.where(np.isin(every.cell, kept))
-            bins = np.searchsorted(edges, spikes.step, side="right") - 1
-            np.add.at(counts[trials], (spikes.trial, bins), 1)
-        rates = pd.DataFrame(counts / (np.diff(edges) * d.dt * len(kept)), self.names, middles)
-        return rates.groupby(level=0, sort=False).mean().T.rename_axis("time_s")
+        kept, bins = chosen_cells(cells, self._size(group)), Bins(width, self.dynamics)
+        counts = np.zeros((len(self.names), len(bins.middles)))
+        for trials, block in self.spikes[group].blocks(len(self.names)):
+            spikes = block.where(np.isin(block.cell, kept))
+            np.add.at(counts[trials], (spikes.trial, bins.of(spikes)), 1)
+        return bins.psth(counts / len(kept), self.names)
 
     def rates(self, width: Time = 0.05, group: str = "KC") -> "DataArray":
-        """Each cell's rate in Hz through each trial, in the bins of `psth`.
+        """Return each cell's rate in Hz through each trial, in the bins of `psth`.
 
         Returns
         -------
         A labelled array, trial × time × cell. Its times are the bins' middles, in seconds.
-
-        Examples
-        --------
-        >>> recording.rates("100 ms").groupby("stimulus").mean().shape
-        (3, 7, 2000)
         """
-        cells, (edges, middles) = self.cells(group), self._bins(width)
-        require_counts(2 * len(self.names) * len(middles), len(cells))  # 2, for floats of 8 bytes
-        rates = np.zeros((len(self.names), len(middles), len(cells)))
+        cells, bins = self.cells(group), Bins(width, self.dynamics)
+        require_counts(2 * len(self.names) * len(bins.middles), len(cells))  # floats take 2 counts
+        rates = np.zeros((len(self.names), len(bins.middles), len(cells)))
         for trials, spikes in self.spikes[group].blocks(len(self.names)):
-            bins = np.searchsorted(edges, spikes.step, side="right") - 1
-            np.add.at(rates[trials], (spikes.trial, bins, spikes.cell), 1)
-        rates /= np.diff(edges)[:, None] * self.dynamics.dt
-        return labelled(rates, [self.trials, time_labels(middles), cells], "rate", "Hz")
+            np.add.at(rates[trials], (spikes.trial, bins.of(spikes), spikes.cell), 1)
+        rates /= bins.widths[:, None]
+        return labelled(rates, [self.trials, time_labels(bins.middles), cells], "rate", "Hz")
 
     def trace(self, variable: str = "APL.level") -> "DataArray":
-        """APL's level, or a variable that `simulate` was asked to trace, after each step.
+        """Return APL's level, or a variable that `simulate` was asked to trace, after each step.
 
         Returns
         -------
         A labelled array in SI units, trial × time × cell. A projection's cells are its synapses.
         Unless APL's level was traced, it has one column: the mean over its sites.
-
-        Examples
-        --------
-        >>> recording.trace("KC.u").sel(cell=7, time=0.1).shape
-        (6,)
         """
         if variable in self.traces:
             numbers, values = self.traces[variable]
@@ -275,7 +250,7 @@ class Recording:
         else:
             raise unknown("trace", variable, dict.fromkeys(["APL.level", *self.traces]))
         cells = self._cells(variable.split(".")[0], numbers.tolist())
-        unit = plain_unit(self.units.get(variable, "1"))
+        unit = export.plain_unit(self.units.get(variable, "1"))
         return labelled(values, [self.trials, time_labels(self.times), cells], variable, unit)
 
     def label(self, values: Any, group: str = "KC") -> "DataArray":
@@ -285,11 +260,6 @@ class Recording:
         ----------
         values : trials × cells, dense or sparse. A DataFrame or an xarray goes by its own labels.
         group : whose cells the columns are.
-
-        Examples
-        --------
-        >>> recording.label(recording.fired()).groupby("stimulus").mean().shape
-        (3, 2000)
         """
         shape = len(self.names), self._size(group)
         if np.shape(values) != shape:
@@ -304,21 +274,64 @@ class Recording:
         values = in_cell_order("the array", values, names, cells["id"].tolist())
         return labelled(np.asarray(values), [self.trials, cells], group)
 
+    def latencies(
+        self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
+    ) -> np.ndarray:
+        """Return the seconds from the stimulus's onset to each cell's first spike in the window.
+
+        The result is trials × cells, and NaN where a cell is silent.
+        """
+        shape = len(self.names), self._size(group)
+        require_counts(2 * shape[0], shape[1])
+        latencies = np.full(shape, np.nan)
+        for trials, spikes in self._window(start, stop, group):
+            first, _ = first_spikes(spikes, shape)
+            latencies[trials][first.trial, first.cell] = self.times[first.step]
+        return latencies
+
+    def fired(self, start: ArrayLike = 0, stop: ArrayLike | None = None) -> csr_matrix:
+        """Return ones at every KC that fired in the window, as a sparse matrix of trials × KCs."""
+        return self._code(first_to_fire, self._size("KC"), start, stop)
+
+    def first_to_fire(
+        self, k: int, start: ArrayLike = 0, stop: ArrayLike | None = None
+    ) -> csr_matrix:
+        """Return ones at the first k KCs to fire. Ties within a step go by index.
+
+        A trial in which fewer fire has only those, and a FlycircuitWarning counts such trials.
+        """
+        code = self._code(first_to_fire, k, start, stop)
+        warn_if_short(code, k)
+        return code
+
+    def top_by_count(
+        self, k: int, start: ArrayLike = 0, stop: ArrayLike | None = None
+    ) -> csr_matrix:
+        """Return ones at the k KCs with most spikes. Ties go by first spike, and then by index.
+
+        A trial in which fewer fire has only those, and a FlycircuitWarning counts such trials.
+        """
+        code = self._code(top_by_count, k, start, stop)
+        warn_if_short(code, k)
+        return code
+
+    def between(
+        self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
+    ) -> Spikes:
+        """Return a group's spikes in a window, as the arrays `trial`, `step` and `cell`."""
+        blocks = self._window(start, stop, group)
+        return Spikes.join(part._replace(trial=part.trial + rows.start) for rows, part in blocks)
+
     def to_xarray(
         self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
     ) -> "Dataset":
-        """Each cell's response in a window, with labels. The arguments are those of `counts`.
+        """Return each cell's response in a window, with labels. See `counts` for the arguments.
 
         Returns
         -------
         An xarray Dataset of `counts`, `rate` in Hz, and the `latency` of the first spike in seconds
         from the onset, which is NaN without one. Each is trial × cell. Trials have a `stimulus` and
         a `repeat`, and cells an `id` and a `type`.
-
-        Examples
-        --------
-        >>> recording.to_xarray().rate.groupby("stimulus").mean().shape
-        (3, 2000)
         """
         counts, axes = self.counts(start, stop, group), [self.trials, self.cells(group)]
         first, end = self.dynamics.steps_between(start, stop, len(self.names))
@@ -330,127 +343,23 @@ class Recording:
         )
 
     def to_pandas(self, group: str = "KC") -> pd.DataFrame:
-        """A row for each spike of a group, from the whole of every trial.
+        """Return a row for each spike of a group, from the whole of every trial.
 
         `time_s` counts from the onset. A silent cell or trial has no row.
-
-        >>> list(recording.to_pandas())
-        ['trial', 'cell', 'time_s', 'stimulus', 'repeat', 'id', 'type']
         """
         cells, spikes = self.cells(group), self.spikes[group]
         require_memory(100 * len(spikes.cell), f"a table of {len(spikes.cell):,} spikes")
         columns = {"trial": spikes.trial, "cell": spikes.cell, "time_s": self.times[spikes.step]}
         return pd.DataFrame(columns).join(self.trials, on="trial").join(cells, on="cell")
 
-    def to_nwb(self, path: StrPath, **about: Any) -> None:
-        """Write a Neurodata Without Borders file. It needs the `nwb` extra.
-
-        The trials are laid end to end. Every cell is a unit, even a silent one. APL and any traces
-        are time series, any dopamine is a table of its pulses, and the file's `protocol` holds the
-        circuit as TOML.
-
-        Parameters
-        ----------
-        path : ends in .nwb.
-        about : any arguments of `pynwb.NWBFile`. Archives ask for `experimenter` and `institution`,
-            which only you can give.
-
-        Examples
-        --------
-        >>> recording.to_nwb("odours.nwb", session_id="first try")
-        """
-        write_nwb(self, path, about)
-
-    def to_neo(self) -> Any:
-        """A neo.Block with a Segment for each trial, timed from the onset. It needs Neo.
-
-        Every cell has a spike train, even a silent one, annotated with its group and its number.
-        APL and any traces are analog signals, and the pulses of dopamine an Event.
-
-        >>> len(recording.to_neo().segments)
-        6
-        """
-        return to_neo(self)
-
-    def latencies(
-        self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
-    ) -> np.ndarray:
-        """Seconds from the stimulus's onset to each cell's first spike in the window.
-
-        The result is trials × cells, and NaN where a cell is silent.
-
-        >>> recording.latencies().shape
-        (6, 2000)
-        """
-        shape = len(self.names), self._size(group)
-        require_counts(2 * shape[0], shape[1])
-        latencies = np.full(shape, np.nan)
-        for trials, spikes in self._window(start, stop, group):
-            first, _ = first_spikes(spikes, shape)
-            latencies[trials][first.trial, first.cell] = self.times[first.step]
-        return latencies
-
-    def fired(self, start: ArrayLike = 0, stop: ArrayLike | None = None) -> csr_matrix:
-        """Ones at every KC that fired in the window, as a sparse matrix of trials × KCs.
-
-        >>> recording.fired(stop="200 ms").shape
-        (6, 2000)
-        """
-        return self._code(first_to_fire, self._size("KC"), start, stop)
-
-    def first_to_fire(
-        self, k: int, start: ArrayLike = 0, stop: ArrayLike | None = None
-    ) -> csr_matrix:
-        """Ones at the first k KCs to fire. Ties within a step go by index.
-
-        A trial in which fewer fire has only those, and a FlycircuitWarning counts such trials.
-
-        >>> recording.first_to_fire(5).getnnz(axis=1).tolist()
-        [5, 5, 5, 5, 5, 5]
-        """
-        code = self._code(first_to_fire, k, start, stop)
-        warn_if_short(code, k)
-        return code
-
-    def top_by_count(
-        self, k: int, start: ArrayLike = 0, stop: ArrayLike | None = None
-    ) -> csr_matrix:
-        """Ones at the k KCs with most spikes. Ties go to the first to fire, and then by index.
-
-        A trial in which fewer fire has only those, and a FlycircuitWarning counts such trials.
-
-        >>> recording.top_by_count(5).shape
-        (6, 2000)
-        """
-        code = self._code(top_by_count, k, start, stop)
-        warn_if_short(code, k)
-        return code
-
-    def between(
-        self, start: ArrayLike = 0, stop: ArrayLike | None = None, group: str = "KC"
-    ) -> Spikes:
-        """A group's spikes in a window, as the arrays `trial`, `step` and `cell`.
-
-        >>> spikes = recording.between(0, "100 ms")
-        >>> bool((recording.times[spikes.step] < 0.1).all())
-        True
-        """
-        blocks = self._window(start, stop, group)
-        return Spikes.join(own._replace(trial=own.trial + trials.start) for trials, own in blocks)
+    to_neo = export.to_neo
+    to_nwb = export.to_nwb
 
     def save(self, path: StrPath) -> None:
-        """Write one .npz file of plain arrays.
-
-        >>> recording.save("odours.npz")
-        >>> Recording.load("odours.npz").names == recording.names
-        True
-        """
-        header = {name: getattr(self, name) for name in ("names", "regime", "seed", "versions")}
-        header |= {"units": self.units, "sizes": self.sizes}
-        header |= {
-            "circuit": self.circuit and to_tables(self.circuit),
-            "dynamics": vars(self.dynamics),
-        }
+        """Write one .npz file of plain arrays."""
+        header = {name: getattr(self, name) for name in ("names", *_IN_HEADER)}
+        header["circuit"] = self.circuit and to_tables(self.circuit)
+        header["dynamics"] = vars(self.dynamics)
         header |= {"spikes": list(self.spikes), "traces": list(self.traces)}
         records: dict[str, Any] = {**self.spikes, **self.traces}
         arrays = {
@@ -471,18 +380,14 @@ class Recording:
                 return {n: kind(*(arrays[f"{n}/{c}"] for c in kind._fields)) for n in names}
 
             return cls(
-                spikes=records(Spikes, header["spikes"]),
-                apl=arrays["apl"],
-                traces=records(Trace, header["traces"]),
+                **{name: header[name] for name in _IN_HEADER if name in header},
                 names=tuple(header["names"]),
-                circuit=header["circuit"] and from_tables(header["circuit"], path),
-                regime=header["regime"],
-                dynamics=Dynamics(**header["dynamics"]),
-                seed=header["seed"],
-                versions=header["versions"],
-                units=header.get("units", {}),
-                sizes=header.get("sizes", {}),
+                spikes=records(Spikes, header["spikes"]),
+                traces=records(Trace, header["traces"]),
+                apl=arrays["apl"],
                 dopamine=arrays.get("dopamine"),
+                circuit=header["circuit"] and from_tables(header["circuit"], path),
+                dynamics=Dynamics(**header["dynamics"]),
             )
 
     def _size(self, group: str) -> int:
@@ -494,22 +399,11 @@ class Recording:
 
     def _cells(self, group: str, numbers: Sequence[int]) -> pd.DataFrame:
         circuit: Circuit | None = self.circuit
-        if circuit and group in ("PN", "KC") and group in self.sizes:
+        if circuit and group in ("PN", "PN_off", "KC", "MBON") and group in self.sizes:
             # A user's monitor of some of the cells numbers them in its own way.
-            circuit = circuit if self.sizes[group] == cell_count(circuit, group) else None
-        return cell_labels(circuit, group, numbers)
-
-    def _bins(self, width: Time) -> tuple[np.ndarray, np.ndarray]:
-        """The edges in steps of the trial, and the middles in seconds from the onset."""
-        d = self.dynamics
-        steps = whole_steps("width", width, d.dt, above=0)
-        if steps > d.steps:
-            raise FlycircuitError(
-                f"a bin of {steps * d.dt:g} s outlasts the trial of {d.steps * d.dt:g} s; give a "
-                'shorter width, such as "50 ms", since a bare number is in seconds'
-            )
-        edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
-        return edges, ((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt
+            is_whole = self.sizes[group] == cell_count(circuit, group.removesuffix("_off"))
+            circuit = circuit if is_whole else None
+        return export.cell_labels(circuit, group, numbers)
 
     def _code(
         self, read: Callable[..., csr_matrix], k: int, start: ArrayLike, stop: ArrayLike | None
@@ -517,12 +411,13 @@ class Recording:
         if whole_number("k", k) > (n_kc := self._size("KC")):
             raise FlycircuitError(f"k = {k} exceeds n_kc = {n_kc}")
         blocks = self._window(start, stop, "KC")
-        return vstack([read(own, (rows.stop - rows.start, n_kc), k) for rows, own in blocks], "csr")
+        codes = [read(spikes, (rows.stop - rows.start, n_kc), k) for rows, spikes in blocks]
+        return vstack(codes, "csr")
 
     def _window(
         self, start: ArrayLike, stop: ArrayLike | None, group: str
     ) -> Iterator[tuple[slice, Spikes]]:
-        """A group's spikes in a window, as `Spikes.blocks` gives them."""
+        """Yield a group's spikes in a window, as `Spikes.blocks` gives them."""
         self._size(group)  # refuses a group that was not recorded
         window = self.dynamics.steps_between(start, stop, len(self.names))
         for trials, spikes in self.spikes[group].blocks(len(self.names)):

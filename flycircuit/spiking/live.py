@@ -29,7 +29,7 @@ def build_network(
     dopamine: Dopamine | None = None,
     learn: bool = False,
 ) -> "BrianCircuit":
-    """The circuit as Brian2 objects on the current device, to step through or to extend.
+    """Build the circuit as Brian2 objects on the current device, to step through or to extend.
 
     The trials follow one another, with the noise that `simulate` gives them. Past the end, the
     last input stays on and its noise replays, so for repeats, use a Protocol.
@@ -46,8 +46,13 @@ def build_network(
 
     Examples
     --------
-    >>> fly = build_network(Circuit.load("fly"), np.ones((2, 24)))
+    >>> from brian2 import SpikeMonitor
+    >>> from flycircuit import Recording
+    >>> fly = build_network(Circuit.load("fly"), ["ethyl acetate"])
+    >>> fly.network.add(monitor := SpikeMonitor(fly.KC))
     >>> fly.network.run(fly.trial_duration)
+    >>> Recording.from_monitors([monitor], fly).counts().shape
+    (1, 2000)
     """
     model = wired(model, stimuli)
     trials = trials_of(model, stimuli, "learning" if learn else "readout")
@@ -57,9 +62,8 @@ def build_network(
     keys = trial_keys(whole_number("seed", seed, least=0), range(trials.count))
     tables = {"stimuli": trials.frames(slice(None)), "keys": keys}
     if learn:
-        tables |= {
-            n: np.full(1, v) for n, v in starting_rates(model.circuit, network.tables).items()
-        }
+        rates = starting_rates(model.circuit, network.tables)
+        tables |= {name: np.full(1, rate) for name, rate in rates.items()}
     if dopamine is not None:  # and none past the end
         pulses = pulse_steps(model.circuit, dopamine, dynamics, trials.count)
         tables["dopamine"] = np.append(pulses, NEVER)
@@ -68,13 +72,13 @@ def build_network(
     built = brian_objects.assemble(shape_of(network, trials, {}), tables, ends)
     objects = (built[name] for name in ("PN", "KC", "APL", "PN_KC", "KC_APL", "APL_KC"))
     times = (steps * built["KC"].clock.dt for steps in (dynamics.steps, dynamics.onset))
-    circuit = brian_objects.BrianCircuit(*objects, built, *times, (model, trials, seed))
+    circuit = brian_objects.BrianCircuit(*objects, built, *times, trials, seed)
     circuit.set(values)
     return circuit
 
 
 def _import_brian_objects() -> Any:
-    """Importing Brian2 takes over Ctrl+C and uncaught errors, and we hand both back."""
+    """Import Brian2, and hand back Ctrl+C and uncaught errors, which it takes over."""
     on_interrupt, on_exception = signal.getsignal(signal.SIGINT), sys.excepthook
     from flycircuit.spiking import brian_objects
 

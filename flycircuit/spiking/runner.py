@@ -1,4 +1,7 @@
-"""Run a network's trials in chunks, each in a process of its own."""
+"""Run a network's trials in chunks, each in a process of its own.
+
+That process is the compiled program or, where there is no compiler, a worker that runs Brian2.
+"""
 
 import functools
 import json
@@ -18,7 +21,7 @@ from tqdm import tqdm
 from flycircuit.model.trials import Trials
 from flycircuit.parts.compose import Network
 from flycircuit.spiking import cache
-from flycircuit.spiking.shape import CLOCKED, MOST_TRIALS, as_brian_holds, shape_of
+from flycircuit.spiking.shape import MOST_TRIALS, as_brian_holds, shape_of
 from flycircuit.support.errors import FlycircuitError, warn
 from flycircuit.support.resources import out_of_memory
 from flycircuit.support.storage import Checkpoint, writing
@@ -28,13 +31,14 @@ Arrays = dict[str, np.ndarray]
 
 MOST_CHUNK_STEPS = 500_000  # bounds what a chunk's monitors hold
 _BYTES_A_SPIKE = 32  # at the most, in a program or while its output is read
+_CLOCKED = ("lastspike", "lastupdate")  # Brian2's own variables, which hold a time of the run
 
 
 class Runner:
-    """Runs one network, on Brian2's C++ standalone device if there is a compiler.
+    """The runs of one network, and what each chunk of its trials hands to the next.
 
     It records `traces`, and every population's spikes: those of the PNs only with `inputs`.
-    The spikes may take `room` bytes.
+    The spikes may take `bytes_free`.
     """
 
     def __init__(
@@ -42,7 +46,7 @@ class Runner:
         network: Network,
         trials: Trials,
         bar: tqdm,
-        room: float,
+        bytes_free: float,
         traces: Mapping[str, tuple[int, ...]],
         inputs: bool = False,
     ) -> None:
@@ -51,10 +55,10 @@ class Runner:
             n for n, (cells, _) in self.shape.events.items() if inputs or cells != "PN"
         ]
         self.carried: dict[str, Any] = {}  # what the last chunk left for the next
-        self._trials, self._sizes = trials, network.sizes
+        self._trials = trials
         self._in_order = trials.dynamics.carry or bool(self.shape.learning)
         self._ends, self._values = as_brian_holds(network)
-        self._room, self._jobs = room, 1
+        self._bytes_free, self._jobs = bytes_free, 1
         self._bar = bar
         self._bar_lock = threading.Lock()
         self._stopped = threading.Event()
@@ -65,7 +69,7 @@ class Runner:
         bar.unpause()  # the time spent compiling says nothing of the time left
 
     def chunks(self, n_trials: int, jobs: int = 1) -> list[slice]:
-        """Runs of trials of even size, as many for each job."""
+        """Split the trials into chunks of even size, as many for each job."""
         steps = min(MOST_CHUNK_STEPS, self.shape.tables["stimuli"][0] * self._trials.frame_steps)
         most = max(1, min(MOST_TRIALS, steps // self._trials.dynamics.steps))
         count = min(n_trials, jobs * -(-n_trials // (most * jobs)))
@@ -78,7 +82,7 @@ class Runner:
         jobs: int,
         then: Callable[[Result], Any] = lambda result: result,
     ) -> list[Any]:
-        """`task` of every chunk, `jobs` at a time, and `then` of each result in order.
+        """Return `task` of every chunk, `jobs` at a time, and `then` of each result in order.
 
         The threads only wait for their processes.
         """
@@ -93,13 +97,13 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def run(self, tables: Arrays) -> Arrays:
-        """The outputs of one chunk of trials, whose input is in `tables`."""
+        """Run one chunk of trials, whose input is in `tables`, and return its outputs."""
         tables = {name: tables[name] for name in (*self.shape.tables, "keys")}
-        # A program stops once a monitor has all that it has room for, before memory runs out.
-        most = min(self._room // (_BYTES_A_SPIKE * self._jobs), 2**31 - 10**7)
-        rooms = {f"{n}_events.room": most if n in self.recorded else 0 for n in self.shape.events}
-        values = self._values | self.carried | tables | rooms
-        steps = len(tables["keys"]) * self._trials.dynamics.steps
+        # A program stops once a monitor is full, before memory runs out.
+        most = min(self._bytes_free // (_BYTES_A_SPIKE * self._jobs), 2**31 - 10**7)
+        values = self._values | self.carried | tables
+        for name in self.shape.events:
+            values[f"{name}_events.capacity"] = most if name in self.recorded else 0
         try:
             outputs = self._outputs(values)
         except FileNotFoundError:
@@ -110,27 +114,17 @@ class Runner:
         if most < 1 or sum(outputs[f"{name}.N"].sum() for name in self.recorded) >= most:
             raise out_of_memory("holding this run's spikes")
         self._check_finite(outputs)  # first, since a NaN stops the program
-        if not self._is_whole(outputs, steps):
-            raise FlycircuitError(
-                "the simulation's results were cut short, and were dropped; is "
-                f"{tempfile.gettempdir()} full?"
-            )
+        if outputs["steps"].item() != len(tables["keys"]) * self._trials.dynamics.steps:
+            raise _cut_short()
         return outputs
 
     def hold(self, size: int) -> None:
-        """Count bytes that the caller keeps against the room for spikes."""
+        """Count bytes that the caller keeps against those that are free for spikes."""
         with self._bar_lock:
-            self._room -= size
-
-    def _outputs(self, values: dict[str, Any]) -> Arrays:
-        scratch = tempfile.TemporaryDirectory(prefix="flycircuit-")
-        with writing(tempfile.gettempdir()), scratch as name:
-            if self._program:
-                return self._run_compiled(self._program, values, Path(name))
-            return self._run_interpreted(values, Path(name))
+            self._bytes_free -= size
 
     def run_once(self, tables: Arrays, only: Sequence[str] = ()) -> Arrays:
-        """As `run` and `hand_on`, from a checkpoint if an earlier run left one.
+        """Do `run` and `hand_on`, or go on from a checkpoint if an earlier run left one.
 
         With `only`, other outputs need not be kept.
         """
@@ -151,80 +145,68 @@ class Runner:
             return
         dynamics = self._trials.dynamics
         self.carried = {name: outputs[f"last/{name}"] for name in self.shape.carried}
-        for name in [name for name in self.carried if name.split(".")[1] in CLOCKED]:
+        for name in [name for name in self.carried if name.split(".")[1] in _CLOCKED]:
             self.carried[name] = self.carried[name] - trials * dynamics.steps * dynamics.dt
         if dynamics.carry:
             self.carried |= {f"{population}.resets": 0 for population in self.shape.cells}
 
     def _check_finite(self, outputs: Arrays) -> None:
-        names = [*(f"last/{name}" for name in self.shape.carried), *self.shape.traces]
-        for name in names:
-            is_state, values = name.startswith("last/"), outputs[name]
-            # Within a trial, a reset may follow an infinity, as in an exponential spike.
-            if (~np.isfinite(values) if is_state else np.isnan(values)).any():
-                raise FlycircuitError(self._fault(name.removeprefix("last/")))
-
-    def _fault(self, name: str) -> str:
-        """Say that a variable such as "KC.v" is no number, and by which line it can have been."""
-        variable = tuple(name.split("."))
-        writers = [
-            line
-            for group in self.shape.groups.values()
-            for line in group.lines
-            if line.part and group.written_by(line) == variable
-        ]
+        """Refuse a variable that is no number, and name a line that changes it."""
+        broken = [n for n in self.shape.carried if not np.isfinite(outputs[f"last/{n}"]).all()]
+        # Within a trial, a reset may follow an infinity, as in an exponential spike.
+        broken += [name for name in self.shape.traces if np.isnan(outputs[name]).any()]
+        if not broken:
+            return
+        name = broken[0]
         cause = f"{name} became infinite or NaN; check what changes it, or shorten simulation.dt"
         if name in self.shape.learning:
             cause = f"{name} diverged; lower the rule's rate, such as online.learning_rate"
-        return writers[0].fault(cause) if writers else cause
-
-    def _is_whole(self, outputs: Arrays, steps: int) -> bool:
-        """A program says nothing when it cannot write all of a file."""
-        sizes = {name: steps * len(cells) for name, cells in self.shape.traces.items()}
-        for name in outputs:
-            if name.startswith("last/"):
-                sizes[name] = self._sizes[name.removeprefix("last/").split(".")[0]]
-            elif name.endswith((".i", ".t")):
-                count = outputs[f"{name[:-2]}.N"]
-                sizes[name] = count.item() if count.size else -1
-        whole = all(values.size == sizes.get(name, 1) for name, values in outputs.items())
-        return whole and outputs["steps"].item() == steps
+        for group in self.shape.groups.values():
+            for line in group.lines:
+                if line.part and group.written_by(line) == tuple(name.split(".")):
+                    raise FlycircuitError(line.fault(cause))
+        raise FlycircuitError(cause)
 
     def _advance(self, trials: int) -> None:
         with self._bar_lock:
             self._bar.update(trials)
 
+    def _outputs(self, values: dict[str, Any]) -> Arrays:
+        scratch = tempfile.TemporaryDirectory(prefix="flycircuit-")
+        with writing(tempfile.gettempdir()), scratch as name:
+            folder = Path(name)
+            if self._program:
+                return self._run_compiled(self._program, values, folder)
+            command = cache.worker_command(folder, "run", self.shape, self._ends, values)
+            self._execute(command, folder)
+            with np.load(folder / "outputs.npz") as outputs:
+                return dict(outputs)
+
     def _run_compiled(self, program: Path, values: dict[str, Any], folder: Path) -> Arrays:
         manifest = json.loads((program / "manifest.json").read_text())
-        values = values | {
-            "trials": len(values["keys"]),
-            "trial_steps": self._trials.dynamics.steps,
-        }
+        steps = self._trials.dynamics.steps
+        values = values | {"trials": len(values["keys"]), "trial_steps": steps}
         for name, (sources, targets) in self._ends.items():
             values |= {f"{name}._synaptic_pre": sources, f"{name}._synaptic_post": targets}
-        values |= {f"log_{n}._indices": own for n, own in enumerate(self.shape.traces.values())}
+        values |= {f"log_{n}._indices": cells for n, cells in enumerate(self.shape.traces.values())}
         # Both files are series of arrays, each after its length in bytes.
         with (folder / "inputs").open("wb") as file:
             for name, dtype in manifest["inputs"].items():
                 array = np.ascontiguousarray(values.get(name, ()), dtype)
                 file.writelines([np.int64(array.nbytes).data, array.data])
         self._execute([str(program / "main")], folder)
-        outputs = {}
+        outputs, length = {}, (folder / "outputs").stat().st_size
         with (folder / "outputs").open("rb") as file:
             for name, dtype in manifest["outputs"].items():
-                size = int.from_bytes(file.read(8), sys.byteorder)
+                start, size = file.tell() + 8, int.from_bytes(file.read(8), sys.byteorder)
+                if start + size > length:  # a program says nothing when it cannot write it all
+                    raise _cut_short()
                 outputs[name] = np.fromfile(file, dtype, size // np.dtype(dtype).itemsize)
         return outputs
 
-    def _run_interpreted(self, values: dict[str, Any], folder: Path) -> Arrays:
-        np.savez(folder / "ends.npz", **self._ends)  # type: ignore[arg-type]
-        np.savez(folder / "inputs.npz", **values)
-        self._execute(cache.worker_command("run", self.shape, folder), folder)
-        with np.load(folder / "outputs.npz") as outputs:
-            return dict(outputs)
-
     def _execute(self, command: list[str], folder: Path) -> None:
-        said = b""
+        """Run a process that prints a dot for each trial, and stop it if another chunk fails."""
+        output = b""
         with subprocess.Popen(
             command,
             cwd=folder,
@@ -236,7 +218,7 @@ class Runner:
             assert process.stdout is not None
             try:
                 while not self._stopped.is_set() and (text := process.stdout.read(4096)):
-                    said += text.lstrip(b".")
+                    output += text.lstrip(b".")
                     self._advance(len(text) - len(text.lstrip(b".")))
                 if not self._stopped.is_set():
                     process.wait()
@@ -244,11 +226,18 @@ class Runner:
                 process.kill()
         if process.returncode:
             cache.raise_refusal(folder)
-            lines = said.decode(errors="replace").strip().splitlines()
+            lines = output.decode(errors="replace").strip().splitlines()
             cause = lines[-1] if lines else f"it ended with code {process.returncode}"
             if process.returncode < 0:
                 cause = signal.strsignal(-process.returncode) or cause
             raise FlycircuitError(f"the simulation failed: {cause}")
+
+
+def _cut_short() -> FlycircuitError:
+    return FlycircuitError(
+        "the simulation's results were cut short, and were dropped; is "
+        f"{tempfile.gettempdir()} full?"
+    )
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """Labels and exports of spikes that are written out here, so that every answer is known."""
 
 import dataclasses
-import doctest
 import subprocess
 import sys
 import tomllib
@@ -15,7 +14,6 @@ from quantities import Quantity
 from flycircuit import Circuit, FlycircuitError, Recording, analysis
 from flycircuit.circuit.circuit import from_tables
 from flycircuit.model.regime import pulse_steps, resolve
-from flycircuit.recording import recording as module
 from flycircuit.recording.spikes import Spikes, Trace
 
 # trial, step, cell. Steps are 1 ms, and the stimulus runs from step 2 up to step 8 of 10.
@@ -221,6 +219,24 @@ Recording.from_monitors({"APL": monitor}).save("a.npz")
     assert (calcium.magnitude == 1e-50).all() and (recording.apl == 0.2).all()
 
 
+def test_monitors_of_some_cells_do_not_take_the_labels_of_the_first(tmp_path):
+    script = """
+import brian2
+from flycircuit import Circuit, Recording, build_network
+brian2.prefs.codegen.target = "numpy"
+fly = build_network(Circuit.load("adult"), ["ethyl acetate"], dopamine=[None])
+monitors = {"MBON": brian2.SpikeMonitor(fly.network["MBON"][1:])}
+monitors["PN"] = brian2.StateMonitor(fly.PN[100:], "i", True)
+fly.network.add(monitors)
+fly.network.run(fly.trial_duration)
+Recording.from_monitors(monitors, fly).save("a.npz")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    recording = Recording.load(tmp_path / "a.npz")
+    assert set(recording.cells("MBON")["type"]) == {"MBON"}
+    assert set(recording.trace("PN.i").type.values) == {"PN"}
+
+
 def test_nwb_refuses_what_it_cannot_write(recording, tmp_path):
     with pytest.raises(FlycircuitError, match="colour"):
         recording.to_nwb(tmp_path / "a.nwb", colour="red")
@@ -238,12 +254,13 @@ def test_subpackages_load_on_first_use():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-@pytest.mark.manual
-def test_the_docstrings_examples_run_on_the_first_ones_recording(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scope, runner = {"Recording": Recording}, doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(module):
-        example.globs = scope
-        runner.run(example, clear_globs=False)
-    assert runner.tries > 15
-    assert runner.failures == 0
+def test_neo_labels_cells_as_the_other_forms_do(recording, adult):
+    silent = Spikes(*np.zeros((3, 0), int))
+    few = dataclasses.replace(recording, spikes={"KC": silent, "PN": silent}, sizes={"KC": 2})
+    trains = few.to_neo().segments[0].spiketrains
+    assert trains[1].annotations == {"group": "KC", "cell": 1, "id": "1", "type": "KC"}
+    assert trains[9].annotations["glomerulus"] == recording.circuit.connectome.glomeruli[7]
+
+    output = dataclasses.replace(recording, spikes={"MBON": silent}, circuit=adult.circuit)
+    notes = output.to_neo().segments[0].spiketrains[0].annotations
+    assert notes["type"] == adult.circuit.mbon.compartments[0] and "glomerulus" not in notes

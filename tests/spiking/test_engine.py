@@ -86,17 +86,16 @@ def test_a_damaged_build_is_noticed(recording, tmp_path):
     assert not cache._is_whole(program)
 
 
-@pytest.mark.manual
-def test_the_examples_of_simulate_and_build_network_run():
-    """In a process of its own, since the second imports Brian2."""
+def test_the_example_of_build_network_runs():
+    """In a process of its own, since it imports Brian2."""
     script = """
 import brian2, doctest
-from flycircuit.spiking import engine, live
+from flycircuit.spiking import live
 brian2.prefs.codegen.target = "numpy"
-print(*doctest.testmod(engine), *doctest.testmod(live))
+print(*doctest.testmod(live))
 """
-    failed_and_tried = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert failed_and_tried.split() == ["0", "3", "0", "2"]
+    failed, tried = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert int(failed) == 0 < int(tried)
 
 
 def test_runtime_mode_steps_the_same_network(recording, tmp_path):

@@ -1,5 +1,6 @@
 """The shortcuts that the compiled program takes must not change what it computes."""
 
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -72,9 +73,31 @@ def test_the_exponential_in_double_precision_is_within_two_units_of_the_last_pla
 
 
 def test_a_rewrite_that_does_not_match_stops_the_build():
-    script = "from flycircuit.spiking.codegen import _undivided; _undivided('x = 1', True)"
+    script = "from flycircuit.spiking import brian_internals as b; b._undivided('x = 1', True)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "is not the one that we know" in done.stderr
+
+
+def test_one_file_imports_from_inside_brian2():
+    sources = files("flycircuit").rglob("*.py")
+    inside = re.compile(r"^\s*(from|import) brian2\.", re.M)
+    found = [file.name for file in sources if inside.search(file.read_text(encoding="utf-8"))]
+    assert found == ["brian_internals.py"]
+
+
+@pytest.mark.slow
+def test_cython_draws_the_random_numbers_that_numpy_does():
+    script = """
+import brian2
+from flycircuit.spiking.brian_objects import keyed_uniform
+for target in ("numpy", "cython"):
+    brian2.prefs.codegen.target = target
+    cells = brian2.NeuronGroup(50, "x : 1")
+    cells.x = "keyed_uniform(281474976710655.0, i, 7)"
+    print(cells.x[:].tolist())
+"""
+    numpy, cython = subprocess.check_output([sys.executable, "-c", script]).splitlines()
+    assert numpy == cython
 
 
 def single_groups(circuit, stimuli, regime="readout"):

@@ -109,8 +109,8 @@ static size_t _next_length() {
     _require(fread(&bytes, sizeof bytes, 1, _file), "reading the inputs");
     return bytes;
 }
-static void _read(void* array, size_t room, size_t bytes) {
-    _require(!bytes || (bytes == room && fread(array, bytes, 1, _file)), "reading the inputs");
+static void _read(void* array, size_t capacity, size_t bytes) {
+    _require(!bytes || (bytes == capacity && fread(array, bytes, 1, _file)), "reading the inputs");
 }
 template <typename T> static void _read(std::vector<T>& array) {
     const size_t bytes = _next_length();

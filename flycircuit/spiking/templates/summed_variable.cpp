@@ -11,12 +11,12 @@
     {
         {# One source sets each target's sum, which then need not be cleared first. #}
         {% set _sets = _n_sources == 1 and _index_var.name == '_synaptic_post' %}
-        {% set _once = _target_var in generator.alike.sums %}
+        {% set _once = _target_var in generator.homogeneous.sums %}
         {% if not _sets %}
         memset({{_sums}}, 0, {{_target_var.size}} * sizeof *{{_sums}});
         {% endif %}
         for (int32_t _source = 0; _source < {{_n_sources}}; _source++)
-            for (int32_t _target = 0; _target < {{'(_alike ? 1 : %d)' % _n_targets if _once else _n_targets}}; _target++)
+            for (int32_t _target = 0; _target < {{'(_homogeneous ? 1 : %d)' % _n_targets if _once else _n_targets}}; _target++)
             {
                 const size_t _idx = (size_t)_source * {{_n_targets}} + _target;
                 const _Known {{_synaptic_pre}} = {_source}, {{_synaptic_post}} = {_target};
