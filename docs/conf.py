@@ -1,5 +1,6 @@
 """The manual's settings. Build it with `sphinx-build -W docs docs/_build`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -27,17 +28,33 @@ autodoc_typehints = "none"  # the docstrings give shapes and units, which say mo
 napoleon_use_ivar = True
 napoleon_custom_sections = ["Result"]
 
+DOCS = Path(__file__).resolve().parent
+# Each group of experiments has its findings in a README, which the site shows as one of its pages.
+SITE_PAGES = {
+    readme: DOCS / "experiments" / f"{readme.parent.name}.md"
+    for readme in DOCS.parent.glob("experiments/*/README.md")
+}
+READMES = {page: readme for readme, page in SITE_PAGES.items()}
 
-def links_for_sphinx(app: Sphinx, page: str, source: list[str]) -> None:
-    """The pages are read in the repository too, where they can link to a folder or the README."""
+
+def pages_for_sphinx(app: Sphinx, name: str, source: list[str]) -> None:
+    """Fill in the experiments' pages, and turn links within the repository into the site's."""
+    page = written_in = DOCS / f"{name}.md"
+    if page in READMES:
+        written_in = READMES[page]
+        source[0] = written_in.read_text(encoding="utf-8")
+        app.env.note_dependency(str(written_in))
 
     def link(match: re.Match[str]) -> str:
-        target = Path(app.srcdir, match[2])
-        if target.name == "README.md":
-            return f"[{match[1]}](index.md)"
-        return match[1] if target.is_dir() else match[0]
+        text, path, anchor = match.groups()
+        target = (written_in.parent / path).resolve()
+        if not target.exists():
+            return match[0]
+        if target.is_dir():  # a site cannot show a folder
+            return text
+        return f"[{text}]({os.path.relpath(SITE_PAGES.get(target, target), page.parent)}{anchor})"
 
-    source[0] = re.sub(r"\[([^\]]*)\]\((\.\./[^)#]*)[^)]*\)", link, source[0])
+    source[0] = re.sub(r"\[([^\]]*)\]\(([\w./-]+)(#[\w-]+|)\)", link, source[0])
 
 
 def docstrings_for_sphinx(app: Sphinx, *about: Any) -> None:
@@ -67,5 +84,5 @@ def skip_routing(app: Sphinx, kind: str, name: str, *_: object) -> bool | None:
 def setup(app: Sphinx) -> None:
     app.add_lexer("csv", TextLexer)
     app.connect("autodoc-skip-member", skip_routing)
-    app.connect("source-read", links_for_sphinx)
+    app.connect("source-read", pages_for_sphinx)
     app.connect("autodoc-process-docstring", docstrings_for_sphinx, priority=100)

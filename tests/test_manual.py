@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its examples run."""
+"""In the manual and the experiments' pages, the links lead somewhere and the examples run."""
 
 import os
 import re
@@ -8,8 +8,17 @@ from pathlib import Path
 
 import pytest
 
+import flycircuit
+
 ROOT = Path(__file__).parents[1]
-PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+MANUAL = {page.stem: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+FINDINGS = {
+    f"experiments-{page.parent.name}": page for page in sorted(ROOT.glob("experiments/*/README.md"))
+}
+PAGES = MANUAL | FINDINGS
+WITH_LINKS = PAGES | {
+    page.name: page for page in (ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*/*.ipynb")))
+}
 
 
 def examples(page):
@@ -27,20 +36,35 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", WITH_LINKS)
 def test_links(name):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
-        target = PAGES[name].parent / path if path else PAGES[name]
+    page = WITH_LINKS[name]
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_each_figure_has_its_experiment_and_its_page():
-    manual = "".join(page.read_text() for page in PAGES.values())
+    pages = "".join(page.read_text() for page in PAGES.values())
     for figure in ROOT.glob("figures/*/*.png"):
-        assert figure.relative_to(ROOT).as_posix() in manual
+        assert figure.relative_to(ROOT).as_posix() in pages
         assert figure.with_suffix(".csv").exists()
         assert (ROOT / "experiments" / figure.parent.name / f"{figure.stem}.py").exists()
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_the_manual_links_to_each_page_of_findings_and_the_site_shows_it(name):
+    manual = "".join(page.read_text() for page in MANUAL.values())
+    assert FINDINGS[name].relative_to(ROOT).as_posix() in manual
+    assert (ROOT / "docs" / "experiments" / f"{FINDINGS[name].parent.name}.md").exists()
+
+
+def test_each_public_name_is_shown():
+    pages = "".join(page.read_text() for page in PAGES.values())
+    modules = (flycircuit, flycircuit.analysis, flycircuit.parts, flycircuit.plotting)
+    public = {name for module in modules for name in module.__all__ if not name.startswith("_")}
+    assert not public - set(re.findall(r"\w+", pages))
 
 
 @pytest.mark.manual
