@@ -67,6 +67,14 @@ def test_each_public_name_is_shown():
     assert not public - set(re.findall(r"\w+", pages))
 
 
+def test_the_map_of_the_code_names_files_that_exist():
+    the_map = PAGES["contributing"].read_text().split("## Checks")[0]
+    package = ROOT / "flycircuit"
+    folders = (ROOT, package, package / "parts", package / "data", ROOT / "tests")
+    for path in re.findall(r"`([\w/]+(?:/|\.pyi?))`", the_map):
+        assert any((folder / path).exists() for folder in folders), path
+
+
 @pytest.mark.manual
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if examples(page)])
 def test_examples(name, tmp_path):
