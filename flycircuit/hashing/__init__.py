@@ -8,18 +8,6 @@ from flycircuit.hashing.baselines import ITQ, LSH, SGH, BioHash, DenseFly, FlyHa
 from flycircuit.hashing.sbwhd import SBWHD
 from flycircuit.hashing.softhash import SoftHash, SpikingSoftHash
 
-HASHERS: dict[str, type[Hasher]] = {
-    hasher.__name__: hasher
-    for hasher in (
-        SoftHash,
-        SpikingSoftHash,
-        FlyHash,
-        DenseFly,
-        BioHash,
-        LSH,
-        ITQ,
-        SpectralHash,
-        SGH,
-        SBWHD,
-    )
-}
+_SPARSE = (SoftHash, SpikingSoftHash, FlyHash, BioHash)
+_DENSE = (DenseFly, LSH, ITQ, SpectralHash, SGH, SBWHD)
+HASHERS: dict[str, type[Hasher]] = {hasher.__name__: hasher for hasher in _SPARSE + _DENSE}

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,23 +10,25 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from flycircuit.data.vectors import Vectors, row_named
+from flycircuit.data.vectors import row_named
 from flycircuit.hashing import HASHERS, Hasher
-from flycircuit.retrieval.index import BLOCK, RANKINGS, HammingIndex
+from flycircuit.hashing.base import check_values
+from flycircuit.retrieval.index import RANKINGS, HammingIndex
 from flycircuit.retrieval.scores import average_precision, true_neighbours
 from flycircuit.retrieval.weightings import Decoder, Learned, Weighting, weighting_for
 from flycircuit.stimuli.protocol import as_row
-from flycircuit.stimuli.rows import as_rows, as_table, float_blocks
+from flycircuit.stimuli.rows import BLOCK, as_rows, as_table, float_blocks
 from flycircuit.support.errors import FlycircuitError, unknown, whole_number
 from flycircuit.support.storage import StrPath, read_archive, versions, write_archive
 
-_CHUNK = 8 * BLOCK  # rows whose codes are held at a time
+_CHUNK = 2**16  # rows whose codes are held at a time
 
 
 class HashSearch(BaseEstimator):
     """Nearest neighbours by the Hamming distance between a hasher's codes.
 
-    Only the codes are stored, never the vectors.
+    Only the codes are stored, never the vectors. Every method takes vectors as rows × features, in
+    an array or a table. Any `y` is ignored, as scikit-learn has it.
 
     Parameters
     ----------
@@ -45,9 +46,15 @@ class HashSearch(BaseEstimator):
     Examples
     --------
     >>> from flycircuit import LSH
-    >>> search = HashSearch(LSH(256, random_state=0)).fit([[1, 0], [0, 1], [1, 0.1]], names="abc")
+    >>> X = [[1, 0], [0, 1], [1, 0.1], [0.1, 1]]
+    >>> search = HashSearch(LSH(256, random_state=0)).fit(X[:2], names="ab").add(X[2:], names="cd")
     >>> [name for name, distance in search.neighbours("a", 2)]
-    ['c', 'b']
+    ['c', 'd']
+    >>> ids, distances = search.search([[0, 1]], 2)
+    >>> ids.tolist()
+    [[1, 3]]
+    >>> search.score(X, n_neighbours=1)
+    1.0
     """
 
     def __init__(self, hasher: Any, *, weighting: str | None = None, ranking: str = "full") -> None:
@@ -58,21 +65,7 @@ class HashSearch(BaseEstimator):
     def fit(self, X: ArrayLike, y: object = None, *, names: Sequence[str] | None = None) -> Self:
         """Fit the hasher unless it is fitted, and index the codes of X in place of any others.
 
-        Parameters
-        ----------
-        X : items × features, as an array or a table. An item's id is its row.
-        y : ignored, as scikit-learn has it.
-        names : of the items, if X has none.
-
-        Returns
-        -------
-        This search.
-
-        Examples
-        --------
-        >>> from flycircuit import LSH
-        >>> HashSearch(LSH(8)).fit([[1, 0], [0, 1]]).index_
-        <HammingIndex: 2 codes of 8 bits>
+        An item's id is its row. `names` are those of the items, if X has none. Returns this search.
         """
         if isinstance(self.hasher, type) or not hasattr(self.hasher, "transform"):
             raise FlycircuitError(
@@ -82,13 +75,12 @@ class HashSearch(BaseEstimator):
         kind = weighting_for(self.hasher, self.weighting)
         if self.ranking not in RANKINGS:
             raise unknown("ranking", self.ranking, RANKINGS)
-        table = _table(self.hasher, X)
-        labels = _names_of(table, names)
+        labels = _item_names(self.hasher, X, names)
         try:
             check_is_fitted(self.hasher)
             hasher = copy.deepcopy(self.hasher)  # or a later fit of it would not match the codes
         except NotFittedError:
-            hasher = clone(self.hasher).fit(table if isinstance(self.hasher, Hasher) else X)
+            hasher = clone(self.hasher).fit(as_table(X) if isinstance(self.hasher, Hasher) else X)
         rows = _ordered(hasher, X)
         index = _extended(HammingIndex(), hasher, rows)
         self._weights = kind.fit(hasher, as_rows(rows), index) if kind else None
@@ -98,24 +90,12 @@ class HashSearch(BaseEstimator):
     def add(self, X: ArrayLike, *, names: Sequence[str] | None = None) -> Self:
         """Index more items, whose ids go on from the last. If any is faulty, none is added.
 
-        The hasher and any weights stay as they were fitted.
-
-        Parameters
-        ----------
-        X : items × features, as an array or a table.
-        names : of the items, if X has none. Among named items, one with no name goes by its id.
-
-        Examples
-        --------
-        >>> from flycircuit import LSH
-        >>> search = HashSearch(LSH(256, random_state=0)).fit([[1, 0], [0, 1]], names="ab")
-        >>> search.add([[1, 0.1]], names=["new"]).neighbours("a", 1)[0][0]
-        'new'
+        The hasher and any weights stay as they were fitted. `names` are those of the items, if X
+        has none. Among named items, one with no name goes by its id.
         """
         check_is_fitted(self)
-        table, known = _table(self.hasher_, X), len(self.index_)
-        labels = _names_of(table, names)
-        if names is None and labels == _numbers(0, len(table)):
+        labels, known = _item_names(self.hasher_, X, names), len(self.index_)
+        if names is None and labels and labels == _numbers(0, len(labels)):
             labels = None  # a file's rows with no names are numbered from 0, as the first were
         index = _extended(self.index_, self.hasher_, _ordered(self.hasher_, X))
         if labels or self.names_:
@@ -133,7 +113,7 @@ class HashSearch(BaseEstimator):
         truth: str = "unit",
         seed: int = 0,
     ) -> float:
-        """How well this search finds the true nearest neighbours among the vectors X.
+        """Measure how well this search finds the true nearest neighbours among the vectors X.
 
         Rows of X are drawn as queries, and each searches all the other rows, with the hasher and
         the weighting as they were fitted. The items in the index play no part, since their vectors
@@ -141,8 +121,6 @@ class HashSearch(BaseEstimator):
 
         Parameters
         ----------
-        X : items × features, as an array or a table.
-        y : ignored, as scikit-learn has it.
         n_neighbours : how many each query must find.
         n_queries : the most rows to use as queries.
         truth : true neighbours are the nearest by Euclidean distance, between rows scaled to
@@ -152,20 +130,12 @@ class HashSearch(BaseEstimator):
         Returns
         -------
         The average precision (AP), which is 1 if every query finds just its true neighbours.
-
-        Examples
-        --------
-        >>> from flycircuit import LSH
-        >>> X = [[1, 0], [1, 0.1], [0, 1], [0.1, 1]]
-        >>> HashSearch(LSH(256, random_state=0)).fit(X).score(X, n_neighbours=1)
-        1.0
         """
         check_is_fitted(self)
         rows, count = _ordered(self.hasher_, X), whole_number("n_neighbours", n_neighbours)
         if count >= len(rows):
             raise FlycircuitError(f"n_neighbours must be below the number of rows, {len(rows)}")
-        for _ in float_blocks(as_rows(rows), unit=truth == "unit"):
-            pass  # which names a faulty row by its place, before the shuffle moves it
+        check_values(as_rows(rows), unit=truth == "unit")  # before the shuffle moves a faulty row
         order = np.random.default_rng(whole_number("seed", seed, least=0)).permutation(len(rows))
         rows = _take(rows, order)  # ties go by id, which would favour sorted data
         queries = _take(rows, slice(whole_number("n_queries", n_queries)))
@@ -173,7 +143,7 @@ class HashSearch(BaseEstimator):
         trial = copy.copy(self)
         trial.index_ = _extended(HammingIndex(), self.hasher_, rows)
         found = trial.search(queries, count + 1)[0]
-        return average_precision(_others(found), _others(true_ids))
+        return average_precision(_without_query(found), _without_query(true_ids))
 
     def search(
         self, queries: ArrayLike, n_neighbours: int, *, jobs: int = 1
@@ -182,7 +152,6 @@ class HashSearch(BaseEstimator):
 
         Parameters
         ----------
-        queries : queries × features, as an array or a table.
         n_neighbours : how many to find. With fewer items than that, each query gets all of them.
         jobs : threads that share the queries, or -1 for every core.
 
@@ -190,36 +159,27 @@ class HashSearch(BaseEstimator):
         -------
         The ids and the distances, each queries × neighbours, nearest first. A distance counts the
         bits that differ, or sums their weights under the "full" ranking.
-
-        Examples
-        --------
-        >>> from flycircuit import LSH
-        >>> search = HashSearch(LSH(256, random_state=0)).fit([[1, 0], [0, 1]])
-        >>> ids, distances = search.search([[0.1, 1]], 1)
-        >>> ids.tolist()
-        [[1]]
         """
         check_is_fitted(self)
         count = min(whole_number("the number of neighbours", n_neighbours), len(self.index_))
         if hasattr(queries, "__len__") and np.shape(queries)[:1] == (0,):
             return np.empty((0, count), np.int64), np.empty((0, count), np.int64)
         queries = _ordered(self.hasher_, queries)
-        weights, codes = self._weighting(), self.hasher_.transform(queries)
-        search = partial(self.index_.search, n_neighbours=count, ranking=self.ranking, jobs=jobs)
-        if weights is None:
-            return search(codes)
-        found, done = [], 0
-        for x in float_blocks(as_rows(queries), unit=isinstance(weights, Decoder)):
-            some, done = codes[done : done + len(x)], done + len(x)
-            w = weights.weights(self.hasher_, x, some)
-            found.append(search(some, weights=w))
+        weighting, codes = self._weighting(), self.hasher_.transform(queries)
+        if weighting is None:
+            return self.index_.search(codes, count, ranking=self.ranking, jobs=jobs)
+        found = []
+        for n, x in enumerate(float_blocks(as_rows(queries), unit=isinstance(weighting, Decoder))):
+            block = codes[n * BLOCK : (n + 1) * BLOCK]
+            w = weighting.weights(self.hasher_, x, block)
+            found += [self.index_.search(block, count, weights=w, ranking=self.ranking, jobs=jobs)]
         ids, distances = map(np.concatenate, zip(*found, strict=True))
         return ids, distances
 
     def neighbours(
         self, name: str, n_neighbours: int, *, vector: ArrayLike | None = None
     ) -> list[tuple[str, float]]:
-        """Find the items nearest to an item of the index. The class's example shows it.
+        """Find the items nearest to an item of the index.
 
         Parameters
         ----------
@@ -249,7 +209,7 @@ class HashSearch(BaseEstimator):
         return [(names[item], distance) for item, distance in found if item != row][:count]
 
     def _names(self) -> list[str]:
-        """One for every item, also for codes that were added to `index_` itself."""
+        """Return a name for every item, also for codes that were added to `index_` itself."""
         named = self.names_ or []
         return named + _numbers(len(named), len(self.index_))
 
@@ -283,37 +243,24 @@ class HashSearch(BaseEstimator):
         with read_archive(path, "index") as (header, arrays):
             if "hasher" not in header:
                 raise FlycircuitError(f"{path} holds codes alone; open it with HammingIndex.load")
-            hasher = HASHERS[header["hasher"]]._from_file(header["model"], _part(arrays, "model/"))
+            hasher_type = HASHERS[header["hasher"]]
+            hasher = hasher_type._from_file(header["model"], _under(arrays, "model/"))
             search = cls(hasher, **{n: header[n] for n in ("weighting", "ranking") if n in header})
             kind = weighting_for(hasher, search.weighting)
-            search._weights = kind(**_part(arrays, "weighting/")) if kind else None
+            search._weights = kind(**_under(arrays, "weighting/")) if kind else None
             search.hasher_, search.names_ = copy.deepcopy(search.hasher), header["names"]
             search.index_ = HammingIndex._unpack(header, arrays)
             return search
 
 
-def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
     return {n.removeprefix(prefix): values for n, values in arrays.items() if n.startswith(prefix)}
 
 
-def _table(hasher: Any, X: Any) -> Vectors:
-    """X with its names, read as a fitted hasher reads it."""
-    named = (
-        hasher._table(X, fitting=False)
-        if isinstance(hasher, Hasher) and hasattr(hasher, "n_features_in_")
-        else None
-    )
-    return as_table(X) if named is None else named
-
-
-def _ordered(hasher: Any, X: Any) -> Any:
-    """The rows as the hasher was fitted. A transformer from elsewhere checks a table itself."""
-    if isinstance(hasher, Hasher):
-        return hasher._rows(X, fitting=False)
-    return X if hasattr(X, "iloc") else as_rows(X)
-
-
-def _names_of(table: Vectors, names: Sequence[str] | None) -> list[str] | None:
+def _item_names(hasher: Any, X: Any, names: Sequence[str] | None) -> list[str] | None:
+    """Return `names`, or else those of X's rows as a fitted hasher reads them, or else None."""
+    is_fitted = isinstance(hasher, Hasher) and hasattr(hasher, "n_features_in_")
+    table = as_table(X, hasher._known_features(X) if is_fitted else ())
     if names is None and isinstance(table.names, range):
         return None
     labels = list(map(str, table.names if names is None else names))
@@ -322,12 +269,19 @@ def _names_of(table: Vectors, names: Sequence[str] | None) -> list[str] | None:
     return labels
 
 
+def _ordered(hasher: Any, X: Any) -> Any:
+    """Order X's columns as in the fit. A transformer from elsewhere checks a table itself."""
+    if isinstance(hasher, Hasher):
+        return hasher._rows(X, fitting=False)
+    return X if hasattr(X, "iloc") else as_rows(X)
+
+
 def _numbers(first: int, end: int) -> list[str]:
     return list(map(str, range(first, end)))
 
 
 def _extended(index: HammingIndex, hasher: Any, rows: Any) -> HammingIndex:
-    """A copy of the index with the codes of `rows` too."""
+    """Return a copy of the index with the codes of `rows` too."""
     index = copy.copy(index)  # enough, since `add` never alters a block
     for start in range(0, len(rows), _CHUNK):
         try:
@@ -342,7 +296,7 @@ def _take(rows: Any, which: slice | np.ndarray) -> Any:
     return getattr(rows, "iloc", rows)[which]
 
 
-def _others(ids: np.ndarray) -> np.ndarray:
-    """Row n without the id n, or without its last if ties have crowded n out."""
-    is_own = ids == np.arange(len(ids))[:, None]
-    return np.take_along_axis(ids, np.argsort(is_own, axis=1, kind="stable")[:, :-1], axis=1)
+def _without_query(ids: np.ndarray) -> np.ndarray:
+    """Drop the id n from row n, or its last id if ties have crowded n out."""
+    is_query = ids == np.arange(len(ids))[:, None]
+    return np.take_along_axis(ids, np.argsort(is_query, axis=1, kind="stable")[:, :-1], axis=1)

@@ -1,4 +1,4 @@
-"""The ways to weight a query's bits. docs/weighted-search.md has their formulas and sources.
+"""The ways to weight a query's bits. The manual has their formulas and sources.
 
 Each is a few arrays, fitted on the database, that hold none of its vectors.
 """
@@ -14,15 +14,17 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from flycircuit.hashing.base import DenseHasher, some_rows
-from flycircuit.hashing.sbwhd import SBWHD, weights_of
+from flycircuit.hashing.base import DenseHasher, random_rows
+from flycircuit.hashing.sbwhd import SBWHD
 from flycircuit.retrieval.index import HammingIndex
-from flycircuit.stimuli.rows import float_blocks
+from flycircuit.stimuli.rows import BLOCK, float_blocks
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.resources import require_memory
 
 
 class Weighting:
+    """A rule for the weights of a query's bits. `needs` says which hashers it suits."""
+
     needs: ClassVar[tuple[type, str]] = (
         DenseHasher,
         "dense bits (LSH, ITQ, SpectralHash, SGH, DenseFly or SBWHD); KC codes take 'decoder'",
@@ -30,10 +32,11 @@ class Weighting:
 
     @classmethod
     def fit(cls, hasher: Any, rows: np.ndarray, index: HammingIndex) -> Self:
-        raise NotImplementedError
+        """Learn from the database's rows, whose codes are in `index`."""
+        return cls()
 
     def weights(self, hasher: Any, x: np.ndarray, codes: Any) -> np.ndarray:
-        """Queries × bits, for float32 queries x and their codes. The decoder's x has unit norm."""
+        """Return queries × bits, for float32 rows x and their codes. A decoder's x has norm 1."""
         raise NotImplementedError
 
 
@@ -43,12 +46,8 @@ class Learned(Weighting):
 
     needs = (SBWHD, "an SBWHD hasher")
 
-    @classmethod
-    def fit(cls, hasher: Any, rows: np.ndarray, index: HammingIndex) -> Self:
-        return cls()
-
     def weights(self, hasher: Any, x: np.ndarray, codes: Any) -> np.ndarray:
-        return weights_of(hasher._project(x), hasher.offsets_, hasher.slopes_)
+        return hasher._bit_weights(x)
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,11 @@ class WhRank(Weighting):
 
     @classmethod
     def fit(cls, hasher: Any, rows: np.ndarray, index: HammingIndex, share: float = 0.01) -> Self:
-        x = _sample(rows, 10_000)
+        x = _sample(rows)
         count = min(max(1, round(share * len(x))), len(x) - 1)
         near = NearestNeighbors().fit(x).kneighbors(x[:1000], count + 1, return_distance=False)
         f = hasher._project(x).astype(np.float64)
-        moments = [np.mean([(f[own[1:]] - f[own[0]]) ** p for own in near], (0, 1)) for p in (1, 2)]
+        moments = [np.mean([(f[ids[1:]] - f[ids[0]]) ** p for ids in near], (0, 1)) for p in (1, 2)]
         least = 1e-6 * f.std() or 1  # for a bit in which neighbours never differ
         return cls(moments[0], np.sqrt(np.maximum(moments[1] - moments[0] ** 2, least**2)))
 
@@ -96,7 +95,7 @@ class QRank(Weighting):
         gamma: float = 0.25,
         redundancy: float = 1.0,
     ) -> Self:
-        x = _sample(rows, 10_000)
+        x = _sample(rows)
         centres = MiniBatchKMeans(min(300, -(-len(x) // 10)), n_init=1, random_state=0).fit(x)
         anchors, bits = centres.cluster_centers_, hasher._project(x) >= 0
         width = np.array(centres.inertia_ / len(x) or 1, np.float32)
@@ -110,8 +109,7 @@ class QRank(Weighting):
         )
 
     def weights(self, hasher: Any, x: np.ndarray, codes: Any) -> np.ndarray:
-        own = _kernels(x, self.anchors, self.width)
-        squares = (-2 * own) @ self.landmarks.T
+        squares = (-2 * _kernels(x, self.anchors, self.width)) @ self.landmarks.T
         squares += np.square(self.landmarks).sum(axis=1)  # the query's own square cancels
         agreement = _nearest_kernels(squares, 30, 1) @ self.signs
         w = np.exp(self.gamma * agreement * np.where(codes, 1, -1))
@@ -134,16 +132,13 @@ class Decoder(Weighting):
     def fit(cls, hasher: Any, rows: np.ndarray, index: HammingIndex, ridge: float = 1.0) -> Self:
         bits = index._width or 0
         require_memory(32 * bits * (bits + rows.shape[1]), f"a decoder of {bits:,} bits")
-        gram, products, uses, total = (np.zeros(()),) * 4
-        blocks = float_blocks(rows, unit=True)
-        for codes in index._codes():
-            h, done = codes.astype(np.float32), 0
-            while done < h.shape[0]:
-                x = next(blocks)
-                some = h[done : done + len(x)].toarray()
-                gram, products = gram + some.T @ some, products + some.T @ x
-                uses, total, done = uses + some.sum(axis=0), total + x.sum(axis=0), done + len(x)
-        gram -= np.outer(uses, uses / len(rows)) - ridge * np.eye(len(gram))
+        gram, products = np.zeros((bits, bits)), np.zeros((bits, rows.shape[1]))
+        uses, total = np.zeros(bits), np.zeros(rows.shape[1])
+        for codes, x in zip(index._codes(BLOCK), float_blocks(rows, unit=True), strict=True):
+            h = codes.astype(np.float32).toarray()
+            gram, products = gram + h.T @ h, products + h.T @ x
+            uses, total = uses + h.sum(axis=0), total + x.sum(axis=0)
+        gram -= np.outer(uses, uses / len(rows)) - ridge * np.eye(bits)
         products -= np.outer(uses, total / len(rows))
         return cls(solve(gram, products, assume_a="pos").astype(np.float32))
 
@@ -162,7 +157,7 @@ WEIGHTINGS: dict[str, type[Weighting]] = {
 
 
 def weighting_for(hasher: Any, name: str | None) -> type[Weighting] | None:
-    """The weighting of this name, if it suits the hasher."""
+    """Return the weighting of this name, if it suits the hasher."""
     if name is None:
         return None
     if not isinstance(name, str) or name.lower() not in WEIGHTINGS:
@@ -176,17 +171,17 @@ def weighting_for(hasher: Any, name: str | None) -> type[Weighting] | None:
 
 
 def mutual_information(bits: np.ndarray) -> np.ndarray:
-    """Between each two columns of True and False, in nats."""
+    """Return the mutual information between each two columns of True and False, in nats."""
     states = (bits.astype(np.float32), (~bits).astype(np.float32))
     joints = [(a.T @ b).astype(np.float64) / len(bits) for a in states for b in states]
     together = -sum(xlogy(p, p) for p in joints)
     return np.add.outer(np.diag(together), np.diag(together)) - together
 
 
-def _sample(rows: np.ndarray, most: int) -> np.ndarray:
+def _sample(rows: np.ndarray) -> np.ndarray:
     if len(rows) < 2:
         raise FlycircuitError("these weights are learned from neighbours, so they need two rows")
-    return some_rows(rows, most, np.random.default_rng(0))
+    return random_rows(rows, 10_000, np.random.default_rng(0))
 
 
 def _kernels(x: np.ndarray, anchors: np.ndarray, width: np.ndarray) -> csr_matrix:
@@ -196,7 +191,7 @@ def _kernels(x: np.ndarray, anchors: np.ndarray, width: np.ndarray) -> csr_matri
 
 
 def _nearest_kernels(squares: np.ndarray, count: int, width: np.ndarray | float) -> csr_matrix:
-    """Gaussian kernels of each row's least `count` squared distances, summing to 1."""
+    """Return Gaussian kernels of each row's least `count` squared distances, summing to 1."""
     kept = np.argpartition(squares, min(count, squares.shape[1]) - 1, axis=1)[:, :count]
     near = np.take_along_axis(squares, kept, axis=1)
     values = np.exp((near.min(axis=1, keepdims=True) - near) / width)
