@@ -1,7 +1,7 @@
 """Analyses: functions from arrays to numbers and tables. None runs a simulation.
 
 Codes are trials × KCs: dense, sparse or labelled, and binary or graded. A Recording stands for its
-KCs' spike counts during the stimulus.
+KCs' spike counts during the stimulus. Two arguments are paired trial by trial, by position.
 """
 
 from flycircuit.analysis.circuit import coverage, reachable_kcs, spike_costs

@@ -1,4 +1,4 @@
-"""How much of a circuit's wiring the input can reach."""
+"""Analyses of a model: how far the input reaches, what its spikes cost, and what it has learned."""
 
 import numpy as np
 import pandas as pd
@@ -12,24 +12,12 @@ from flycircuit.recording import Recording
 from flycircuit.stimuli.rows import activity
 from flycircuit.support.errors import FlycircuitError
 
-# -- How much of a circuit's wiring the input can reach.
-
 
 def reachable_kcs(model: Model) -> np.ndarray:
-    """Which KCs have a synapse from a PN that the input drives.
+    """Return True for each of a model's KCs that has a synapse from a PN that the input drives.
 
     A connectome has more glomeruli than most tables of odours, so some KCs can never respond.
 
-    Parameters
-    ----------
-    model : whose wiring to look at.
-
-    Returns
-    -------
-    True or False for each KC.
-
-    Examples
-    --------
     >>> from flycircuit import Circuit, load_dataset
     >>> model = Model.from_circuit(Circuit.load("flywire"), load_dataset("odours"))
     >>> reachable_kcs(model).shape
@@ -39,18 +27,10 @@ def reachable_kcs(model: Model) -> np.ndarray:
 
 
 def coverage(model: Model) -> pd.DataFrame:
-    """How much of the wiring the input can reach.
+    """Count how much of a model's wiring the input can reach.
 
-    Parameters
-    ----------
-    model : whose wiring to look at.
+    There is a row each for glomeruli, PNs, edges and KCs, with those `reached` and the `total`.
 
-    Returns
-    -------
-    A row each for glomeruli, PNs, edges and KCs, with how many are `reached` and their `total`.
-
-    Examples
-    --------
     >>> from flycircuit import Circuit, load_dataset
     >>> model = Model.from_circuit(Circuit.load("flywire"), load_dataset("odours"))
     >>> coverage(model).loc["glomeruli"].tolist()
@@ -67,60 +47,18 @@ def coverage(model: Model) -> pd.DataFrame:
     return pd.DataFrame.from_dict(counts, "index", columns=["reached", "total"])
 
 
-# -- What the paper's equations say of a model, and what training did to it.
-
-
-def soft_winners(model: Model, stimuli: ArrayLike) -> np.ndarray:
-    """Eq. 5: y, the softmax of the drives at the temperature of learning, trials × KCs."""
-    drives = model.drives(stimuli).astype(np.float64)
-    return softmax(drives / model.circuit.learning.temperature, axis=1)
-
-
-def energy(model: Model, stimuli: ArrayLike) -> float:
-    """Eq. 7, for each stimulus: the mean of -sum_j y_j exp(<x, w_j> / |w_j|)."""
-    directions = model.weights / np.linalg.norm(model.weights, axis=1, keepdims=True)
-    fits = np.exp(activity(model.circuit, stimuli) @ directions.T)
-    return -float(np.sum(soft_winners(model, stimuli) * fits, axis=1).mean())
-
-
-def kc_changes(before: Model, after: Model) -> pd.DataFrame:
-    """For each KC, its weights' norm and its bias before and after, and how far it turned."""
-    old, new = (model.weights.astype(np.float64) for model in (before, after))
-    norms = np.linalg.norm(old, axis=1), np.linalg.norm(new, axis=1)
-    with np.errstate(invalid="ignore"):
-        cosines = np.sum(old * new, axis=1) / (norms[0] * norms[1])
-    return pd.DataFrame(
-        {
-            "kc": np.arange(len(old)),
-            "norm_before": norms[0],
-            "norm_after": norms[1],
-            "bias_before": before.biases,
-            "bias_after": after.biases,
-            "turn_degrees": np.degrees(np.arccos(cosines.clip(-1, 1))),
-        }
-    )
-
-
-# -- What a code would cost a neuromorphic chip.
-
-
 def spike_costs(
     recording: Recording, model: Model, start: ArrayLike = 0, stop: ArrayLike | None = None
 ) -> pd.DataFrame:
-    """For each trial, `pn_spikes`, `kc_spikes` and `synaptic_events` in a window of the recording.
+    """Count each trial's `pn_spikes`, `kc_spikes` and `synaptic_events`: its cost on a chip.
 
     An event is one spike at one synapse: a PN's at each KC that it reaches and that is not
     silenced, a KC's at APL unless that is cut, and any spike at a projection that you added. OFF
     events count as PN spikes. A graded APL sends no events, though every KC reads it at every step.
 
-    Parameters
-    ----------
-    recording : made with `pn_spikes=True`.
-    model : the one that was recorded.
-    start, stop : the window, as for `Recording.counts`.
+    The recording must be of `model`, and made with `pn_spikes=True`. `start` and `stop` give a
+    window, as for `Recording.counts`.
 
-    Examples
-    --------
     >>> from flycircuit import Circuit, simulate
     >>> model = Model.from_circuit(Circuit.load("fly"), ["ethyl acetate"])
     >>> list(spike_costs(simulate(model, ["ethyl acetate"], pn_spikes=True), model))
@@ -137,9 +75,8 @@ def spike_costs(
             source = part.source.lower()
             fan_out[source] = fan_out.get(source, 0) + model.projections[name].sum(axis=0)
 
-    costs = {
-        name: np.zeros(n_trials, int) for name in ("pn_spikes", "kc_spikes", "synaptic_events")
-    }
+    columns = ("pn_spikes", "kc_spikes", "synaptic_events")
+    costs = {column: np.zeros(n_trials, int) for column in columns}
     for group in {"PN", *recording.spikes}:
         spikes = recording.between(start, stop, group)
         if group in ("PN", "PN_off", "KC"):
@@ -148,3 +85,33 @@ def spike_costs(
             reached = fan_out[group.lower()][spikes.cell]
             costs["synaptic_events"] += np.bincount(spikes.trial, reached, n_trials).astype(int)
     return pd.DataFrame({"stimulus": recording.names, **costs}).rename_axis("trial")
+
+
+def soft_winners(model: Model, stimuli: ArrayLike) -> np.ndarray:
+    """Return eq. 5's y, the softmax of the drives at the temperature of learning, trials × KCs."""
+    drives = model.drives(stimuli).astype(np.float64)
+    return softmax(drives / model.circuit.learning.temperature, axis=1)
+
+
+def energy(model: Model, stimuli: ArrayLike) -> float:
+    """Return eq. 7: the mean over the stimuli of -sum_j y_j exp(<x, w_j> / |w_j|)."""
+    directions = model.weights / np.linalg.norm(model.weights, axis=1, keepdims=True)
+    fits = np.exp(activity(model.circuit, stimuli) @ directions.T)
+    return -float(np.sum(soft_winners(model, stimuli) * fits, axis=1).mean())
+
+
+def kc_changes(before: Model, after: Model) -> pd.DataFrame:
+    """Tabulate each KC's norm and bias before and after training, and how far it turned."""
+    old, new = (model.weights.astype(np.float64) for model in (before, after))
+    norms = np.linalg.norm(old, axis=1), np.linalg.norm(new, axis=1)
+    with np.errstate(invalid="ignore"):
+        cosines = np.sum(old * new, axis=1) / (norms[0] * norms[1])
+    changes = {
+        "kc": np.arange(len(old)),
+        "norm_before": norms[0],
+        "norm_after": norms[1],
+        "bias_before": before.biases,
+        "bias_after": after.biases,
+        "turn_degrees": np.degrees(np.arccos(cosines.clip(-1, 1))),
+    }
+    return pd.DataFrame(changes)

@@ -9,9 +9,15 @@ examples use these:
 >>> recording = simulate(model, Protocol(odours, repeats=2), pn_spikes=True)  # doctest: +SKIP
 """
 
-from flycircuit.plotting.activity import plot_apl, plot_psth, plot_raster
+from flycircuit.plotting.activity import (
+    plot_apl,
+    plot_correlations,
+    plot_psth,
+    plot_raster,
+    plot_spikes_against_rates,
+    plot_tuning,
+)
 from flycircuit.plotting.circuit import plot_circuit, plot_weights
-from flycircuit.plotting.codes import plot_correlations, plot_spikes_against_rates, plot_tuning
 from flycircuit.plotting.style import letter_panels, styled
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""A circuit's populations and projections, drawn from its parts."""
+"""Plots of a circuit: the diagram of its parts, and a map of its weights."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,29 +13,22 @@ from flycircuit.circuit.cells import cell_count
 from flycircuit.model import Model
 from flycircuit.parts.compose import changed, lay_out
 from flycircuit.parts.slots import require_parts
-from flycircuit.plotting.style import DIVERGING, RED, axes_or_new, colour_bar, label_rows, literal
+from flycircuit.plotting import style
+from flycircuit.plotting.style import RED, axes_or_new, literal
 from flycircuit.support.errors import FlycircuitError, unknown
-from flycircuit.support.validators import cell_numbers
 
-# -- A circuit's populations and projections, drawn from its parts.
+_MOST_TARGETS = 50  # in a map of weights, unless others are chosen
 
 
 def plot_circuit(
     circuit: Circuit | Model, *, dopamine: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """A box for each population with its size, and an arrow for each projection.
+    """Draw a box for each population with its size, and an arrow for each projection.
 
     A red arrow's weights can learn. The path from APL to the KCs ends in a bar, since it inhibits.
-    Any other arrow may excite or inhibit. The diagram shows the wiring, and no lesion of it.
+    Any other arrow may excite or inhibit. The diagram shows the wiring, with any parts of your own,
+    and no lesion of it. `dopamine` includes the output neuron that `simulate` adds with dopamine.
 
-    Parameters
-    ----------
-    circuit : a Circuit or a Model, with any parts of your own.
-    dopamine : include the output neuron that `simulate(..., dopamine=...)` adds.
-    ax : the axes to draw on.
-
-    Examples
-    --------
     >>> ax = plot_circuit(Circuit.load("fly"), dopamine=True)  # doctest: +SKIP
     """
     circuit = circuit.circuit if isinstance(circuit, Model) else circuit
@@ -45,7 +38,8 @@ def plot_circuit(
     groups = lay_out(circuit.parts, learning=True, dopamine=dopamine)
     ends = {name: group.ends for name, group in groups.items() if group.ends}
     places = _places([name for name in groups if name not in ends], ends)
-    learns = changed(groups) - ({"PN_KC.w"} if _is_frozen(circuit) else set())
+    is_frozen = getattr(circuit.plasticity, "weights", True) is False
+    learns = changed(groups) - ({"PN_KC.w"} if is_frozen else set())
 
     ax, boxes = axes_or_new(ax), {}
     for name, place in places.items():
@@ -73,12 +67,55 @@ def plot_circuit(
     return ax
 
 
-def _is_frozen(circuit: Circuit) -> bool:
-    return getattr(circuit.plasticity, "weights", True) is False
+def plot_weights(
+    model: Model,
+    before: Model | None = None,
+    *,
+    projection: str = "PN_KC",
+    cells: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Map a projection's weights, targets × sources. It is grey where there is no synapse.
+
+    Parameters
+    ----------
+    model : whose weights to draw.
+    before : an earlier model with the same wiring, to draw the change since then.
+    projection : "PN_KC", or the name of another whose weights were learned.
+    cells : the numbers of the target cells. By default they are the first 50, or with `before` the
+        50 that changed most.
+
+    Examples
+    --------
+    >>> ax = plot_weights(train(model, odours, engine="rate"), before=model)  # doctest: +SKIP
+    """
+    weights, label = _weights(model, projection), "weight"
+    rows = list(range(len(weights)))[:_MOST_TARGETS]
+    if before is not None:
+        earlier = _weights(before, projection)
+        if not np.array_equal(np.isnan(weights), np.isnan(earlier)):
+            raise FlycircuitError("the two models are wired differently, so no change can be drawn")
+        weights, label = weights - earlier, "change in weight"
+        by_change = np.argsort(-np.nansum(weights**2, axis=1), kind="stable")
+        rows = sorted(by_change[:_MOST_TARGETS].tolist())
+    if cells is not None:
+        rows = style.cells_to_draw(cells, len(weights))
+    shown = weights[rows]
+    reach = np.nanmax(np.abs(shown), initial=0) or 1
+
+    ax = axes_or_new(ax)
+    image = ax.imshow(shown, style.DIVERGING, aspect="auto", interpolation="none")
+    image.set_clim(-reach, reach)
+    style.label_rows(rows, ax, most=12)
+    part = model.circuit.parts.get(projection)
+    source, target = getattr(part, "source", "PN"), getattr(part, "target", "KC")
+    ax.set(xlabel=f"{literal(source)} (index)", ylabel=f"{literal(target)} (index)")
+    style.colour_bar(image, label if projection == "PN_KC" else f"{label} (SI)")
+    return ax
 
 
 def _places(names: list[str], ends: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[int, float]]:
-    """Each population stands in the column after its first source, and APL above the KCs.
+    """Place each population in the column after its first source, and APL above the KCs.
 
     Those that the PNs feed stand below them, clear of the path to the KCs.
     """
@@ -108,63 +145,8 @@ def _arrow(source: Text, target: Text, look: dict, ax: Axes) -> None:
     ax.annotate("", target.get_position(), source.get_position(), arrowprops=look | {"shrinkB": 4})
 
 
-# -- A model's weights, and what training did to them.
-
-_TARGETS = 50  # that are shown unless others are chosen
-
-
-def plot_weights(
-    model: Model,
-    before: Model | None = None,
-    *,
-    projection: str = "PN_KC",
-    cells: ArrayLike | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """A map of a projection's weights, targets × sources. It is grey where there is no synapse.
-
-    Parameters
-    ----------
-    model : whose weights to draw.
-    before : an earlier model with the same wiring, to draw the change since then.
-    projection : "PN_KC", or the name of another whose weights were learned.
-    cells : the numbers of the target cells. By default they are the first 50, or with `before` the
-        50 that changed most.
-    ax : the axes to draw on.
-
-    Examples
-    --------
-    >>> ax = plot_weights(train(model, odours, engine="rate"), before=model)  # doctest: +SKIP
-    """
-    weights, label = _weights(model, projection), "weight"
-    rows = list(range(len(weights)))[:_TARGETS]
-    if before is not None:
-        earlier = _weights(before, projection)
-        if not np.array_equal(np.isnan(weights), np.isnan(earlier)):
-            raise FlycircuitError("the two models are wired differently, so no change can be drawn")
-        weights, label = weights - earlier, "change in weight"
-        rows = sorted(np.argsort(-np.nansum(weights**2, axis=1), kind="stable")[:_TARGETS].tolist())
-    if cells is not None:
-        rows = cell_numbers("cells", np.ravel(cells).tolist())
-        if not rows or max(rows) >= len(weights):
-            raise FlycircuitError(f"cells must be one or more of 0 to {len(weights) - 1}")
-    shown = weights[rows]
-    reach = np.nanmax(np.abs(shown), initial=0) or 1
-
-    ax = axes_or_new(ax)
-    image = ax.imshow(
-        shown, DIVERGING, aspect="auto", interpolation="none", vmin=-reach, vmax=reach
-    )
-    label_rows(rows, ax, most=12)
-    part = model.circuit.parts.get(projection)
-    source, target = getattr(part, "source", "PN"), getattr(part, "target", "KC")
-    ax.set(xlabel=f"{literal(source)} (index)", ylabel=f"{literal(target)} (index)")
-    colour_bar(image, label if projection == "PN_KC" else f"{label} (SI)")
-    return ax
-
-
 def _weights(model: Model, projection: str) -> np.ndarray:
-    """With NaN where there is no synapse."""
+    """Return targets × sources, with NaN where there is no synapse."""
     if not isinstance(model, Model):
         raise FlycircuitError(f"weights are a Model's, and this is a {type(model).__name__}")
     if projection == "PN_KC":

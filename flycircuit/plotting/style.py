@@ -1,4 +1,4 @@
-"""The look that every figure shares."""
+"""What every plot shares: its colours and style, its axes and labels, and how it is saved."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,20 +7,23 @@ from string import ascii_lowercase
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from numpy.typing import ArrayLike
 
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.storage import StrPath, atomic
+from flycircuit.support.validators import cell_numbers
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 SKY, PINK, GREY = "#56B4E9", "#CC79A7", "#7F7F7F"
 COLOURS = (BLUE, RED, GREEN, ORANGE, SKY, PINK, "black", GREY)
 DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="0.82")  # grey where there is no value
-KINDS = (".png", ".pdf", ".svg")
+_SUFFIXES = (".png", ".pdf", ".svg")
 
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -73,7 +76,8 @@ def letter_panels(figure: Figure) -> None:
     for ax in figure.axes:
         if any(text.get_gid() == "panel letter" for text in ax.texts):
             return
-        if (slot := ax.get_subplotspec()) and ax.get_label() != "<colorbar>" and _is_used(ax):
+        is_used = ax.get_visible() and (ax.has_data() or ax.axison or ax.texts)
+        if (slot := ax.get_subplotspec()) and ax.get_label() != "<colorbar>" and is_used:
             corner = ax.figure.transSubfigure.transform(slot.get_position(figure).corners()[1])
             panels.setdefault((-round(corner[1]), round(corner[0])), ax)
     if len(panels) < 2:
@@ -86,11 +90,8 @@ def letter_panels(figure: Figure) -> None:
         label.set(ha="right", weight="bold", size=11, gid="panel letter")
 
 
-def _is_used(ax: Axes) -> bool:
-    return ax.get_visible() and (ax.has_data() or ax.axison or bool(ax.texts))
-
-
 def axes_or_new(ax: Axes | None) -> Axes:
+    """Return the axes that were given, or those of a new figure."""
     if isinstance(ax, Axes):
         return ax
     if ax is not None:
@@ -101,18 +102,16 @@ def axes_or_new(ax: Axes | None) -> Axes:
         return pyplot.subplots(figsize=(6, 4))[1]
 
 
-def legend_beside(ax: Axes) -> None:
-    """Name every line, clear of the data. Matplotlib alone would drop names that begin with _."""
-    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
-    legend = ax.legend(
-        lines, [""] * len(lines), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
-    )
-    for text, line in zip(legend.get_texts(), lines, strict=True):
-        text.set_text(line.get_label())
+def cells_to_draw(cells: ArrayLike, n_cells: int) -> list[int]:
+    """Check the numbers of the cells that a user chose, and keep their order."""
+    numbers = cell_numbers("cells", np.ravel(cells).tolist())
+    if not numbers or max(numbers) >= n_cells:
+        raise FlycircuitError(f"cells must be one or more of 0 to {n_cells - 1}")
+    return numbers
 
 
 def colour_bar(image: AxesImage, label: str) -> None:
-    """As an inset, so that it keeps to its own panel's side and height in any layout."""
+    """Add the bar as an inset, so that it keeps to its panel's side and height in any layout."""
     image.axes.figure.colorbar(image, image.axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
 
 
@@ -123,14 +122,14 @@ def label_rows(names: Sequence[object], ax: Axes, most: int = 28) -> None:
 
 
 def literal(name: object, width: int = 32) -> str:
-    """A user's name as a label: on one line, cut to `width`, and never read as mathematics."""
+    """Turn a name into a label: on one line, cut to `width`, and never read as mathematics."""
     text = " ".join(str(name).split())
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
 
 
 def save_figure(figure: Figure, path: StrPath) -> None:
-    if Path(path).suffix.lower() not in KINDS:
-        raise unknown("kind of figure", Path(path).suffix, KINDS)
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise unknown("kind of figure", Path(path).suffix, _SUFFIXES)
     with atomic(path) as partial:
         # In a vector file, only dense clouds of dots are pixels, and print needs finer ones.
         figure.savefig(partial, dpi=None if partial.suffix.lower() == ".png" else 400)

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
@@ -88,3 +90,24 @@ def test_silence_is_undefined_and_counted_and_never_a_zero():
 def test_faulty_codes_get_one_line(analyse, cause):
     with pytest.raises(FlycircuitError, match=cause):
         analyse()
+
+
+def test_labels_in_another_order_are_never_paired_by_position():
+    names = ["pear", "fig", "apple", "lime"]
+    inputs = pd.DataFrame(np.random.default_rng(0).random((4, 6)), names)
+    codes = xr.DataArray(inputs * (inputs > 0.3), dims=("stimulus", "cell"))
+    grouped = codes.groupby("stimulus").mean()  # which sorts the names
+    attempts = [
+        lambda: analysis.similarity_preservation(grouped, inputs),
+        lambda: analysis.retrieval_score(grouped, inputs, 1),
+        lambda: analysis.compare_codes({"a": grouped}, inputs, 1),
+        lambda: analysis.overlap(grouped.T, codes),
+        lambda: analysis.reliability(codes, codes, grouped),
+        lambda: analysis.overlap(codes[:, ::-1], codes),
+        lambda: analysis.reliability(inputs.iloc[:, ::-1], inputs),
+    ]
+    for attempt in attempts:
+        with pytest.raises(FlycircuitError, match="labels are in different orders"):
+            attempt()
+    assert analysis.overlap(grouped.sel(stimulus=names), codes).tolist() == [1, 1, 1, 1]
+    assert analysis.overlap(grouped.to_numpy(), codes).min() < 1

@@ -84,6 +84,14 @@ def test_spikes_go_up_and_rates_across(recording, ax):
     assert ax.collections[0].get_offsets().tolist() == [[0, 0.5], [2, 1.5], [0, 1], [0, 1]]
 
 
+def test_spikes_are_not_drawn_against_the_rates_of_other_stimuli(recording, ax):
+    expected = recording.to_xarray().counts.groupby("stimulus").mean()  # which sorts the names
+    with pytest.raises(FlycircuitError, match="different orders"):
+        plotting.plot_spikes_against_rates(recording, expected, ax=ax)
+    plotting.plot_spikes_against_rates(recording, expected.sel(stimulus=["pear", ODD]), ax=ax)
+    assert ax.get_title() == "r = 1.000"
+
+
 def test_a_change_of_weights_is_blank_without_a_synapse(fly, ax):
     weights = fly.weights.copy()
     weights[1500] *= 3
