@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
@@ -167,6 +166,8 @@ def plot_spikes_against_rates(
     >>> ax = plot_spikes_against_rates(recording, expected_counts(model, odours))  # doctest: +SKIP
     """
     if codes.as_matrix(spikes).shape[0] != codes.as_matrix(expected).shape[0]:
+        import xarray as xr  # which is slow to import
+
         spikes = xr.DataArray(_means(spikes), dims=("stimulus", "cell"))
     measured, predicted = (matrix.toarray() for matrix in codes.paired(spikes, expected))
     shown = np.maximum(measured, predicted) >= 0.01  # the rest would all lie on the origin
