@@ -1,4 +1,8 @@
-"""The TOML file of a sweep. docs/sweeps.md describes it."""
+"""Sweeps: read a TOML file's grid of parameters, and measure the KCs' code at each point of it.
+
+Each point is saved under a digest of all that it depends on, so a stopped or extended sweep runs
+only what is new. Points run on local cores or on a Dask cluster.
+"""
 
 import hashlib
 import json
@@ -8,10 +12,10 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -24,7 +28,7 @@ from threadpoolctl import threadpool_limits
 from flycircuit import __version__
 from flycircuit.analysis import compare_codes
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.circuit import read_toml, to_tables, varied
+from flycircuit.circuit.circuit import read_toml, settings_of, to_tables, varied
 from flycircuit.circuit.schema import WIRING_FILES
 from flycircuit.data import Vectors
 from flycircuit.data.datasets import DATASETS, dataset_name
@@ -39,28 +43,66 @@ from flycircuit.support.storage import FORMATS, atomic, check_format
 from flycircuit.support.validators import Choice, Count, Flag, Source
 from flycircuit.training import ENGINES, train
 
-# -- The TOML file of a sweep. docs/sweeps.md describes it.
-
 MOST_POINTS = 100_000
 
-_READING: tuple[str, ...] = (
-    "limit",
-    "key",
-    "skip",
-    "header",
-    "decimal",
-    "id_column",
-    "columns",
-    "missing",
-)
-_READING += ("keep", "by_place")
-_KEYS = ("format", "model", "input", *_READING, "engine", "train", "seeds", "set", "grid")
+Outcome = dict[str, Any]  # a point's measures and any "warning", or else its "error"
+
+_READING_KINDS = {"limit": Count(), "header": Flag(), "by_place": Flag()}
+_READING_TEXTS = ("key", "decimal", "id_column", "missing")
+_READING_LISTS = ("skip", "keep", "columns")
+READING_OPTIONS = (*_READING_KINDS, *_READING_TEXTS, *_READING_LISTS)  # the commands' too
+_KEYS = ("format", "model", "input", *READING_OPTIONS, "engine", "train", "seeds", "set", "grid")
+# A process has one list of warnings and one count of threads, so its points take turns.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Point:
+    """One run of a sweep, with all that a worker needs."""
+
+    base: Circuit | Model
+    changes: dict[str, Any]
+    stimuli: Vectors
+    engine: str
+    train: bool
+    seed: int
+
+    def run(self) -> Outcome:
+        # With one thread, sums come out the same wherever the point runs.
+        with _ONE_AT_A_TIME, threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FlycircuitWarning)
+            try:
+                measures = self._measure()
+            except Exception as error:  # of any kind, so that the other points go on
+                kind = "" if isinstance(error, FlycircuitError) else f"{type(error).__name__}: "
+                return {"error": " ".join(f"{kind}{error}".split())}
+        messages = dict.fromkeys(str(w.message) for w in caught if w.category is FlycircuitWarning)
+        return measures | {"warning": "; ".join(messages)}
+
+    def _measure(self) -> dict[str, float]:
+        model = model_at(self.base, self.changes, self.stimuli)
+        if self.train:
+            model = train(model, self.stimuli, self.seed, engine=self.engine)
+        # A sample, since the measures compare every two rows.
+        rows = sample_rows(table_for(model.circuit, self.stimuli).values)
+        if self.engine == "rate":  # whose means do not tell which KCs respond
+            counts, measures = expected_counts(model, rows), {}
+        else:
+            counts = simulate(model, rows, self.seed).counts()
+            measures = {"responding_percent": 100 * np.mean(counts > 0)}
+        measures["spikes"] = counts.sum(axis=1, dtype=np.float64).mean()
+        if len(rows) > 2:
+            code = compare_codes({"": counts}, rows, n_neighbours=min(10, len(rows) // 3)).iloc[0]
+            measures.update(code.drop(["active_kcs", "silent_trials", "unused_kcs"]))
+        return {name: float(value) for name, value in measures.items() if np.isfinite(value)}
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The contents of a sweep's file. `fixed` is its [set], and `source` its input."""
+
     model: str | None
-    source: str  # empty for the model's default
+    source: str | None
     reading: dict[str, Any]
     engines: list[str]
     train: bool
@@ -69,36 +111,91 @@ class Sweep:
     grid: dict[str, list[Any]]
 
     def settings(self) -> Iterator[dict[str, Any]]:
-        """Each combination of the grid's values, with the last parameter changing fastest."""
+        """Yield each combination of the grid's values, the last parameter changing fastest."""
         for values in product(*self.grid.values()):
             yield dict(zip(self.grid, values, strict=True))
 
+    def points(
+        self, base: Circuit | Model, stimuli: Vectors
+    ) -> tuple[list[tuple[str, dict[str, Any]]], dict[str, Point]]:
+        """Return the first columns of each row with the key of its point, and the points by key."""
+        shared = _digest(base, stimuli.values, stimuli.columns, self.train)
+        rows, points = [], {}
+        for setting in self.settings():
+            origin, changes, circuit = base, self.fixed | setting, None
+            with suppress(FlycircuitError):  # the point then fails, and its row says why
+                circuit = varied(base.circuit if isinstance(base, Model) else base, changes)
+                for name, value in settings_of(circuit).items():
+                    if name in setting and not isinstance(value, list | dict):
+                        setting[name] = value  # in one unit, however it was typed
+            identity, is_drawn = _digest(circuit or changes), "wiring.seed" not in changes
+            if circuit and isinstance(base, Circuit):  # with any connectome read, as workers cannot
+                origin, changes = circuit, {}
+            for engine, seed in product(self.engines, self.seeds):
+                wiring = {}
+                if circuit and origin is circuit and is_drawn:
+                    wiring["wiring.seed"] = circuit.wiring.seed + seed
+                key = _digest(shared, identity, wiring, engine, seed)
+                points[key] = Point(origin, changes | wiring, stimuli, engine, self.train, seed)
+                rows.append((key, setting | {"engine": engine, "seed": seed}))
+        return rows, points
+
 
 def read_sweep(file: Path) -> Sweep:
-    given = {key.lower(): value for key, value in read_toml(file).items()}
-    check_format("sweep", given.get("format", 1), file)
+    """Read and check a sweep's TOML file."""
+    entries = {key.lower(): value for key, value in read_toml(file).items()}
+    check_format("sweep", entries.get("format", 1), file)
     try:
-        return _sweep(given, file.parent)
+        return _sweep(entries, file.parent)
     except FlycircuitError as error:
         raise FlycircuitError(f"{file}: {error}") from error
 
 
-def _sweep(given: dict[str, Any], folder: Path) -> Sweep:
-    for key in given:
+def model_at(base: Circuit | Model, changes: dict[str, Any], stimuli: Vectors) -> Model:
+    """Return the model of one point. A setting may be idle there, if other points read it."""
+    if isinstance(base, Model):
+        return up_to_date(base._with(varied(base.circuit, changes)), stimuli)
+    return Model.from_circuit(varied(base, changes), stimuli)
+
+
+def run_points(
+    points: Mapping[str, Point], folder: Path, jobs: int, scheduler: str | None, progress: bool
+) -> tuple[dict[str, Outcome], int]:
+    """Return each point's outcome by its key, and how many of them `folder` held already."""
+    outcomes = {key: saved for key in points if (saved := _saved(folder / f"{key}.json"))}
+    known = len(outcomes)
+    tasks = [delayed(_keyed)(key, point) for key, point in points.items() if key not in outcomes]
+    if not tasks:
+        return outcomes, known
+    backend = _cluster(scheduler) if scheduler else _cores(jobs)
+    with progress_bar("Sweep", len(tasks), "point", progress) as bar, backend:
+        parallel = Parallel(batch_size=1, return_as="generator_unordered", max_nbytes=None)
+        with closing(parallel(tasks)) as results:
+            for key, outcome in results:
+                outcomes[key] = outcome
+                if "error" not in outcome:  # a failure may pass, so it is tried again next time
+                    with atomic(folder / f"{key}.json") as partial:
+                        partial.write_text(json.dumps({"format": FORMATS["point"], **outcome}))
+                bar.update()
+    return outcomes, known
+
+
+def _sweep(entries: dict[str, Any], folder: Path) -> Sweep:
+    for key in entries:
         if key not in _KEYS:
             raise unknown("key", key, _KEYS)
-    fixed = dict(_parameters("set", given.get("set", {})))
-    grid = {name: _listed(name, v) for name, v in _parameters("grid", given.get("grid", {}))}
-    for name in fixed.keys() & grid.keys():
-        raise FlycircuitError(f"{name} is in both [set] and [grid]")
+    fixed = dict(_parameters("set", entries.get("set", {})))
+    grid = {name: _listed(name, v) for name, v in _parameters("grid", entries.get("grid", {}))}
     for name in (*fixed, *grid):
+        if name in fixed and name in grid:
+            raise FlycircuitError(f"{name} is in both [set] and [grid]")
         if name in _KEYS:
             raise FlycircuitError(f"{name} must come before the first [table] of the file")
     for name in WIRING_FILES:
         fixed |= {name: _beside(folder, name, fixed[name])} if name in fixed else {}
         grid |= {name: [_beside(folder, name, v) for v in grid[name]]} if name in grid else {}
 
-    seeds, engines = given.get("seeds", 1), _listed("engine", given.get("engine", "spiking"))
+    seeds, engines = entries.get("seeds", 1), _listed("engine", entries.get("engine", "spiking"))
     if isinstance(seeds, list):
         seeds = [Count(least=0).read("each seed", seed) for seed in _listed("seeds", seeds)]
     else:
@@ -107,20 +204,15 @@ def _sweep(given: dict[str, Any], folder: Path) -> Sweep:
     if points > MOST_POINTS:
         raise FlycircuitError(f"a sweep has at most {MOST_POINTS:,} points, not {points:,}")
 
-    kinds = {"limit": Count(), "header": Flag(), "by_place": Flag()}
-    reading = {
-        n: kinds[n].read(n, given[n]) if n in kinds else str(given[n])
-        for n in _READING
-        if n in given
-    }
-    for name in given.keys() & {"skip", "keep", "columns"}:
-        reading[name] = [str(own) for own in _listed(name, given[name])]
+    reading = {n: kind.read(n, entries[n]) for n, kind in _READING_KINDS.items() if n in entries}
+    reading |= {n: str(entries[n]) for n in _READING_TEXTS if n in entries}
+    reading |= {n: list(map(str, _listed(n, entries[n]))) for n in _READING_LISTS if n in entries}
     return Sweep(
-        model=_beside(folder, "model", given["model"]) if "model" in given else None,
-        source=_beside(folder, "input", given["input"]) if "input" in given else "",
+        model=_beside(folder, "model", entries["model"]) if "model" in entries else None,
+        source=_beside(folder, "input", entries["input"]) if "input" in entries else None,
         reading=reading,
         engines=[Choice(ENGINES).read("engine", engine) for engine in engines],
-        train=Flag().read("train", given.get("train", False)),
+        train=Flag().read("train", entries.get("train", False)),
         seeds=list(seeds),
         fixed=fixed,
         grid=grid,
@@ -128,7 +220,7 @@ def _sweep(given: dict[str, Any], folder: Path) -> Sweep:
 
 
 def _parameters(title: str, table: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted name, whether or not the file has the names in quotes."""
+    """Yield each value by its dotted name, whether or not the file has that name in quotes."""
     if not isinstance(table, Mapping):
         raise FlycircuitError(f"{title} must be a table of parameters, under [{title}]")
     for name, value in table.items():
@@ -146,79 +238,15 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 
 def _beside(folder: Path, name: str, value: Any) -> str:
-    """A path starts from the sweep's own folder. Anything else is the name of bundled data."""
+    """Resolve a path from the sweep's folder, and leave the name of bundled data as it is."""
     source = Source().read(name, value)
     path = folder / Path(source).expanduser()
     bundled = source.lower() in (*Circuit.names(), "none") or dataset_name(source) in DATASETS
     return str(path) if not bundled and (path.suffix or path.exists()) else source
 
 
-# -- One point of a sweep: all that a worker needs, and what it measures.
-
-# A process has one list of warnings and one count of threads, so its points take turns.
-_ONE_AT_A_TIME = threading.Lock()
-
-Outcome = dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    base: Circuit | Model = field(repr=False)
-    changes: dict[str, Any]
-    stimuli: Vectors = field(repr=False)
-    engine: str
-    train: bool
-    seed: int
-
-    def run(self) -> Outcome:
-        """The measures and any "warning", or else the "error" that stopped them."""
-        # With one thread, sums come out the same wherever the point runs.
-        with _ONE_AT_A_TIME, threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FlycircuitWarning)
-            try:
-                measures = self._measure()
-            except Exception as error:  # of any kind, so that the other points go on
-                kind = "" if isinstance(error, FlycircuitError) else f"{type(error).__name__}: "
-                return {"error": " ".join(f"{kind}{error}".split())}
-        said = dict.fromkeys(str(w.message) for w in caught if w.category is FlycircuitWarning)
-        return measures | {"warning": "; ".join(said)}
-
-    def _measure(self) -> dict[str, float]:
-        model = model_at(self.base, self.changes, self.stimuli)
-        if self.train:
-            model = train(model, self.stimuli, self.seed, engine=self.engine)
-        # A sample, since the measures compare every two rows.
-        rows = sample_rows(table_for(model.circuit, self.stimuli).values)
-        if self.engine == "rate":
-            return measures_of(expected_counts(model, rows), rows, spiking=False)
-        return measures_of(simulate(model, rows, self.seed).counts(), rows, spiking=True)
-
-
-def model_at(base: Circuit | Model, changes: dict[str, Any], stimuli: Vectors) -> Model:
-    """Return the model of one point. A setting may be idle there, if other points read it."""
-    if isinstance(base, Model):
-        return up_to_date(base._with(varied(base.circuit, changes)), stimuli)
-    return Model.from_circuit(varied(base, changes), stimuli)
-
-
-def measures_of(counts: np.ndarray, rows: np.ndarray, spiking: bool) -> dict[str, float]:
-    """What expected counts cannot tell, such as which KCs respond, is left out for them."""
-    measures = {"spikes": counts.sum(axis=1, dtype=np.float64).mean()}
-    if spiking:
-        measures["responding_percent"] = 100 * np.mean(counts > 0)
-    if len(rows) > 2:
-        table = compare_codes({"": counts}, rows, n_neighbours=min(10, len(rows) // 3))
-        measures |= (
-            table.drop(columns=["active_kcs", "silent_trials", "unused_kcs"]).iloc[0].to_dict()
-        )
-    return {name: float(value) for name, value in measures.items() if np.isfinite(value)}
-
-
-# -- Run the points that are not finished yet, on local cores or on a Dask cluster.
-
-
-def digest(*parts: object) -> str:
-    """A name for these values that is the same in every process and on every machine."""
+def _digest(*parts: object) -> str:
+    """Return a name for these values that is the same in every process and on every machine."""
 
     def plain(value: object) -> object:
         if isinstance(value, np.ndarray):
@@ -230,28 +258,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps([__version__, parts], default=plain).encode()).hexdigest()[:24]
 
 
-def run_points(
-    points: Mapping[str, Point], folder: Path, jobs: int, scheduler: str | None, progress: bool
-) -> tuple[dict[str, Outcome], int]:
-    """Each point's outcome by its key, and how many of them `folder` held already."""
-    outcomes = {key: kept for key in points if (kept := _kept(folder / f"{key}.json"))}
-    waiting, known = [key for key in points if key not in outcomes], len(outcomes)
-    tasks = [delayed(_keyed)(key, points[key]) for key in waiting]
-    with progress_bar("Sweep", len(tasks), "point", progress) as bar:
-        for key, outcome in _results(tasks, jobs, scheduler) if tasks else ():
-            outcomes[key] = outcome
-            if "error" not in outcome:  # a failure may pass, so it is tried again next time
-                with atomic(folder / f"{key}.json") as partial:
-                    partial.write_text(json.dumps({"format": FORMATS["point"], **outcome}))
-            bar.update()
-    return outcomes, known
-
-
 def _keyed(key: str, point: Point) -> tuple[str, Outcome]:
     return key, point.run()
 
 
-def _kept(file: Path) -> Outcome | None:
+def _saved(file: Path) -> Outcome | None:
+    """Return a point's saved outcome, or None if that is missing or damaged."""
     try:
         outcome = json.loads(file.read_bytes())
         found = outcome.pop("format")
@@ -259,13 +271,6 @@ def _kept(file: Path) -> Outcome | None:
         return None
     check_format("point", found, file)
     return outcome
-
-
-def _results(tasks: Sequence, jobs: int, scheduler: str | None) -> Iterator[tuple[str, Outcome]]:
-    with _cluster(scheduler) if scheduler else _cores(jobs):
-        parallel = Parallel(batch_size=1, return_as="generator_unordered", max_nbytes=None)
-        with closing(parallel(tasks)) as results:
-            yield from results
 
 
 @contextmanager

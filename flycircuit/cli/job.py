@@ -1,100 +1,216 @@
-"""The options that every command shares, and the model that they lead to."""
+"""One run of a command: from its options to stimuli and a model, and on to its results' folder."""
 
 import runpy
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
+from zipfile import is_zipfile
 
 from flycircuit.analysis.circuit import coverage
 from flycircuit.circuit import Circuit
-from flycircuit.cli.arguments import default_model, edits_in, stored_file
+from flycircuit.circuit.circuit import settings_of
 from flycircuit.cli.folder import RunFolder
-from flycircuit.data import Vectors
+from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
+from flycircuit.data.datasets import dataset_name
+from flycircuit.data.headings import anatomy
 from flycircuit.model import Model
 from flycircuit.model.model import up_to_date
-from flycircuit.model.regime import imposed, resolve
 from flycircuit.model.trials import wired
 from flycircuit.parts.part import SHIPPED, Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.stimuli.protocol import Protocol
+from flycircuit.stimuli.rows import places_of, table_for
 from flycircuit.support.errors import FlycircuitError, job_count
-
-# -- The options that every command shares, and the model that they lead to.
+from flycircuit.sweeps import READING_OPTIONS
+from flycircuit.unused_settings import refuse_idle
 
 
 class Job:
-    def __init__(
-        self,
-        command: str,
-        out: Path,
-        seed: int,
-        settings: Sequence[str],
-        parts: Path | None,
-        jobs: int,
-        overwrite: bool,
-        quiet: bool,
-    ) -> None:
-        self.out, self.seed, self.overwrite, self.progress = out, seed, overwrite, not quiet
-        self.changes, self.jobs = _parse_settings(settings), job_count(jobs)
-        self.parts = _run_parts_file(parts) if parts else {}
-        self._facts = {"command": command, "seed": seed, "set": self.changes}
-        self._facts |= {"parts": str(parts)} if parts else {}
+    """The options that commands share. It takes them out of `options`, and leaves the rest.
 
-    def folder(self, **facts: Any) -> RunFolder:
-        return RunFolder(self.out, self.overwrite, **self._facts | facts)
+    `name` is MODEL and `source` is --input. Each is None until a default has been chosen for it.
+    """
 
-    def model(self, name: str | None, source: str, stimuli: Vectors | Protocol) -> Model:
-        """MODEL with the job's parts and settings, wired for the stimuli if it is a circuit."""
-        base = self.base(name, source)
-        model = up_to_date(wired(base.replace(self.changes), stimuli), stimuli)
-        if (base.circuit if isinstance(base, Model) else base).code.k > model.circuit.kc.count:
-            # A hasher with so few KCs needs a smaller k, which no command may then refuse as idle.
-            self.changes = {n: value for n, value in self.changes.items() if n != "code.k"}
-        return model
+    def __init__(self, command: str, options: dict[str, Any]) -> None:
+        self.folder = RunFolder(options.pop("out"), options.pop("overwrite"))
+        self.seed, self.jobs = options.pop("seed"), job_count(options.pop("jobs"))
+        self.progress = not options.pop("quiet")
+        self.name, self.source = options.pop("model", None), options.pop("source", None)
+        self.reading = {name: options.pop(name) for name in READING_OPTIONS if name in options}
+        self.parts_file = options.pop("parts")
+        self.parts = _run_parts_file(self.parts_file) if self.parts_file else {}
+        # Edits to a run's circuit.toml count as settings, and so are checked and recorded.
+        self.changes = edits_in(self.name) | dict(map(_setting, options.pop("set")))
+        self._excused: set[str] = set()
+        self._facts = {"command": command, "seed": self.seed, "parts": self.parts_file, **options}
+        self.folder.inputs = [self.source, options.get("queries"), options.get("responses")]
 
-    def base(self, name: str | None, source: str) -> Circuit | Model:
-        """MODEL with the job's parts. One that it has already keeps its values.
+    def stimuli(self) -> Vectors:
+        """Read the input. Without --input or MODEL, choose the one that goes with the other."""
+        self.source = self.source or default_input(self.name)
+        table = open_input(self.source, **self.reading)
+        self.name = self.name or default_model(self.source, table)
+        return table
 
-        Edits to a run's circuit.toml join the job's settings, and so are checked and recorded.
-        """
-        self.changes.update(edits_in(name) | self.changes)
-        name = name or default_model(source)
-        base = Model.load(file) if (file := stored_file(name)) else Circuit.load(name)
-        held = (base.circuit if isinstance(base, Model) else base).parts
-        placed = {
+    def base(self) -> Circuit | Model:
+        """Load MODEL and give it the job's parts. A part that it has already keeps its values."""
+        base = _load(self.name)
+        present = circuit_of(base).parts.values()
+        new = {
             slot: part
             for slot, part in self.parts.items()
             if (slot.lower() in SLOTS or isinstance(part, Population | Projection))
-            and part not in held.values()
+            and part not in present
         }
-        if (
-            "parts" in self._facts
-            and not placed
-            and set(self.parts.values()).isdisjoint(held.values())
-        ):
+        if self.parts_file and not new and set(self.parts.values()).isdisjoint(present):
             raise FlycircuitError(
-                f"nothing in {self._facts['parts']} is used; name each part after its slot, as in "
+                f"nothing in {self.parts_file} is used; name each part after its slot, as in "
                 f"kc = Neuron(...). The slots are {', '.join(SLOTS)}"
             )
-        return base.with_parts(**placed) if placed else base
+        return base.with_parts(**new) if new else base
+
+    def model(self, stimuli: Vectors | Protocol) -> Model:
+        """Return MODEL with the job's parts and settings, wired for the stimuli if need be."""
+        base = self.base()
+        model = up_to_date(wired(base.replace(self.changes), stimuli), stimuli)
+        if circuit_of(base).code.k > model.circuit.kc.count:
+            self._excused.add("code.k")  # a hasher with so few KCs needs a smaller k
+        return model
+
+    def refuse_unused(self, read: Collection[str], task: str) -> None:
+        """Refuse any --set of a parameter that the task does not read."""
+        refuse_idle(self.changes, {*read, *self._excused}, task)
+
+    def heading(self) -> str:
+        """Return the sentence that says which circuit ran."""
+        which = f"that of {self.name}" if stored_file(self.name) else self.name
+        settings = ", ".join(f"{name}={value!s:.40}" for name, value in self.changes.items())
+        return f"The circuit is {which}{', with ' * bool(settings)}{settings}."
+
+    def description(self, model: Model) -> Iterator[str]:
+        """Yield the heading, and sentences on the model's training, parts and connectome."""
+        yield self.heading()
+        circuit = model.circuit
+        runs = [f"{run['trials']:,} trials on the {run['engine']} engine" for run in model.history]
+        yield (
+            f"The model has learned from {', then '.join(runs)}."
+            if runs
+            else "The model is untrained."
+        )
+        if slots := [slot for slot, part in circuit.parts.items() if part not in SHIPPED.values()]:
+            yield f"It has your parts {', '.join(slots)}."
+        if circuit.connectome:
+            shares = [
+                f"{r.reached:,} of {r.total:,} {r.Index}" for r in coverage(model).itertuples()
+            ]
+            yield f"The input reaches {', '.join(shares)}. Other PNs fire at rest."
+            present = {name.casefold() for name in circuit.connectome.glomeruli}
+            if lost := [name for name in circuit.input.glomeruli if name.casefold() not in present]:
+                yield f"No PN has the input's glomeruli {', '.join(lost)}."
+
+    def finish(
+        self, model: Model | None, report: Sequence[str], files: Mapping[str, Any], **facts: Any
+    ) -> None:
+        """Save the run with a record of its options and any further `facts`, and print `report`."""
+        chosen = {"model": self.name, "input": self.source, "set": self.changes, **self.reading}
+        self.folder.write(model, report, files, self._facts | chosen | facts)
 
 
-def _parse_settings(texts: Sequence[str]) -> dict[str, Any]:
-    settings = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise FlycircuitError(f"--set needs NAME=VALUE, as in apl.gain=0, not {text!r}")
-        settings[name.strip().lower()] = value.strip().strip("\"'")
-    return settings
+def circuit_of(source: Circuit | Model) -> Circuit:
+    return source.circuit if isinstance(source, Model) else source
+
+
+def default_input(model: str | None) -> str:
+    """Choose the bundled odours in which the model would look a name up."""
+    with suppress(FlycircuitError, OSError):  # the command reports a faulty MODEL as it loads it
+        receptors = table_for(circuit_of(_load(model or "fly")), "ethyl acetate").columns
+        if set(receptors or ()) != set(load_dataset("odours").columns or ()):
+            return "door"
+    return "odours"
+
+
+def default_model(source: str, table: Vectors) -> str:
+    """Choose the circuit for an input. One that may hold receptors never goes to softhash."""
+    if named := {"odours": "fly", "door": "adult", "door-all": "adult"}.get(dataset_name(source)):
+        return named
+    if not is_file(source):
+        return "softhash"
+    fly, headings = Circuit.load("fly").input, table.columns or []
+    places = places_of(headings, fly.columns, fly.glomeruli)
+    if set(places) == set(range(fly.features)):
+        return "fly"
+    widths = (fly.features, Circuit.load("adult").input.features)
+    # Receptors may also name the rows, if the table lies on its side.
+    sides = (anatomy(names) for names in (headings, table.names[:100]))
+    if table.values.shape[1] in widths or any(2 * sum(map(bool, s)) > len(s) for s in sides):
+        raise FlycircuitError(
+            "the input may hold receptors' responses, so name a circuit after the command: fly for "
+            "Hallem & Carlson's 24 receptors, adult for glomeruli, or softhash for any vectors"
+        )
+    return "softhash"
+
+
+def open_input(source: str, limit: int | None = None, **reading: Any) -> Vectors:
+    """Read the first `limit` rows of a file or a named data set."""
+    if is_file(source):
+        vectors = read_vectors(source, **reading)
+    else:
+        refuse_options(reading, "applies to files, and not to a named data set")
+        vectors = load_dataset(source)
+    return vectors.take(slice(limit))
+
+
+def refuse_options(options: dict[str, Any], reason: str) -> None:
+    if given := [name for name, value in options.items() if value not in (None, ())]:
+        raise FlycircuitError(f"--{given[0].replace('_', '-')} {reason}")
+
+
+def is_file(source: str) -> bool:
+    path = Path(source)
+    return dataset_name(source) not in DATASETS and bool(path.suffix or path.exists())
+
+
+def stored_file(name: str | None, preferred: str = "model.npz") -> Path | None:
+    """Return the archive that MODEL names, or None for a circuit. ./fly is a folder."""
+    if name is None or name.lower() in Circuit.names():
+        return None
+    path = Path(name)
+    if path.is_dir():
+        return path / (preferred if (path / preferred).exists() else "model.npz")
+    return path if path.suffix.lower() == ".npz" or is_zipfile(path) else None
+
+
+def edits_in(name: str | None) -> dict[str, Any]:
+    """Return the values that were edited in circuit.toml, if MODEL is a run's folder."""
+    file = stored_file(name)
+    if not (name and file and Path(name).is_dir() and (Path(name) / "circuit.toml").exists()):
+        return {}
+    stored, edited = Model.load(file).circuit, Circuit.load(Path(name) / "circuit.toml")
+    if (stored.parts, stored.connectome) != (edited.parts, edited.connectome):
+        raise FlycircuitError(
+            f"{name}/circuit.toml has other parts or another connectome than the run's model; give "
+            "that file as MODEL to wire it anew"
+        )
+    before = settings_of(stored)
+    return {key: value for key, value in settings_of(edited).items() if value != before[key]}
+
+
+def _load(name: str) -> Circuit | Model:
+    return Model.load(file) if (file := stored_file(name)) else Circuit.load(name)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise FlycircuitError(f"--set needs NAME=VALUE, as in apl.gain=0, not {text!r}")
+    return name.strip().lower(), value.strip().strip("\"'")
 
 
 def _run_parts_file(file: Path) -> dict[str, Part]:
-    """The parts that the user's Python file defines, each named after its variable."""
+    """Return the parts that the user's Python file defines, each named after its variable."""
     if not file.is_file():
         raise FlycircuitError(f"there is no file {file}")
     try:
@@ -109,45 +225,3 @@ def _run_parts_file(file: Path) -> dict[str, Part]:
         for name, part in variables.items()
         if isinstance(part, Part) and part is not BUILT_IN.get(name.lower()) and name != "SOFT_WTA"
     }
-
-
-# -- The sentences that several commands print.
-
-
-def responses(counts: np.ndarray) -> str:
-    """Of Brian2's counts, trials × KCs. A KC responds if it fires at all during the stimulus."""
-    if not counts.any():
-        return "no KC fires"
-    return (
-        f"{np.mean(counts > 0):.1%} of KCs respond in a trial (one spike or more), "
-        f"with {counts[counts > 0].mean():.1f} spikes each"
-    )
-
-
-def impositions(model: Model, regime: str) -> list[str]:
-    return [f"Imposed: {text}." for text in imposed(model.circuit, resolve(model, regime))]
-
-
-def circuit(name: str, changes: Mapping[str, object]) -> str:
-    """Name the circuit that ran, by the command's MODEL and its settings."""
-    which = f"that of {name}" if stored_file(name) else name
-    settings = ", ".join(f"{key}={value!s:.40}" for key, value in changes.items())
-    return f"The circuit is {which}{', with ' * bool(changes)}{settings}."
-
-
-def provenance(model: Model) -> list[str]:
-    spells = [f"{s['trials']:,} trials on the {s['engine']} engine" for s in model.history]
-    lines = [
-        f"The model has learned from {', then '.join(spells)}."
-        if spells
-        else "The model is untrained."
-    ]
-    if own := [slot for slot, part in model.circuit.parts.items() if part not in SHIPPED.values()]:
-        lines.append(f"It has your parts {', '.join(own)}.")
-    if model.circuit.connectome:
-        shares = [f"{r.reached:,} of {r.total:,} {r.Index}" for r in coverage(model).itertuples()]
-        lines.append(f"The input reaches {', '.join(shares)}. Other PNs fire at rest.")
-        present = {name.casefold() for name in model.circuit.connectome.glomeruli}
-        if lost := [g for g in model.circuit.input.glomeruli if g.casefold() not in present]:
-            lines.append(f"No PN has the input's glomeruli {', '.join(lost)}.")
-    return lines
