@@ -1,10 +1,16 @@
-"""The parameters that a fit may move, each mapped onto 0 to 1."""
+"""Fit parameters to a coding level or to recorded responses.
+
+A fit searches on the rate twin, confirms the result in spikes, and scores it on odours that the
+search never saw. The search moves a `place`, which has each parameter's Range mapped onto 0 to 1.
+"""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,259 +48,16 @@ from flycircuit.support.errors import (
 from flycircuit.support.resources import progress_bar
 from flycircuit.support.validators import OTHER, Number, is_list
 
-# -- The parameters that a fit may move, each mapped onto 0 to 1.
-
-_REACH = 4  # without bounds, a value may grow or shrink by this factor
-
 Parameters = str | Sequence[str] | Mapping[str, Any]
 
-
-@dataclass(frozen=True)
-class Range:
-    """Values are in SI units. A range that excludes 0 is searched on a logarithmic scale."""
-
-    name: str
-    kind: Number
-    start: float
-    low: float
-    high: float
-    guessed: tuple[bool, bool]  # whether each is neither the user's nor the parameter's own limit
-
-    def setting(self, place: float) -> float | str:
-        """The value at `place`, to six digits and with its unit."""
-        value = self.low + place * (self.high - self.low)
-        if self.low > 0:
-            value = self.low * (self.high / self.low) ** place
-        return self.kind.write(float(f"{value:.6g}"))
-
-    @property
-    def first_place(self) -> float:
-        low, high, start = self.low, self.high, np.clip(self.start, self.low, self.high)
-        if low > 0:
-            low, high, start = np.log([low, high, start])
-        return float((start - low) / (high - low))
-
-
-def ranges_of(circuit: Circuit, parameters: Parameters) -> list[Range]:
-    if not isinstance(parameters, Mapping):
-        parameters = dict.fromkeys([parameters] if isinstance(parameters, str) else parameters)
-    bounds = {str(name).strip().lower(): own for name, own in parameters.items()}
-    if not bounds:
-        raise FlycircuitError("name one or more parameters to fit, such as kc.threshold")
-    check_names(bounds, circuit.parts)
-    return [_range(circuit, name, own) for name, own in bounds.items()]
-
-
-def _range(circuit: Circuit, name: str, bounds: Any) -> Range:
-    table, _, rest = name.partition(".")
-    key, _, cell_type = rest.partition(".")
-    kinds = {own.lower(): kind for own, kind in kinds_of(circuit.parts).get(table, {}).items()}
-    kind, setting = kinds.get(key), settings_of(circuit).get(f"{table}.{key}")
-    if cell_type and isinstance(setting, Mapping):
-        setting = setting.get(cell_type, setting.get(OTHER))
-    if not isinstance(kind, Number) or not isinstance(start := kind.read(name, setting), float):
-        raise FlycircuitError(f"only one real number can be fitted, but {name} is {setting!r:.40}")
-
-    if bounds is None:
-        if start <= 0:
-            raise FlycircuitError(f"{name} is {setting}, so give it a lowest and a highest value")
-        low, high = max(start / _REACH, kind.least), min(start * _REACH, kind.most)
-    elif is_list(bounds) and len(bounds) == 2:
-        low, high = (kind.read(f"a bound of {name}", own) for own in bounds)
-    else:
-        raise FlycircuitError(f"the bounds of {name} must be a lowest and a highest value")
-    if not (isinstance(low, float) and isinstance(high, float) and low < high):
-        raise FlycircuitError(f"the bounds of {name} must be two numbers, with the lower first")
-    guessed = bounds is None and low > kind.least, bounds is None and high < kind.most
-    return Range(name, kind, start, low, high, guessed)
-
-
-# -- What a fit aims at. Each target measures a model in either engine, and says how far off it is.
-
 REPEATS = 6  # spiking trials of each odour
-_FLOOR = 1e-5  # keeps the logarithm of a silent circuit's coding level finite
-
-
-@dataclass
-class Responses:
-    """A model's answers to some odours in one engine, each worked out when first asked for."""
-
-    model: Model
-    odours: np.ndarray
-    engine: str
-    seed: int = 0
-    jobs: int = 1
-
-    @cached_property
-    def kcs(self) -> np.ndarray:
-        """Mean spikes, odours × KCs."""
-        return self._counts("KC")
-
-    @property
-    def coding_level(self) -> float:
-        if self.engine == "spiking":
-            return float(np.mean(self._recording.counts() > 0))
-        # The chance of a spike, for counts that adaptation makes more regular than Poisson ones.
-        return float(np.mean(-np.expm1(-self.kcs * (1 + self.kcs / 2))))
-
-    @property
-    def pns(self) -> np.ndarray:
-        """The change from the spontaneous rate in Hz, odours × PNs."""
-        d = resolve(self.model, "readout")
-        return self._counts("PN") / ((d.steps - d.onset) * d.dt) - self.model.circuit.pn.spontaneous
-
-    @cached_property
-    def _recording(self) -> Recording:
-        trials = Protocol(self.odours, repeats=REPEATS)
-        return simulate(self.model, trials, self.seed, pn_spikes=True, jobs=self.jobs)
-
-    def _counts(self, group: str) -> np.ndarray:
-        if self.engine == "rate":
-            return expected_counts(self.model, self.odours, group=group).astype(float)
-        return self._recording.counts(group=group).reshape(REPEATS, len(self.odours), -1).mean(0)
-
-
-class CodingLevel:
-    """The share of KCs that fire in a trial. `bias` is the twin's level over that of spikes."""
-
-    def __init__(self, level: float) -> None:
-        self.level, self.bias = level, 1.0
-
-    def residuals(self, responses: Responses, rows: np.ndarray) -> np.ndarray:
-        return np.log([(responses.coding_level + _FLOOR) / (self.level * self.bias + _FLOOR)])
-
-    def scores(self, responses: Responses, rows: np.ndarray) -> dict[str, float]:
-        return {"coding level": responses.coding_level}
-
-
-class PnPatterns:
-    """Odours × glomeruli. Unless they are in Hz, the model's are multiplied by `factor`."""
-
-    def __init__(self, circuit: Circuit, table: Vectors, in_hertz: bool) -> None:
-        headings, glomeruli = table.columns or [], _glomeruli(circuit)
-        places = places_of(headings, (), glomeruli)
-        # A glomerulus that the circuit lacks is no mistake, but any other heading may be one.
-        faulty = [
-            heading
-            for heading, at, names in zip(headings, places, anatomy(headings), strict=True)
-            if (not names if at is None else places.count(at) > 1)
-        ]
-        if faulty:
-            raise FlycircuitError(
-                f"the responses are by glomerulus, but {listed(faulty)} is unknown or repeated; "
-                "correct the headings, or leave columns out with --skip (skip= of read_vectors)"
-            )
-        known = np.array([at is not None for at in places])
-        if not known.any():
-            raise FlycircuitError(f"the circuit has none of the glomeruli {listed(headings)}")
-        if not known.all():
-            lacking = listed(np.array(headings)[~known])
-            warn(f"the circuit has no glomerulus {lacking}, so those responses are left out")
-        of_pns = np.array(pn_glomeruli(circuit))
-        members = np.array([of_pns == glomeruli[at] for at in places if at is not None])
-        self._means = (members / members.sum(axis=1, keepdims=True)).T
-        self.recorded, self._in_hertz, self.factor = table.values[:, known], in_hertz, 1.0
-
-    def predicted(self, responses: Responses) -> np.ndarray:
-        return responses.pns @ self._means
-
-    def residuals(self, responses: Responses, rows: np.ndarray) -> np.ndarray:
-        """They also set the factor, so that it comes from the fitted odours alone."""
-        own, recorded = self.predicted(responses).ravel(), self.recorded[rows].ravel()
-        if not self._in_hertz:
-            self.factor = max(float(own @ recorded), 0) / max(float(own @ own), 1e-30)
-        return _relative(self.factor * own, recorded)
-
-    def scores(self, responses: Responses, rows: np.ndarray) -> dict[str, float]:
-        return _agreement(
-            "PN responses", self.factor * self.predicted(responses), self.recorded[rows]
-        )
-
-    def null_scores(self, fitted: np.ndarray, rows: np.ndarray) -> dict[str, float]:
-        """Of giving every odour each glomerulus's mean over the fitted ones."""
-        means = np.tile(self.recorded[fitted].mean(axis=0), (len(rows), 1))
-        return _agreement("PN responses", means, self.recorded[rows])
-
-
-class KcCorrelations:
-    """Odours × KCs. No recorded KC is one of the model's, so pairs of odours are compared."""
-
-    def __init__(self, table: Vectors) -> None:
-        if flat := np.flatnonzero(np.ptp(table.values, axis=1) == 0).tolist():
-            raise FlycircuitError(
-                f"every KC answers {table.names[flat[0]]!r} alike, so it correlates with no other "
-                "odour; leave it out"
-            )
-        self._recorded = table.values
-
-    def residuals(self, responses: Responses, rows: np.ndarray) -> np.ndarray:
-        return _relative(_pairs(responses.kcs), _pairs(self._recorded[rows]))
-
-    def scores(self, responses: Responses, rows: np.ndarray) -> dict[str, float]:
-        return _agreement("KC correlations", _pairs(responses.kcs), _pairs(self._recorded[rows]))
-
-    def null_scores(self, fitted: np.ndarray, rows: np.ndarray) -> dict[str, float]:
-        """Of giving every pair the mean correlation of the fitted ones."""
-        recorded = _pairs(self._recorded[rows])
-        mean = np.full_like(recorded, _pairs(self._recorded[fitted]).mean())
-        return _agreement("KC correlations", mean, recorded)
-
-
-def target_for(circuit: Circuit, table: Vectors, in_hertz: bool) -> PnPatterns | KcCorrelations:
-    """Columns that are named after glomeruli are PNs, and any others KCs."""
-    if not np.isfinite(table.values).all() or not table.values.any():
-        raise FlycircuitError("the responses must be finite numbers, and not all 0")
-    headings = table.columns or []
-    names = anatomy(headings)
-    of_receptors = [{name[:2] for name in own} in ({"or"}, {"ir"}, {"gr"}) for own in names]
-    places = (
-        places_of(headings, circuit.input.columns),
-        places_of(headings, (), _glomeruli(circuit)),
-    )
-    is_input, is_pn = (np.array([at is not None for at in own], bool) for own in places)
-    says_input = any({"orn", "osn"}.intersection(words(heading)) for heading in headings)
-    if says_input or any(of_receptors) or is_input[~is_pn].any():
-        raise FlycircuitError(
-            "the responses' columns are receptors, which are the circuit's input; to fit, give "
-            "those of PNs by glomerulus, or of KCs"
-        )
-    if is_pn.any() or any(names):
-        return PnPatterns(circuit, table, in_hertz)
-    if in_hertz:
-        raise FlycircuitError(
-            "in_hertz is for PNs, but no column of the responses is named after a glomerulus"
-        )
-    return KcCorrelations(table)
-
-
-def _glomeruli(circuit: Circuit) -> list[str]:
-    return list(dict.fromkeys(pn_glomeruli(circuit)))
-
-
-def _pairs(responses: np.ndarray) -> np.ndarray:
-    """An odour that no KC answers counts as uncorrelated."""
-    return np.nan_to_num(stimulus_correlations(responses)[np.triu_indices(len(responses), 1)])
-
-
-def _relative(own: np.ndarray, recorded: np.ndarray) -> np.ndarray:
-    return (own - recorded) / np.linalg.norm(recorded)
-
-
-def _agreement(name: str, own: np.ndarray, recorded: np.ndarray) -> dict[str, float]:
-    r = stimulus_correlations([own.ravel(), recorded.ravel()])[0, 1]
-    return {
-        f"{name}, r": float(r),
-        f"{name}, RMS error": float(np.sqrt(np.mean((own - recorded) ** 2))),
-    }
-
-
-# -- Search on the rate twin, confirm in spikes, and score on odours that the search never saw.
-
-_TOLERANCE, _CORRECTIONS = 0.03, 3  # of the coding level in spikes, as a share of its target
-_MOST_MISSED = 0.1  # of that target
+_LEAST_ODOURS = 3  # on each side, so that their pairs can be correlated
+_REACH = 4  # without bounds, a value may grow or shrink by this factor
 _AT_BOUND = 0.005  # of a range
 _REFUSED = 1e3  # each residual of values that cannot run
-_LEAST_ODOURS = 3  # on each side, so that their pairs can be correlated
+_FLOOR = 1e-5  # keeps the logarithm of a silent circuit's coding level finite
+_CORRECTIONS = 3  # of the twin's aim, to bring the coding level in spikes to its target
+_TOLERANCE, _MOST_MISSED = 0.03, 0.1  # shares of that target: near enough, and refused
 
 
 @dataclass(frozen=True)
@@ -314,13 +77,6 @@ class Fit:
     values: dict[str, float | str]
     scores: pd.DataFrame
     held_out: tuple[str, ...]
-
-
-class _Tried(Responses):
-    """The twin's answers for values that are only tried. Those that a fit returns are checked."""
-
-    def _counts(self, group: str) -> np.ndarray:
-        return unchecked_counts(self.model, self.odours, group).astype(float)
 
 
 def fit(
@@ -358,94 +114,320 @@ def fit(
     >>> result.values, result.scores  # doctest: +SKIP
     """
     circuit = model if isinstance(model, Circuit) else as_model(model, odours).circuit
-    ranges, seed, jobs = (
-        ranges_of(circuit, parameters),
-        whole_number("seed", seed, 0),
-        job_count(jobs),
-    )
+    ranges = ranges_of(circuit, parameters)
+    seed, jobs = whole_number("seed", seed, 0), job_count(jobs)
     table = None if responses is None else as_table(responses)
     stimuli = _stimuli(model, odours, table)
-    parts = dict(zip(("fitted", "held out"), _split(stimuli.names, held_out), strict=True))
-    fitted = parts["fitted"]
-    targets: list[Any] = [] if table is None else [target_for(circuit, table, in_hertz)]
+    fitted, held = _split(stimuli.names, held_out)
+    target = None if table is None else target_for(circuit, table, in_hertz)
     if coding_level is not None:
-        targets.append(CodingLevel(Number(above=0, most=1).read("coding_level", coding_level)))
-    if not targets:
+        coding_level = Number(above=0, most=1).read("coding_level", coding_level)
+    if table is None and not coding_level:
         raise FlycircuitError("a fit needs a target: a coding level, or a table of responses")
     if table is None and len(ranges) > 1:
         raise FlycircuitError(
             "many sets of these values give one coding level; fit one parameter, or add responses"
         )
 
-    def changed(place: np.ndarray) -> Model:
-        return as_model(model.replace(_settings(ranges, place)), stimuli.values[fitted])
+    def settings(place: np.ndarray) -> dict[str, float | str]:
+        return {span.name: span.setting(at) for span, at in zip(ranges, place, strict=True)}
 
-    def answers(own: Model, rows: np.ndarray, engine: str) -> Responses:
-        return Responses(own, stimuli.values[rows], engine, seed, jobs)
+    def model_at(place: np.ndarray) -> Model:
+        return as_model(model.replace(settings(place)), stimuli.values[fitted])
+
+    def respond(candidate: Model, engine: str, rows: np.ndarray = fitted) -> Responses:
+        return Responses(candidate, stimuli.values[rows], rows, engine, seed, jobs)
 
     def residuals(place: np.ndarray) -> np.ndarray:
         bar.update()
-        with warnings.catch_warnings():  # about values that are only tried
-            warnings.simplefilter("ignore", FlycircuitWarning)
-            own = _Tried(changed(place), stimuli.values[fitted], "rate")
-            return np.concatenate([target.residuals(own, fitted) for target in targets])
+        with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
+            tried = respond(model_at(place), "unchecked")
+            errors = [target.residuals(tried)] if target else []
+            if aim:
+                errors.append(np.log([(tried.coding_level + _FLOOR) / (aim + _FLOOR)]))
+        return np.concatenate(errors)
 
+    aim = coding_level
     with progress_bar("Fitting", None, "run", progress) as bar:
         place = _descend(residuals, _survey(residuals, ranges, seed))
         # The twin's coding level is a little off, so its aim is moved until the spikes' is right.
-        for _ in range(_CORRECTIONS if coding_level else 0):
-            rate = _Tried(changed(place), stimuli.values[fitted], "rate").coding_level
-            spiking = answers(changed(place), fitted, "spiking").coding_level
-            if not spiking or abs(spiking / targets[-1].level - 1) < _TOLERANCE:
+        for _ in range(_CORRECTIONS):
+            if not coding_level:
                 break
-            targets[-1].bias = rate / spiking
+            reached = respond(model_at(place), "spiking").coding_level / coding_level
+            if not reached or abs(reached - 1) < _TOLERANCE:
+                break
+            aim = respond(model_at(place), "unchecked").coding_level / reached
             place = _descend(residuals, place)
-    _require_free(
-        ranges, place, lambda at: trials_of(changed(at), stimuli.values[fitted], "readout")
-    )
+    odours_fitted = stimuli.values[fitted]
+    _require_free(ranges, place, lambda at: trials_of(model_at(at), odours_fitted, "readout"))
 
-    models = {"before": as_model(model, stimuli.values[fitted]), "after": changed(place)}
+    models = {"before": as_model(model, odours_fitted), "after": model_at(place)}
+    sides = {"fitted": fitted, "held out": held}
     scores = pd.DataFrame(
-        _scores(models, targets, parts, answers),
+        _scores(models, sides, respond, target, bool(coding_level)),
         columns=["measure", "model", "engine", "odours", "value"],
     )
-    _require_reached(ranges, place, scores, targets[-1].level if coding_level else None)
-    names = tuple(str(stimuli.names[row]) for row in parts["held out"])
-    after = (
-        models["after"]
-        if odours is None
-        else models["after"]._knowing(odours, checked_table(model, odours))
-    )
-    return Fit(after, _settings(ranges, place), scores, names)
+    _require_reached(ranges, place, scores, coding_level)
+    after = models["after"]
+    if odours is not None:
+        after = after._knowing(odours, checked_table(model, odours))
+    return Fit(after, settings(place), scores, tuple(str(stimuli.names[row]) for row in held))
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that a parameter may take, in SI units. Above 0, their scale is logarithmic."""
+
+    name: str
+    kind: Number
+    start: float
+    low: float
+    high: float
+    guessed: tuple[bool, bool]  # whether each is neither the user's nor the parameter's own limit
+
+    def setting(self, place: float) -> float | str:
+        """Return the value at `place`, to six digits and with its unit."""
+        value = self.low + place * (self.high - self.low)
+        if self.low > 0:
+            value = self.low * (self.high / self.low) ** place
+        return self.kind.write(float(f"{value:.6g}"))
+
+    @property
+    def first_place(self) -> float:
+        low, high, start = self.low, self.high, np.clip(self.start, self.low, self.high)
+        if low > 0:
+            low, high, start = np.log([low, high, start])
+        return float((start - low) / (high - low))
+
+
+def ranges_of(circuit: Circuit, parameters: Parameters) -> list[Range]:
+    """Return the Range of each parameter, which are given as for `fit`."""
+    if not isinstance(parameters, Mapping):
+        parameters = dict.fromkeys([parameters] if isinstance(parameters, str) else parameters)
+    bounds = {str(name).strip().lower(): pair for name, pair in parameters.items()}
+    if not bounds:
+        raise FlycircuitError("name one or more parameters to fit, such as kc.threshold")
+    check_names(bounds, circuit.parts)
+    return [_range(circuit, name, pair) for name, pair in bounds.items()]
+
+
+def _range(circuit: Circuit, name: str, bounds: Any) -> Range:
+    table, _, rest = name.partition(".")
+    key, _, cell_type = rest.partition(".")
+    kinds = {n.lower(): kind for n, kind in kinds_of(circuit.parts).get(table, {}).items()}
+    kind, setting = kinds.get(key), settings_of(circuit).get(f"{table}.{key}")
+    if cell_type and isinstance(setting, Mapping):
+        setting = setting.get(cell_type, setting.get(OTHER))
+    if not isinstance(kind, Number) or not isinstance(start := kind.read(name, setting), float):
+        raise FlycircuitError(f"only one real number can be fitted, but {name} is {setting!r:.40}")
+
+    if bounds is None:
+        if start <= 0:
+            raise FlycircuitError(f"{name} is {setting}, so give it a lowest and a highest value")
+        low, high = max(start / _REACH, kind.least), min(start * _REACH, kind.most)
+    elif is_list(bounds) and len(bounds) == 2:
+        low, high = (kind.read(f"a bound of {name}", bound) for bound in bounds)
+    else:
+        raise FlycircuitError(f"the bounds of {name} must be a lowest and a highest value")
+    if not (isinstance(low, float) and isinstance(high, float) and low < high):
+        raise FlycircuitError(f"the bounds of {name} must be two numbers, with the lower first")
+    guessed = bounds is None and low > kind.least, bounds is None and high < kind.most
+    return Range(name, kind, start, low, high, guessed)
+
+
+@dataclass
+class Responses:
+    """A model's responses to `odours`, which are these `rows` of the fit's. Each is made once.
+
+    `engine` is "spiking", "rate", or "unchecked" for the twin's responses to values that are only
+    tried. The values that a fit returns are checked.
+    """
+
+    model: Model
+    odours: np.ndarray
+    rows: np.ndarray
+    engine: str
+    seed: int
+    jobs: int
+
+    @cached_property
+    def kcs(self) -> np.ndarray:
+        """Mean spikes, odours × KCs."""
+        return self._counts("KC")
+
+    @property
+    def coding_level(self) -> float:
+        if self.engine == "spiking":
+            return float(np.mean(self._recording.counts() > 0))
+        # The chance of a spike, for counts that adaptation makes more regular than Poisson ones.
+        return float(np.mean(-np.expm1(-self.kcs * (1 + self.kcs / 2))))
+
+    @cached_property
+    def pns(self) -> np.ndarray:
+        """The change from the spontaneous rate in Hz, odours × PNs."""
+        timing = resolve(self.model, "readout")
+        duration = (timing.steps - timing.onset) * timing.dt
+        return self._counts("PN") / duration - self.model.circuit.pn.spontaneous
+
+    @cached_property
+    def _recording(self) -> Recording:
+        trials = Protocol(self.odours, repeats=REPEATS)
+        return simulate(self.model, trials, self.seed, pn_spikes=True, jobs=self.jobs)
+
+    def _counts(self, group: str) -> np.ndarray:
+        if self.engine == "spiking":
+            counts = self._recording.counts(group=group)
+            return counts.reshape(REPEATS, len(self.odours), -1).mean(axis=0)
+        twin = expected_counts if self.engine == "rate" else unchecked_counts
+        return twin(self.model, self.odours, group=group).astype(float)
+
+
+class Target(ABC):
+    """Recorded responses, with a row for each odour, and what a model has in their place."""
+
+    name: str
+
+    @abstractmethod
+    def recorded(self, rows: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def predicted(self, responses: Responses) -> np.ndarray: ...
+
+    def scale(self, fitted: Responses) -> float:
+        """Return the factor from the model's units to the recording's, by the fitted odours."""
+        return 1.0
+
+    def residuals(self, fitted: Responses) -> np.ndarray:
+        recorded = self.recorded(fitted.rows)
+        errors = self.scale(fitted) * self.predicted(fitted) - recorded
+        return errors.ravel() / np.linalg.norm(recorded)
+
+    def scores(self, predicted: np.ndarray, rows: np.ndarray) -> dict[str, float]:
+        recorded = self.recorded(rows)
+        predicted = np.broadcast_to(predicted, recorded.shape)
+        r = stimulus_correlations([predicted.ravel(), recorded.ravel()])[0, 1]
+        error = np.sqrt(np.mean((predicted - recorded) ** 2))
+        return {f"{self.name}, r": float(r), f"{self.name}, RMS error": float(error)}
+
+
+class PnPatterns(Target):
+    """Odours × glomeruli. Unless they are in Hz, their scale is free."""
+
+    name = "PN responses"
+
+    def __init__(self, circuit: Circuit, table: Vectors, in_hertz: bool) -> None:
+        headings, glomeruli = table.columns or [], list(dict.fromkeys(pn_glomeruli(circuit)))
+        places = places_of(headings, (), glomeruli)
+        # A glomerulus that the circuit lacks is no mistake, but any other heading may be one.
+        faulty = [
+            heading
+            for heading, at, names in zip(headings, places, anatomy(headings), strict=True)
+            if (not names if at is None else places.count(at) > 1)
+        ]
+        if faulty:
+            raise FlycircuitError(
+                f"the responses are by glomerulus, but {listed(faulty)} is unknown or repeated; "
+                "correct the headings, or leave columns out with --skip (skip= of read_vectors)"
+            )
+        known = np.array([at is not None for at in places])
+        if not known.any():
+            raise FlycircuitError(f"the circuit has none of the glomeruli {listed(headings)}")
+        if not known.all():
+            lacking = listed(np.array(headings)[~known])
+            warn(f"the circuit has no glomerulus {lacking}, so those responses are left out")
+        of_pns = np.array(pn_glomeruli(circuit))
+        members = np.array([of_pns == glomeruli[at] for at in places if at is not None])
+        self._means = (members / members.sum(axis=1, keepdims=True)).T
+        self._recorded, self._in_hertz = table.values[:, known], in_hertz
+
+    def recorded(self, rows: np.ndarray) -> np.ndarray:
+        return self._recorded[rows]
+
+    def predicted(self, responses: Responses) -> np.ndarray:
+        return responses.pns @ self._means
+
+    def scale(self, fitted: Responses) -> float:
+        if self._in_hertz:
+            return 1.0
+        predicted, recorded = self.predicted(fitted).ravel(), self.recorded(fitted.rows).ravel()
+        return max(float(predicted @ recorded), 0) / max(float(predicted @ predicted), 1e-30)
+
+
+class KcCorrelations(Target):
+    """Odours × KCs. No recorded KC is one of the model's, so pairs of odours are compared."""
+
+    name = "KC correlations"
+
+    def __init__(self, table: Vectors) -> None:
+        if flat := np.flatnonzero(np.ptp(table.values, axis=1) == 0).tolist():
+            raise FlycircuitError(
+                f"every KC answers {table.names[flat[0]]!r} alike, so it correlates with no other "
+                "odour; leave it out"
+            )
+        self._recorded = table.values
+
+    def recorded(self, rows: np.ndarray) -> np.ndarray:
+        return _pair_correlations(self._recorded[rows])
+
+    def predicted(self, responses: Responses) -> np.ndarray:
+        return _pair_correlations(responses.kcs)
+
+
+def target_for(circuit: Circuit, table: Vectors, in_hertz: bool) -> Target:
+    """Take columns that are named after glomeruli for PNs, and any others for KCs."""
+    if not np.isfinite(table.values).all() or not table.values.any():
+        raise FlycircuitError("the responses must be finite numbers, and not all 0")
+    headings = table.columns or []
+    names = anatomy(headings)
+    of_receptors = [{name[:2] for name in found} in ({"or"}, {"ir"}, {"gr"}) for found in names]
+    is_input = pd.notna(places_of(headings, circuit.input.columns))
+    is_pn = pd.notna(places_of(headings, (), list(dict.fromkeys(pn_glomeruli(circuit)))))
+    says_input = any({"orn", "osn"}.intersection(words(heading)) for heading in headings)
+    if says_input or any(of_receptors) or is_input[~is_pn].any():
+        raise FlycircuitError(
+            "the responses' columns are receptors, which are the circuit's input; to fit, give "
+            "those of PNs by glomerulus, or of KCs"
+        )
+    if is_pn.any() or any(names):
+        return PnPatterns(circuit, table, in_hertz)
+    if in_hertz:
+        raise FlycircuitError(
+            "in_hertz is for PNs, but no column of the responses is named after a glomerulus"
+        )
+    return KcCorrelations(table)
+
+
+def _pair_correlations(responses: np.ndarray) -> np.ndarray:
+    """Correlate each pair of odours. One that no KC answers counts as uncorrelated."""
+    return np.nan_to_num(stimulus_correlations(responses)[np.triu_indices(len(responses), 1)])
 
 
 def _stimuli(model: Circuit | Model, odours: Any, responses: Vectors | None) -> Vectors:
-    """The input, with a row for each row of the responses."""
-    named = responses is not None and list(map(str, responses.names)) != _numbers(responses)
+    """Return the input, with a row for each row of any responses."""
     if odours is None:
-        if responses is not None and not named:
+        if responses is not None and not _has_names(responses):
             raise FlycircuitError("the responses need a column with the odours' names")
-        odours = list((responses or hallem()).names)
-        return checked_table(model, odours)
+        return checked_table(model, list((responses or hallem()).names))
     stimuli = checked_table(model, odours)
     if responses is None:
         return stimuli
-    if named and list(map(str, stimuli.names)) != _numbers(stimuli):
+    if _has_names(responses) and _has_names(stimuli):
         rows = [row_named(name, stimuli.names) for name in responses.names]
         return Vectors(stimuli.values[rows], responses.names)
     if len(stimuli) != len(responses):
         raise FlycircuitError(f"there are {len(responses)} responses to {len(stimuli)} odours")
-    return Vectors(stimuli.values, (responses if named else stimuli).names)
+    return Vectors(stimuli.values, (responses if _has_names(responses) else stimuli).names)
 
 
-def _numbers(table: Vectors) -> list[str]:
-    return list(map(str, range(len(table))))
+def _has_names(table: Vectors) -> bool:
+    return any(str(name) != str(number) for number, name in enumerate(table.names))
 
 
 def _split(names: Sequence[str], held_out: Sequence[str] | None) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to fit and those to hold out. Repeats of an odour stay together."""
-    own = [str(name).strip().casefold() for name in names]
-    distinct = list(dict.fromkeys(own))
+    """Return the rows to fit and those to hold out. Repeats of an odour stay together."""
+    odours = [str(name).strip().casefold() for name in names]
+    distinct = list(dict.fromkeys(odours))
     held = distinct[1::2]
     if held_out is not None:
         asked = [held_out] if isinstance(held_out, str) else held_out
@@ -455,16 +437,12 @@ def _split(names: Sequence[str], held_out: Sequence[str] | None) -> tuple[np.nda
             f"a fit needs {_LEAST_ODOURS} odours to fit and {_LEAST_ODOURS} to hold out, but has "
             f"{len(distinct) - len(set(held))} and {len(set(held))}"
         )
-    return np.flatnonzero(~np.isin(own, held)), np.flatnonzero(np.isin(own, held))
-
-
-def _settings(ranges: list[Range], place: np.ndarray) -> dict[str, float | str]:
-    return {own.name: own.setting(at) for own, at in zip(ranges, place, strict=True)}
+    return np.flatnonzero(~np.isin(odours, held)), np.flatnonzero(np.isin(odours, held))
 
 
 def _survey(residuals: Callable, ranges: list[Range], seed: int) -> np.ndarray:
-    """The best of the present values and a spread of others, as a silent circuit has no slope."""
-    start = np.array([own.first_place for own in ranges])
+    """Choose a start from the present values and many others, as a silent circuit has no slope."""
+    start = np.array([span.first_place for span in ranges])
     places = [start, *qmc.Halton(len(ranges), seed=seed).random(4 * len(ranges))]
     found = {}
     for n, place in enumerate(places):
@@ -472,23 +450,23 @@ def _survey(residuals: Callable, ranges: list[Range], seed: int) -> np.ndarray:
             found[n] = residuals(place)
     found = found or {0: residuals(start)}  # which says why none can run
     best = min(found, key=lambda n: np.square(found[n]).sum())
-    for axis, own in enumerate(ranges):
+    for axis, span in enumerate(ranges):
         ends = (np.where(np.arange(len(ranges)) == axis, end, places[best]) for end in (0, 1))
         tried = (_or_refused(residuals, end, len(found[best])) for end in ends)
         if all(np.array_equal(at_end, found[best]) for at_end in tried):
-            raise FlycircuitError(f"{own.name} has no effect on what is fitted; leave it out")
+            raise FlycircuitError(f"{span.name} has no effect on what is fitted; leave it out")
     return places[best]
 
 
 def _or_refused(residuals: Callable, place: np.ndarray, size: int) -> np.ndarray:
-    """The residuals, or large ones where the circuit refuses the values, as for its time step."""
+    """Return the residuals, or large ones if the circuit refuses, as it may for its time step."""
     with suppress(FlycircuitError):
         return residuals(place)
     return np.full(size, _REFUSED)
 
 
 def _descend(residuals: Callable, start: np.ndarray) -> np.ndarray:
-    """SciPy's steps are relative, so it searches from 1 to 2."""
+    """Run least squares from `start`. SciPy's steps are relative, so it searches from 1 to 2."""
     limits = {"xtol": 1e-3, "ftol": 1e-4, "gtol": 1e-6, "max_nfev": 30, "diff_step": 5e-3}
     size = len(residuals(start))
     found = least_squares(
@@ -498,60 +476,70 @@ def _descend(residuals: Callable, start: np.ndarray) -> np.ndarray:
 
 
 def _scores(
-    models: dict[str, Model], targets: list[Any], parts: dict[str, np.ndarray], answers: Callable
+    models: dict[str, Model],
+    sides: dict[str, np.ndarray],
+    respond: Callable[..., Responses],
+    target: Target | None,
+    with_level: bool,
 ) -> Iterator[tuple[str, str, str, str, float]]:
-    for stage, model in models.items():
-        for engine in ("rate", "spiking"):
-            for part, rows in parts.items():
-                own = answers(model, rows, engine)
-                # Where the twin does not hold for the start, the start is scored in spikes alone.
-                with suppress(*[Inaccurate] * (stage == "before")):
-                    for target in targets:
-                        if part == "fitted":
-                            target.residuals(own, rows)  # which sets any free scale
-                        for measure, value in target.scores(own, rows).items():
-                            yield measure, stage, engine, part, value
-    for target in (own for own in targets if not isinstance(own, CodingLevel)):
-        for part, rows in parts.items():
-            for measure, value in target.null_scores(parts["fitted"], rows).items():
-                yield measure, "null model", "none", part, value
+    """Yield the rows of `Fit.scores`. `sides` has the fitted and the held-out odours' rows."""
+    for stage, engine in product(models, ("rate", "spiking")):
+        answers = {side: respond(models[stage], engine, rows) for side, rows in sides.items()}
+        for side, responses in answers.items():
+            # Where the twin does not hold for the start, the start is scored in spikes alone.
+            with suppress(*[Inaccurate] if stage == "before" else []):
+                if target:
+                    predicted = target.scale(answers["fitted"]) * target.predicted(responses)
+                    for measure, value in target.scores(predicted, responses.rows).items():
+                        yield measure, stage, engine, side, value
+                if with_level:
+                    yield "coding level", stage, engine, side, responses.coding_level
+    if target:  # the null model gives every odour, or pair, the mean of the fitted ones
+        mean = target.recorded(sides["fitted"]).mean(axis=0)
+        for side, rows in sides.items():
+            for measure, value in target.scores(mean, rows).items():
+                yield measure, "null model", "none", side, value
 
 
 def _require_free(ranges: list[Range], place: np.ndarray, runs: Callable) -> None:
     """Refuse a search that was stopped by values that cannot run, or by a bound that nobody set."""
-    for axis, own in enumerate(ranges):
+    for axis, span in enumerate(ranges):
         end = round(place[axis])
-        if abs(place[axis] - end) < _AT_BOUND and own.guessed[end]:
+        if abs(place[axis] - end) < _AT_BOUND and span.guessed[end]:
             raise FlycircuitError(
-                f"{own.name} stopped at {own.setting(end)}, the most that it may move without "
-                "bounds; give it a lowest and a highest value (--parameter NAME=LOW:HIGH)"
+                f"{span.name} stopped at {span.setting(end)}, the most that it may move "
+                "without bounds; give it a lowest and a highest value (--parameter NAME=LOW:HIGH)"
             )
         for nudge in (-0.02, 0.02):
             beside = (place + nudge * (np.arange(len(place)) == axis)).clip(0, 1)
             try:
                 runs(beside)
             except FlycircuitError as error:
-                at = own.setting(place[axis])
-                raise FlycircuitError(f"{own.name} stopped at {at}, since then {error}") from error
+                stop = f"{span.name} stopped at {span.setting(place[axis])}"
+                raise FlycircuitError(f"{stop}, since then {error}") from error
 
 
 def _require_reached(
     ranges: list[Range], place: np.ndarray, scores: pd.DataFrame, level: float | None
 ) -> None:
     """Refuse a coding level that the spikes miss, and report the bounds that hold a value."""
-    held = [
-        f"{own.name} stopped at its bound, {own.setting(round(at))}"
-        for own, at in zip(ranges, place, strict=True)
+    at_bounds = [
+        f"{span.name} stopped at its bound, {span.setting(round(at))}"
+        for span, at in zip(ranges, place, strict=True)
         if abs(at - round(at)) < _AT_BOUND
     ]
     if level:
         values = scores.set_index(["measure", "model", "engine", "odours"])["value"]
         reached = values["coding level", "after", "spiking", "fitted"]
         if abs(reached / level - 1) > _MOST_MISSED:
-            remedy = f"{held[0]}, so widen that" if held else "fit other parameters, or to it alone"
+            remedy = (
+                f"{at_bounds[0]}, so widen that"
+                if at_bounds
+                else "fit other parameters, or to it alone"
+            )
             raise FlycircuitError(
                 f"in spikes the coding level is {reached:.3g}, and misses its target of "
                 f"{level:g}; {remedy}"
             )
-    for said in held:
-        warn(f"{said}, so the fit is the best within the bounds")
+    for message in at_bounds:
+        warn(f"{message}, so the fit is the best within the bounds")
