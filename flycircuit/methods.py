@@ -35,6 +35,7 @@ from flycircuit.parts.adult import DYNAMIC_PN, LOCAL_APL
 from flycircuit.parts.compose import lay_out
 from flycircuit.parts.equations import Line
 from flycircuit.parts.slots import BUILT_IN, place, require_parts, streams
+from flycircuit.plausibility.card import nearest_named
 from flycircuit.stimuli import rows as inputs
 from flycircuit.stimuli.protocol import PnSpikes, Protocol, Stimulus
 from flycircuit.support.errors import FlycircuitError, FlycircuitWarning, unknown
@@ -209,7 +210,9 @@ def methods_section(
         raise FlycircuitError(f"protocol must be a Protocol, not a {type(protocol).__name__}")
     circuit, history = (model.circuit, model.history) if isinstance(model, Model) else (model, ())
     require_parts(circuit.parts)
-    base = _nearest_named(circuit, based_on)
+    base = nearest_named(circuit) if based_on is None else str(based_on).lower()
+    if base not in Circuit.names():
+        raise unknown("circuit", based_on, Circuit.names())
     trainings = [training for training in history if training["trials"]]
     engines = {training["engine"] for training in trainings} | ({"spiking"} if learning else set())
     schedules = {training["schedule"] for training in trainings}
@@ -240,21 +243,6 @@ def methods_section(
         citations=pd.DataFrame((cited | odour_citations).items(), columns=["part", "citation"]),
         notes=(_symbol_note(circuit, code),),
     )
-
-
-def _nearest_named(circuit: Circuit, based_on: str | None) -> str:
-    """Return `based_on`, or else the named circuit that differs from this in the fewest values."""
-    if based_on is not None:
-        if str(based_on).lower() not in Circuit.names():
-            raise unknown("circuit", based_on, Circuit.names())
-        return based_on.lower()
-    settings = settings_of(circuit)
-
-    def differences(name: str) -> int:
-        named = settings_of(Circuit.load(name))
-        return sum(settings.get(key) != named.get(key) for key in settings | named)
-
-    return min(Circuit.names(), key=differences)
 
 
 def _rehearse(

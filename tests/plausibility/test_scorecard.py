@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flycircuit import FlycircuitError, Protocol, simulate
+from flycircuit import Circuit, FlycircuitError, Protocol, simulate
 from flycircuit.analysis import responded, responders
 from flycircuit.cli import main
 from flycircuit.plausibility.assays import kc_responses, present
+from flycircuit.plausibility.card import nearest_named
 from flycircuit.recording.spikes import Spikes
 
 
@@ -35,6 +36,18 @@ def test_blocking_apl_makes_the_code_denser_and_more_correlated(fly, odours):
     assert 3 < intact["responding"] < 10 < blocked["responding"]
     assert 1 < intact["spikes"] < 5 and intact["spontaneous"] < 0.5
     assert blocked["correlation"] > intact["correlation"]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("adult", {"input.transform": "pn_rates"}),
+        ("adult", {"wiring.edges": "flywire"}),
+        ("fly", {"input.transform": "pn_rates"}),
+    ],
+)
+def test_which_rows_were_fitted_does_not_go_by_the_inputs_transform(name, changes):
+    assert nearest_named(Circuit.load(name).replace(changes)) == name
 
 
 def test_the_command_keeps_failures_and_says_what_was_fitted(tmp_path):
