@@ -1,8 +1,9 @@
-"""What a column's heading says that it holds, however it is spelt."""
+"""Tell what a column holds from its heading, however that is spelt."""
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # These head the names of the rows.
 NAME_HEADINGS = {"id", "index", "item", "label", "name", "odor", "odour", "sample"}
@@ -57,39 +58,46 @@ _NO_RATE = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=4096)
 def plain(heading: str) -> str:
-    """The same for root_id, Root ID and rootId."""
+    """Return one spelling for root_id, Root ID and rootId."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
+def has_heading(header: Iterable[str], *choices: Iterable[str]) -> bool:
+    """Tell whether a header has one from each list of headings, in any spelling."""
+    present = set(map(plain, header))
+    return all(present.intersection(map(plain, names)) for names in choices)
+
+
 def says_id(heading: str) -> bool:
-    """Whether it is like bodyid, cell_no or pt_root_id, and unlike acid or attraction_index."""
+    """Match headings like bodyid, cell_no or pt_root_id, and unlike acid or attraction_index."""
     return bool(_ID.fullmatch(plain(heading)) or _ID_WORDS.intersection(words(heading)))
 
 
 def says_label(heading: str) -> bool:
-    """Whether it is like class, Cell type or cluster_id, and unlike cluster_1 or target_size."""
+    """Match headings like class, Cell type or cluster_id, and unlike cluster_1 or target_size."""
     return bool(_LABEL.fullmatch(plain(heading)) or _LABEL_WORDS.intersection(words(heading)[-1:]))
 
 
 def says_name(heading: str) -> bool:
-    """Whether it is like name, trial or label, which head names and seldom a measurement."""
+    """Match headings like name, trial or label, which head names and seldom a measurement."""
     return heading.casefold() in {*NAME_HEADINGS, "target"}
 
 
 def says_record(heading: str) -> bool:
-    """Whether it says which row this is, or of which fly or class."""
+    """Tell whether it says which row this is, or of which fly or class."""
     checks = (says_name, says_id, says_label)
     return any(says(heading) for says in checks) or bool(_RECORD.fullmatch(plain(heading)))
 
 
 def says_stimulus(heading: str) -> bool:
-    """Whether it is like odour, Odorant name or stimList."""
+    """Match headings like odour, Odorant name or stimList."""
     return bool(re.fullmatch("(odou?r(ant)?|stim(ulus|uli)?)s?(names?|list)?", plain(heading)))
 
 
 def says_other_than_rate(heading: str) -> bool:
-    """Whether it is like DM1 (dF/F), DM1_sem or spikes/500 ms, and unlike Hz or spikes/s."""
+    """Match headings like DM1 (dF/F), DM1_sem or spikes/500 ms, and unlike Hz or spikes/s."""
     return bool(_NO_RATE.search(heading.casefold()))
 
 
@@ -119,6 +127,12 @@ def anatomy(headings: Sequence[str]) -> list[set[str]]:
 def unquoted(name: str) -> str:
     """Strip the single quotes that MATLAB writes around text."""
     return name[1:-1].strip() if len(name) > 2 and name[0] == name[-1] == "'" else name
+
+
+def as_name(label: object) -> str:
+    """Return a stored label, which may be bytes or a number, as a name."""
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    return unquoted(text.strip())
 
 
 def words(heading: str) -> list[str]:

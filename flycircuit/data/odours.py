@@ -1,4 +1,4 @@
-"""The bundled receptor responses, and odours by name. docs/odours.md says how gaps are filled."""
+"""The bundled receptor responses of Hallem & Carlson and of DoOR, and odours by name."""
 
 import copy
 import csv
@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from flycircuit.data.read import read_vectors
 from flycircuit.data.vectors import Vectors, spelled_out
 from flycircuit.support.errors import FlycircuitError
 
@@ -27,12 +26,12 @@ HALLEM_GLOMERULI = {
 
 
 def hallem() -> Vectors:
-    """Hallem & Carlson's 110 odours × 24 receptors, in Hz from the spontaneous rate."""
+    """Return Hallem & Carlson's 110 odours × 24 receptors, in Hz from the spontaneous rate."""
     return copy.deepcopy(_hallem())
 
 
 def door(raw: bool = False, least: int = WELL_MEASURED) -> Vectors:
-    """DoOR's odours × 49 glomeruli, in Hz from the spontaneous rate.
+    """Return DoOR's odours × 49 glomeruli, in Hz from the spontaneous rate.
 
     Each odour was measured in at `least` so many glomeruli.
     If `raw`, the values are DoOR's alone, each glomerulus keeps its background, and gaps are NaN.
@@ -44,21 +43,21 @@ def door(raw: bool = False, least: int = WELL_MEASURED) -> Vectors:
 
 
 def named(names: Sequence[str], source: str = "door") -> Vectors:
-    """A row of "door" or "hallem" for each name, CAS number or InChIKey, under that name.
+    """Return a row of "door" or "hallem" for each name, CAS number or InChIKey, under that name.
 
     >>> named(["Ethyl acetate", "110-43-0"]).values.shape
     (2, 49)
     """
     table, rows = _door()[0], [_row_of(name) for name in names]
     if source == "hallem":
-        own = _hallem()
-        if lacking := [table.names[row] for row in rows if table.names[row] not in own.names]:
+        panel = _hallem()
+        if lacking := [table.names[row] for row in rows if table.names[row] not in panel.names]:
             raise FlycircuitError(
                 f"this circuit's 24 receptors were never tested with {lacking[0]!r}; the circuit "
                 "adult has it"
             )
-        values = np.array([own.row(table.names[row]) for row in rows])
-        return Vectors(values, list(names), columns=own.columns)
+        values = np.array([panel.row(table.names[row]) for row in rows])
+        return Vectors(values, list(names), columns=panel.columns)
     for row, count in zip(rows, _measured_glomeruli()[rows], strict=True):
         if count < WELL_MEASURED:
             name = table.names[row]
@@ -100,16 +99,22 @@ def fill_gaps(responses: np.ndarray, teachers: np.ndarray) -> np.ndarray:
     return np.where(known, responses, roots * np.abs(roots))
 
 
+def _bundled(name: str) -> list[list[str]]:
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return list(csv.reader(line for line in lines if not line.startswith("#")))
+
+
 @functools.cache
 def _hallem() -> Vectors:
-    return read_vectors(Path(__file__).with_name("odours.csv"))
+    header, *rows = _bundled("odours.csv")
+    values = np.array([row[1:] for row in rows], float)
+    return Vectors(values, [row[0] for row in rows], columns=header[1:])
 
 
 @functools.cache
 def _door() -> tuple[Vectors, dict[str, int]]:
-    """The whole table in Hz, and the row of each name and identifier."""
-    lines = Path(__file__).with_name("door.csv").read_text(encoding="utf-8").splitlines()
-    header, *rows = csv.reader(line for line in lines if not line.startswith("#"))
+    """Return the whole table in Hz, and the row of each name and identifier."""
+    header, *rows = _bundled("door.csv")
     values = HZ_PER_UNIT * np.array([[cell or "nan" for cell in row[4:]] for row in rows], float)
     index = {
         _plain(key): number
@@ -125,16 +130,16 @@ def _measured_glomeruli() -> np.ndarray:
 
 
 def _measured() -> np.ndarray:
-    """DoOR without its background, and Hallem & Carlson's own rates wherever they have one.
+    """Return DoOR without its background, and Hallem & Carlson's rates wherever they have one.
 
     Their glomeruli lose no background: one study at one dose shows how broadly these respond.
     """
-    table, own = _door()[0], _hallem()
-    receptors = [list(own.columns or ()).index(name) for name in HALLEM_GLOMERULI]
+    table, panel = _door()[0], _hallem()
+    receptors = [list(panel.columns or ()).index(name) for name in HALLEM_GLOMERULI]
     columns = [list(table.columns or ()).index(name) for name in HALLEM_GLOMERULI.values()]
     values = without_background(table.values)
     values[:, columns] = table.values[:, columns]
-    values[np.ix_(list(map(_row_of, own.names)), columns)] = own.values[:, receptors]
+    values[np.ix_(list(map(_row_of, panel.names)), columns)] = panel.values[:, receptors]
     return values
 
 
@@ -148,8 +153,8 @@ def _row_of(name: str) -> int:
     if (key := _plain(name)) in index:
         return index[key]
     # A near miss of a CAS number is another substance, so only names are offered.
-    spellings = {_plain(own): own for own in table.names}
-    near = " or ".join(repr(spellings[own]) for own in get_close_matches(key, spellings))
+    spellings = {_plain(known): known for known in table.names}
+    near = " or ".join(repr(spellings[match]) for match in get_close_matches(key, spellings))
     hint = f"did you mean {near}?" if near else 'see load_dataset("door").names'
     raise FlycircuitError(f"unknown odour {name!r:.60}; {hint}")
 

@@ -1,8 +1,13 @@
-"""Read PN spike times from a table, in seconds and by trial."""
+"""Read PN spike times from a table, in seconds and by trial.
+
+A table has a row for each spike, or a row or a column for each PN's train. Each layout is first
+turned into `Spikes`, which has a row for each spike.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -10,52 +15,42 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from flycircuit.data import spike_times as layouts
+from flycircuit.data import sheets
 from flycircuit.data.cell_types import kind_of
-from flycircuit.data.headings import plain, says_id, says_label
-from flycircuit.data.text import (
-    SUFFIXES,
-    TEXT,
-    WORKBOOKS,
-    Records,
-    Sheet,
-    Table,
-    as_ids,
-    as_names,
-    find_decimal_mark,
-    find_records,
-    has_headings,
-    is_number,
-    missing_headings,
-    open_table,
-    refuse_summary,
-    rough_numbers,
-    to_numbers,
-)
+from flycircuit.data.headings import has_heading, plain, says_id, says_label
+from flycircuit.data.sheets import Sheet, Table, TextSheet, is_number, rough_numbers, to_numbers
 from flycircuit.data.vectors import listed, reading, short, suffix_of
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.storage import StrPath
 
-# -- Find the spikes of a table that has a row for each spike, or a row or a column for each PN.
 
-
-def numbered(*nouns: str) -> list[str]:
+def _numbered(*nouns: str) -> list[str]:
     endings = ("", "_id", "_ids", "_index", "_idx", "_number", "_num", "_nr", "_no", "_name", "s")
     return [noun + ending for noun in nouns for ending in endings]
 
 
 # NEST has senders, SONATA node_ids, Kilosort spike_clusters, and Brian2 i.
-PN = numbered("pn", "projection_neuron", "neuron", "cell", "unit", "cluster", "spike_cluster")
-PN += [*numbered("root", "body", "flywire", "sender", "node", "gid", "channel"), "i", "id"]
-TRIAL = numbered("trial", "sweep", "odour", "odor", "odourant", "odorant", "stimulus", "stim")
-TRIAL += numbered("repeat", "repetition", "rep")
+_PN = _numbered("pn", "projection_neuron", "neuron", "cell", "unit", "cluster", "spike_cluster")
+_PN += [*_numbered("root", "body", "flywire", "sender", "node", "gid", "channel"), "i", "id"]
+_TRIAL = _numbered("trial", "sweep", "odour", "odor", "odourant", "odorant", "stimulus", "stim")
+_TRIAL += _numbered("repeat", "repetition", "rep")
+# Further columns that tell trials apart, or that describe a cell, a spike or a row.
+_CONDITION = _numbered("concentration", "dilution", "dose", "condition", "block", "run")
+_OF_CELL = re.compile(
+    "^(pn|cell|neuron|unit|cluster|root|body|flywire)|^(name|id|type|class)$"
+    "|glom|receptor|side|hemisphere|channel|electrode|tetrode|shank|quality|kslabel"
+)
+_OF_SPIKE = re.compile(
+    r"(spike)?(amp|amplitude|peak|height|(half)?width|depth|isi|snr)s?\w?[vsma]?"
+)
+_OF_ROW = re.compile("|id|index|unnamed0|row|spike(id|index|idx|number|no)?")
 
-PER_SECOND = {
+_PER_SECOND = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
     **dict.fromkeys(("ms", "msec", "msecs", "millisecond", "milliseconds"), 1e3),
     **dict.fromkeys(("us", "μs", "usec", "microsecond", "microseconds"), 1e6),
 }
-_UNITS = (*PER_SECOND, "min", "samples", "steps", "frames", "ticks")
+_UNITS = (*_PER_SECOND, "min", "samples", "steps", "frames", "ticks")
 _TIME = re.compile(
     r"(?:spikes? ?)?(?:time ?stamps?|times?|t|spikes?|trains?)(?: (.+)|(m?sec|[mu]s))?"
 )
@@ -67,7 +62,7 @@ _CELL = re.compile(
 
 
 class Spikes(NamedTuple):
-    """Columns of text, indexed by line, with a row for each spike. A silent PN's time is None."""
+    """Columns of text, indexed by line, with a row for each spike. A silent PN's time is NaN."""
 
     heading: str  # of the times
     times: pd.Series
@@ -75,17 +70,91 @@ class Spikes(NamedTuple):
     others: list[pd.Series]
 
 
-def is_time(heading: str) -> bool:
-    """A bare "spikes" is a count, and a time_constant no spike's time."""
-    match = _TIME.fullmatch(_spaced(heading))
-    if not match:
+def read_spike_times(
+    path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
+) -> dict[str, dict[str, np.ndarray]]:
+    """Return sorted spike times in seconds, by trial and then by PN, each as the file names it.
+
+    The heading gives the unit, as time_ms or "time (s)" does, or else `unit` must: "s", "ms" or
+    "us". With no column of trials there is one, named "0". Where trials are numbered within each
+    odour, a name joins both. `key` and `decimal` are as for `read_vectors`.
+    """
+    with reading(Path(path)):
+        sheet = sheets.open_sheet(Path(path), decimal, key)
+        if table := _find_rows(sheet) or _find_named_rows(sheet):
+            spikes = _read_rows(table)
+        elif table := _find_columns(sheet):
+            spikes = _read_columns(table)
+        else:
+            needed = "pn and time_ms (or time_s), or PN0, PN1 and so on"
+            raise sheets.missing_headings(sheet, needed)
+        per_second, texts = _per_second(spikes.heading, unit), spikes.times.dropna()
+        if texts.empty:
+            raise FlycircuitError("it lists no spikes")
+        times = to_numbers(texts, decimal or sheets.find_decimal_mark(texts, table.sheet.separator))
+        sheets.refuse_cells(
+            texts[~np.isfinite(times)], "holds {!r}, and no time; correct it, or delete the line"
+        )
+        pns = _spelt_one_way(sheets.as_ids(spikes.pns))
+        trials = _trials(spikes.others, pns)
+
+    seconds = np.full(len(pns), np.nan)
+    seconds[spikes.times.notna()] = times / per_second
+    trains: dict[str, dict[str, np.ndarray]] = {}
+    for (trial, pn), train in pd.Series(seconds).groupby([trials.values, pns.values], sort=False):
+        trains.setdefault(trial, {})[pn] = np.sort(train.dropna().to_numpy())
+    return trains
+
+
+def is_spike_table(path: StrPath) -> bool:
+    """Tell whether a file's headings are those of spike times. False if it cannot be read."""
+    file = Path(path)
+    try:
+        with reading(file):
+            is_table = suffix_of(file) in (*sheets.TEXT, *sheets.WORKBOOKS, *sheets.ARROW)
+            return is_table and holds_spikes(sheets.open_sheet(file))
+    except FlycircuitError:
+        return False
+
+
+def holds_spikes(sheet: Sheet) -> bool:
+    """Tell whether a sheet has PNs and times, and no features beside them."""
+    if table := _find_rows(sheet):
+        known = [*_PN, *_TRIAL, *_CONDITION, "", "unnamed: 0", "index"]
+        features = [
+            heading
+            for c, heading in enumerate(table.header)
+            if not (has_heading([heading], known) or _is_time(heading))
+            if table.has_numbers(c) and not (says_id(heading) or says_label(heading))
+        ]
+        # Beside a column that says PN, one or two more are likely to describe the spike.
+        return len(features) <= (2 if has_heading(table.header, ["pn", "pn_id"]) else 0)
+    # Names such as PN0 may also be those of rates, which have no unit of time and no ragged end.
+    if table := _find_named_rows(sheet):
+        return len({*map(len, table.first_rows)}) > 1
+    if not (table := _find_columns(sheet)):
+        return False
+    try:
+        heading, times, pns, trials = _read_columns(table)
+    except FlycircuitError:
+        return False
+    return bool(_unit_of(heading)) or (not trials and times.count() > pns.nunique())
+
+
+def _is_time(heading: str) -> bool:
+    """Tell a heading of spike times. A bare "spikes" is a count, and a time_constant is no time."""
+    if not (match := _TIME.fullmatch(_spaced(heading))):
         return False
     if match[1]:
         return match[1].split()[-1] in _UNITS
     return bool(match[2]) or plain(heading) not in ("spike", "spikes", "train")
 
 
-def unit_of(heading: str) -> str:
+def _may_be_trains(heading: str) -> bool:
+    return _is_time(heading) and bool(re.search(r"times\b|stamps|spikes|train", _spaced(heading)))
+
+
+def _unit_of(heading: str) -> str:
     """Return the "ms" of time_ms, the "0 1 ms" of "time (0.1 ms)", or "" for a bare "times"."""
     match = _TIME.fullmatch(_spaced(heading))
     rest = (match[1] or match[2] or "") if match else ""
@@ -96,73 +165,101 @@ def _spaced(heading: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", heading.casefold()))
 
 
-def find_rows(sheet: Table) -> Records | None:
+def _per_second(heading: str, unit: str | None) -> float:
+    """Return how many of the file's units make a second."""
+    written = _unit_of(heading)
+    if written and written not in _PER_SECOND:
+        raise FlycircuitError(
+            f"its times are headed {short(heading)!r}; convert them to s, ms or us"
+        )
+    if unit is None and not written:
+        raise FlycircuitError(
+            f"the heading {short(heading)!r} gives no unit of s, ms or us; give --time-unit "
+            'ms or s (unit="ms" in Python), or head the column time_ms or time_s'
+        )
+    per_second = _PER_SECOND.get(written if unit is None else str(unit).strip().casefold())
+    if per_second is None:
+        raise FlycircuitError(f'unit must be "s", "ms" or "us", not {short(unit)!r}')
+    if written and _PER_SECOND[written] != per_second:
+        raise FlycircuitError(
+            f"unit={unit!r} contradicts the heading {short(heading)!r}; leave unit out, or correct "
+            "the heading"
+        )
+    return per_second
+
+
+def _find_rows(sheet: Sheet) -> Table | None:
     """Find a table with a column of PNs, and a spike or a train in each row."""
 
     def is_header(cells: list[str]) -> bool:
         cells = _one_heading_for_times(cells)
-        return len(cells) < 50 and any(map(is_time, cells)) and has_headings(PN)(cells)
+        return len(cells) < 50 and any(map(_is_time, cells)) and has_heading(cells, _PN)
 
-    if (records := _find(sheet, is_header)) is None:
+    if (table := _find_with_units(sheet, is_header)) is None:
         return None
-    header = _one_heading_for_times(records.header)
-    if records.has_row_names and _may_be_trains(header[-1]) and not _are_row_names(records):
+    header = _one_heading_for_times(table.header)
+    if table.has_row_names and _may_be_trains(header[-1]) and not _are_row_names(table):
         header = header[1:]
-    return replace(records, header=header)
+    return replace(table, header=header)
 
 
-def find_named_rows(sheet: Table) -> Records | None:
+def _find_named_rows(sheet: Sheet) -> Table | None:
     """Find rows with no header, each of which has a name such as PN0 and then its times."""
-    records = find_records(sheet, lambda cells: bool(_CELL.fullmatch(cells[0])))
-    if records is None or any(map(_CELL.fullmatch, filter(str.isidentifier, records.header[1:]))):
+    first = sheets.find_table(sheet, lambda cells: bool(_CELL.fullmatch(cells[0])))
+    if first is None or any(map(_CELL.fullmatch, filter(str.isidentifier, first.header[1:]))):
         return None
-    rows = [records.header[records.has_row_names :], *records.first_rows]
-    if not all(_CELL.fullmatch(row[0]) and not row[0].isdecimal() for row in rows):
-        return None
-    return Records(sheet, records.header_line - 1, ["pn", "times"], rows)
+    table = Table(sheet, first.header_line - 1, ["pn", "times"])
+    are_names = all(_CELL.fullmatch(name) and not name.isdecimal() for name in table.first_cells(0))
+    return table if are_names else None
 
 
-def find_columns(sheet: Table) -> Records | None:
+def _find_columns(sheet: Sheet) -> Table | None:
     """Find a table whose headings name PNs, such as PN0 or a connectome's id, and any trials."""
-    is_trial = has_headings([*TRIAL, ""])
 
     def is_header(cells: list[str]) -> bool:
-        others = (cell for cell in cells if not _CELL.fullmatch(cell))
-        return all(is_trial([cell]) for cell in others) and any(map(_CELL.fullmatch, cells))
+        others = (cell for cell in cells if cell and not _CELL.fullmatch(cell))
+        return all(has_heading([c], [*_TRIAL, ""]) for c in others) and any(
+            map(_CELL.fullmatch, cells)
+        )
 
-    return _find(sheet, is_header)
+    return _find_with_units(sheet, is_header)
 
 
-def _find(sheet: Table, is_header: Callable[[list[str]], bool]) -> Records | None:
+def _find_with_units(sheet: Sheet, is_header: Callable[[list[str]], bool]) -> Table | None:
     """Find the header, and join to it any row of units below it."""
-    records = find_records(sheet, is_header) or find_records(_mended(sheet, is_header), is_header)
-    below = records.first_rows[0] if records and records.first_rows else []
+    table = sheets.find_table(sheet, is_header) or _find_hidden_header(sheet, is_header)
+    if table is None or not table.first_rows:
+        return table
+    below, header = table.first_rows[0], list(table.header)
     units = [_spaced(cell) for cell in below]
-    has_units = bool(below) and (not set(units).isdisjoint(_UNITS) or not any(units))  # or dashes
-    if records is None or not has_units or any(map(is_number, below)):
-        return records
-    header = list(records.header)
-    for c, (heading, unit) in enumerate(zip(records.header, units, strict=False)):
-        named = _CELL.fullmatch(heading)
-        above = (named[2] or "").casefold() if named else unit_of(heading)
-        if unit and above and PER_SECOND.get(above) != PER_SECOND.get(unit):
+    if any(map(is_number, below)) or (any(units) and set(units).isdisjoint(_UNITS)):
+        return table  # a row of dashes passes for units too
+    for c, (heading, unit) in enumerate(zip(table.header, units, strict=False)):
+        cell = _CELL.fullmatch(heading)
+        above = (cell[2] or "").casefold() if cell else _unit_of(heading)
+        if unit and above and _PER_SECOND.get(above) != _PER_SECOND.get(unit):
             raise FlycircuitError(f"{short(heading)!r} has the unit {unit} below it; keep one")
-        if unit and not above and (named or is_time(heading)):
+        if unit and not above and (cell or _is_time(heading)):
             header[c] += f" ({below[c].strip('()[]')})"
-    line = next(row.line for row in records.sheet.rows() if row.line > records.header_line)
-    return replace(records, header_line=line, header=header, first_rows=records.first_rows[1:])
+    line = next(line for line in table.sheet.head if line > table.header_line)
+    return replace(table, header_line=line, header=header)
 
 
-def _mended(sheet: Table, is_header: Callable[[list[str]], bool]) -> Table:
-    """NumPy writes its header as a comment, and columns of unequal length hide their separator."""
-    if isinstance(sheet, Sheet) and isinstance(sheet.content, str):
-        for line in sheet.content[: 1 << 16].splitlines()[:20]:
-            for separator in "\t;, ":
-                cells = [cell.strip() for cell in line.lstrip("#% ").split(separator)]
-                if len(cells) > 1 and is_header(cells):
-                    separator = sheet.separator if line[0] in "#%" else separator
-                    return Sheet(sheet.content.replace(line, separator.join(cells), 1), separator)
-    return sheet
+def _find_hidden_header(sheet: Sheet, is_header: Callable[[list[str]], bool]) -> Table | None:
+    """Find NumPy's header, which is a comment, or one whose separator the short columns hid."""
+    if not isinstance(sheet, TextSheet):
+        return None
+    for line, text in enumerate(islice(sheet.lines(), 20), start=1):
+        for separator in "\t;, ":
+            cells = (
+                text.lstrip("#% ")
+                .rstrip(separator + "\n")
+                .split(None if separator == " " else separator)
+            )
+            if len(cells) > 1 and is_header(header := [cell.strip() for cell in cells]):
+                body = sheet if text[0] in "#%" else TextSheet(sheet.data, separator)
+                return sheets.table_below(body, line, header)
+    return None
 
 
 def _one_heading_for_times(header: list[str]) -> list[str]:
@@ -174,17 +271,11 @@ def _one_heading_for_times(header: list[str]) -> list[str]:
     return [*header[:end], f"times {units.pop()}".strip()] if len(units) == 1 else header
 
 
-def _may_be_trains(heading: str) -> bool:
-    return is_time(heading) and bool(re.search(r"times\b|stamps|spikes|train", _spaced(heading)))
-
-
-def _are_row_names(records: Records) -> bool:
+def _are_row_names(table: Table) -> bool:
     """Tell R's rows, which have a name with no heading, from trains of two spikes."""
-    rows, pn = records.first_rows, records.find(PN) or 0
-    if len({*map(len, rows)}) > 1 or len({row[0] for row in rows}) < len(rows):
-        return False
-    pns = [row[pn] for row in rows]
-    if (rough_numbers(pns) % 1).any():
+    rows, pns = table.first_rows, table.first_cells(table.find(_PN) or 0)
+    is_ragged, has_repeats = len({*map(len, rows)}) > 1, len({*table.first_cells(0)}) < len(rows)
+    if is_ragged or has_repeats or (rough_numbers(pns) % 1).any():
         return False
     if len(set(pns)) == len(pns) and all(map(is_number, pns)):
         raise FlycircuitError(
@@ -194,73 +285,70 @@ def _are_row_names(records: Records) -> bool:
     return True
 
 
-def read_rows(records: Records) -> Spikes:
+def _read_rows(table: Table) -> Spikes:
     """Read a spike from each row, or a train: a list in one cell, or the rest of the row."""
-    header, pn = records.header, records.find(PN)
-    times = [c for c, heading in enumerate(header) if is_time(heading)]
-    times = [c for c in times if unit_of(header[c])] or times
-    if len(times) > 1:
-        found = listed(header[c] for c in times)
+    header, pn = table.header, table.find(_PN) or 0
+    times = [c for c, heading in enumerate(header) if _is_time(heading)]
+    time, *rivals = [c for c in times if _unit_of(header[c])] or times
+    if rivals:
+        found = listed(header[c] for c in (time, *rivals))
         raise FlycircuitError(f"it has several columns of times ({found}); keep one")
-    time, width = times[0], len(header)
-    if time == width - 1 and _may_be_trains(header[time]):
-        rows = (row for row in records.sheet.rows() if row.line > records.header_line)
-        width = max([width, *(len(row.cells) for row in rows)])
-    padded = replace(records, header=header + [""] * (width - len(header)))
-    table = padded.table({str(c): c for c in range(width)}).set_axis(range(width), axis=1)
+    if (
+        time == len(header) - 1
+        and _may_be_trains(header[time])
+        and isinstance(table.sheet, TextSheet)
+    ):
+        width = max((len(cells) for _, cells in table.sheet.rows(table.header_line)), default=0)
+        table = replace(table, header=header + [""] * (width - len(header)))
+    rows = table.read()
 
-    if width > len(header):
-        if (twice := table.iloc[:, :time].duplicated()).any():  # as with decimal commas
+    if len(table.header) > len(header):
+        if (twice := rows.iloc[:, :time].duplicated()).any():  # as with decimal commas
             raise FlycircuitError(
                 f"its rows run past its header as trains do, but line {twice.idxmax()} is a PN's "
                 "second row; give each PN one row in a trial, or each spike"
             )
-        rest = table.iloc[:, time:]
-        table[time] = [_train(row, f"line {line}") for line, *row in rest.itertuples()]
-    elif len(table) and (lists := _lists(table[time], _may_be_trains(header[time]))) is not None:
-        table[time] = lists
-    table = table.iloc[:, : len(header)].explode(time)
-    columns = {c: table[c].rename(short(heading)) for c, heading in enumerate(header)}
-    assert pn is not None  # as the finders saw to
+        trains = zip(rows.index, rows.iloc[:, time:].to_numpy().tolist(), strict=True)
+        rows[time] = [_train(cells, f"line {line}") for line, cells in trains]
+    elif len(rows) and (lists := _lists(rows[time], _may_be_trains(header[time]))):
+        rows[time] = lists
+    rows = rows.iloc[:, : len(header)].explode(time)
+    columns = {c: rows[c].rename(short(heading)) for c, heading in enumerate(header)}
     return Spikes(header[time], columns.pop(time), columns.pop(pn), list(columns.values()))
 
 
 def _lists(cells: pd.Series, may_be_trains: bool) -> list[list[str]] | None:
-    """Split cells such as "[0.1, 0.2]" or "0.1 0.2". None if each is one time."""
-    has_brackets = cells.str.startswith("[").any()
-    if not has_brackets and (not may_be_trains or all(map(is_number, as_names(cells).unique()))):
+    """Split cells such as "[0.1, 0.2]" or "0.1 0.2". Return None if each is one time."""
+    has_brackets = any(cell.startswith("[") for cell in cells)
+    if not has_brackets and (not may_be_trains or all(map(is_number, cells))):
         return None
     has_spaces = not has_brackets and cells.str.contains(r"[;\s]").any()  # so commas are decimal
     marks = r",?[;\s]+" if has_spaces else r"[,;\s]+"
-    lists = [list(filter(None, re.split(marks, cell.strip("[]")))) for cell in as_names(cells)]
+    lists = [[*filter(None, re.split(marks, cell.strip("[]")))] for cell in sheets.as_names(cells)]
     return lists if has_brackets or max(map(len, lists)) > 1 else None
 
 
-def read_columns(records: Records) -> Spikes:
+def _read_columns(table: Table) -> Spikes:
     """Read a train from each column, or one for each trial."""
-    table = records.table({str(c): c for c in range(len(records.header))})
-    columns = [table[str(c)].rename(short(heading)) for c, heading in enumerate(records.header)]
-    named = [_CELL.fullmatch(heading) for heading in records.header]
-    if records.sheet.separator == " " and (table == "").any(axis=None):
+    rows = table.read()
+    cells = {c: cell for c, cell in enumerate(map(_CELL.fullmatch, table.header)) if cell}
+    if table.sheet.separator == " " and (rows == "").any(axis=None):
         raise FlycircuitError("spaces cannot show which columns have ended; separate them by tabs")
-    if len(units := {(name[2] or "").casefold() for name in named if name}) > 1:
+    if len(units := {(cell[2] or "").casefold() for cell in cells.values()}) > 1:
         raise FlycircuitError("its columns differ in their units; give them all the same one")
-    if len({name[1] for name in named if name}) < sum(map(bool, named)):
+    if len({cell[1] for cell in cells.values()}) < len(cells):
         raise FlycircuitError("two columns are headed by the same PN; keep one")
-
-    for c, column in enumerate(columns):
+    for c, column in rows.items():
         numbers_rows = c == 0 and column.is_unique and column.str.isdecimal().all()
-        if not (column.name or numbers_rows or (column == "").all()):
+        if not (table.header[c] or numbers_rows or (column == "").all()):
             raise FlycircuitError(f"column {c + 1} has no heading; head it by its PN, or trial")
-    trials = [
-        column for column, name in zip(columns, named, strict=True) if column.name and not name
-    ]
-    groups = [rows for _, rows in table.groupby(trials, sort=False)] if trials else [table]
+
+    trials = [rows[c].rename(short(h)) for c, h in enumerate(table.header) if h and c not in cells]
+    groups = [group for _, group in rows.groupby(trials, sort=False)] if trials else [rows]
     trains = [
-        (rows.index[0], name[1], _train(rows[str(c)].tolist(), f"column {name[1]}"))
-        for rows in groups
-        for c, name in enumerate(named)
-        if name and len(rows)
+        (group.index[0], cell[1], _train(group[c].tolist(), f"column {cell[1]}"))
+        for group in filter(len, groups)
+        for c, cell in cells.items()
     ]
     spikes = pd.DataFrame(trains, columns=["line", "pn", "times"], dtype=object).set_index("line")
     spikes, heading = spikes.explode("times"), f"times {units.pop()}".strip()
@@ -268,7 +356,7 @@ def read_columns(records: Records) -> Spikes:
 
 
 def _train(cells: list[str], place: str) -> list[str]:
-    """Drop the padding. Rates, counts and trains that are padded with 0 would not ascend."""
+    """Drop a train's padding. Rates, counts and trains that are padded with 0 would not ascend."""
     times = [cell for cell in cells if cell.casefold() not in ("", "nan", "na", "n/a", "-")]
     if faulty := [cell for cell in times if not is_number(cell)]:
         raise FlycircuitError(f"{place} holds {short(faulty[0])!r}, and no time; correct it")
@@ -280,128 +368,15 @@ def _train(cells: list[str], place: str) -> list[str]:
     return times
 
 
-# -- Read PN spike times from a table, in seconds and by trial.
-
-# Further columns that tell trials apart, that describe a cell, and that describe a spike.
-_CONDITION = layouts.numbered("concentration", "dilution", "dose", "condition", "block", "run")
-_OF_CELL = re.compile(
-    "^(pn|cell|neuron|unit|cluster|root|body|flywire)|^(name|id|type|class)$"
-    "|glom|receptor|side|hemisphere|channel|electrode|tetrode|shank|quality|kslabel"
-)
-_OF_SPIKE = re.compile(
-    r"(spike)?(amp|amplitude|peak|height|(half)?width|depth|isi|snr)s?\w?[vsma]?"
-)
-_OF_ROW = re.compile("|id|index|unnamed0|row|spike(id|index|idx|number|no)?")
-
-
-def read_spike_times(
-    path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
-) -> dict[str, dict[str, np.ndarray]]:
-    """Sorted spike times in seconds, by trial and then by PN, each as the file names it.
-
-    The heading gives the unit, as time_ms or "time (s)" does, or else `unit` must: "s", "ms" or
-    "us". With no column of trials there is one, named "0". Where trials are numbered within each
-    odour, a name joins both. `key` and `decimal` are as for `read_vectors`.
-    """
-    file = Path(path)
-    with reading(file):
-        sheet = open_table(file, decimal, key)
-        if records := layouts.find_rows(sheet) or layouts.find_named_rows(sheet):
-            heading, texts, pns, others = layouts.read_rows(records)
-        elif records := layouts.find_columns(sheet):
-            heading, texts, pns, others = layouts.read_columns(records)
-        else:
-            raise missing_headings(sheet, "pn and time_ms (or time_s), or PN0, PN1 and so on")
-        per_second, is_spike = _per_second(heading, unit), texts.notna().to_numpy()
-        if not is_spike.any():
-            raise FlycircuitError("it lists no spikes")
-        seconds = np.full(len(texts), np.nan)
-        seconds[is_spike] = _times(texts[is_spike], decimal, records.sheet.separator) / per_second
-        pns = _spelt_one_way(as_ids(pns))
-        trials = _trials(others, pns)
-
-    spikes: dict[str, dict[str, np.ndarray]] = {}
-    for (trial, pn), train in pd.Series(seconds).groupby([trials.values, pns.values], sort=False):
-        spikes.setdefault(trial, {})[pn] = np.sort(train.dropna().to_numpy())
-    return spikes
-
-
-def is_spike_table(path: StrPath) -> bool:
-    """Whether the file's headings are those of spike times. False if it cannot be read."""
-    file = Path(path)
-    if suffix_of(file) not in (*TEXT, *WORKBOOKS, *SUFFIXES):
-        return False
-    try:
-        with reading(file):
-            return holds_spikes(open_table(file, first_bytes=1 << 16))
-    except FlycircuitError:
-        return False
-
-
-def holds_spikes(sheet: Table) -> bool:
-    """Whether it has PNs and times, and no features beside them."""
-    records = layouts.find_rows(sheet)
-    if records is None:
-        return _holds_trains(sheet)
-    is_known = has_headings([*PN, *TRIAL, *_CONDITION, "", "unnamed: 0", "index"])
-    features = [
-        heading
-        for c, heading in enumerate(records.header)
-        if not (is_known([heading]) or is_time(heading) or says_id(heading) or says_label(heading))
-        if records.has_numbers(c)
-    ]
-    # Beside a column that says PN, one or two more are likely to describe the spike.
-    return len(features) <= (2 if has_headings(["pn", "pn_id"])(records.header) else 0)
-
-
-def _holds_trains(sheet: Table) -> bool:
-    """Names such as PN0 may also be those of rates, which have no time's unit or ragged end."""
-    if records := layouts.find_named_rows(sheet):
-        return len({*map(len, records.first_rows)}) > 1
-    if not (records := layouts.find_columns(sheet)):
-        return False
-    try:
-        heading, times, pns, trials = layouts.read_columns(records)
-    except FlycircuitError:
-        return False
-    return bool(unit_of(heading)) or (not trials and times.count() > pns.nunique())
-
-
-def _per_second(heading: str, unit: str | None) -> float:
-    written = unit_of(heading)
-    if written and written not in PER_SECOND:
-        raise FlycircuitError(
-            f"its times are headed {short(heading)!r}; convert them to s, ms or us"
-        )
-    if unit is None:
-        if not written:
-            raise FlycircuitError(
-                f"the heading {short(heading)!r} gives no unit of s, ms or us; give --time-unit "
-                'ms or s (unit="ms" in Python), or head the column time_ms or time_s'
-            )
-        return PER_SECOND[written]
-    per_second = PER_SECOND.get(str(unit).strip().casefold())
-    if per_second is None:
-        raise FlycircuitError(f'unit must be "s", "ms" or "us", not {short(unit)!r}')
-    if written and PER_SECOND[written] != per_second:
-        raise FlycircuitError(
-            f"unit={unit!r} contradicts the heading {short(heading)!r}; leave unit out, or correct "
-            "the heading"
-        )
-    return per_second
-
-
 def _trials(columns: list[pd.Series], pns: pd.Series) -> pd.Series:
     """Name each spike's trial, and refuse any further column that may tell trials apart."""
-    is_trial, is_condition = has_headings(TRIAL), has_headings(_CONDITION)
-    naming = [column for column in columns if is_trial([str(column.name)])]
+    naming = [column for column in columns if has_heading([column.name], _TRIAL)]
     trials = _trial_names(naming, pns.index)
-    if conditions := [
-        c for c in columns if is_condition([str(c.name)]) and not _follows(c, trials)
-    ]:
-        trials = _trial_names(naming + conditions, pns.index)
+    conditions = [column for column in columns if has_heading([column.name], _CONDITION)]
+    if varied := [column for column in conditions if not _follows(column, trials)]:
+        trials = _trial_names(naming + varied, pns.index)
     for column in columns:
-        heading = plain(str(column.name))
+        heading = plain(column.name)
         if _follows(column, trials) or _OF_SPIKE.fullmatch(heading):
             continue
         if _OF_ROW.fullmatch(heading) and _numbers_rows(column, trials, pns):
@@ -420,27 +395,25 @@ def _trials(columns: list[pd.Series], pns: pd.Series) -> pd.Series:
     return trials
 
 
+def _trial_names(columns: list[pd.Series], lines: pd.Index) -> pd.Series:
+    if not columns:
+        return pd.Series("0", lines)
+    for column in columns:
+        sheets.refuse_summary(_spelt_one_way(column).drop_duplicates())
+        sheets.refuse_cells(column[column == ""], "is empty; name its trial")
+    # The column of trials comes first, if it tells all trials apart.
+    for column in sorted(columns, key=lambda c: not plain(c.name).startswith("trial")):
+        if all(_follows(other, column) for other in columns):
+            return column
+    return pd.Series(list(map(" ".join, zip(*columns, strict=True))), lines)
+
+
 def _numbers_rows(column: pd.Series, trials: pd.Series, pns: pd.Series) -> bool:
-    """Whether it numbers the spikes or the trains, and does not start again within a trial."""
+    """Tell whether it numbers the spikes or the trains, and does not start again within a trial."""
     rows = pd.DataFrame({"number": column.values, "trial": trials.values, "pn": pns.values})
     trains = rows.drop_duplicates()
     is_of_trains = not trains.duplicated(["trial", "pn"]).any() and _follows(pns, column)
     return bool(column.str.isdecimal().all()) and (len(trains) == len(rows) or is_of_trains)
-
-
-def _trial_names(columns: list[pd.Series], lines: pd.Index) -> pd.Series:
-    for column in columns:
-        refuse_summary(_spelt_one_way(column))
-        if (column == "").any():
-            line = (column == "").idxmax()
-            raise FlycircuitError(f"line {line}, column {column.name} is empty; name its trial")
-    if not columns:
-        return pd.Series("0", lines)
-    # The column of trials comes first, if it tells all trials apart.
-    for column in sorted(columns, key=lambda c: not plain(str(c.name)).startswith("trial")):
-        if all(_follows(other, column) for other in columns):
-            return column
-    return pd.Series(list(map(" ".join, zip(*columns, strict=True))), lines)
 
 
 def _spelt_one_way(names: pd.Series) -> pd.Series:
@@ -448,9 +421,8 @@ def _spelt_one_way(names: pd.Series) -> pd.Series:
     spellings: dict[object, str] = {}
     for line, name in names.drop_duplicates().items():
         number = to_numbers([name], ".")[0]
-        is_short_number = np.isfinite(number) and len(name) < 16
         letters = re.sub(r"[\s_]+|\b-\b(?!\d)|\.$", "", normalize("NFKC", name).casefold())
-        key = number if is_short_number else letters
+        key = number if np.isfinite(number) and len(name) < 16 else letters
         if (first := spellings.setdefault(key, name)) != name:
             raise FlycircuitError(
                 f"column {names.name} has both {short(first)!r} and, in line {line}, "
@@ -460,17 +432,5 @@ def _spelt_one_way(names: pd.Series) -> pd.Series:
 
 
 def _follows(column: pd.Series, other: pd.Series) -> bool:
-    """Whether `other` determines it, as a PN does its glomerulus."""
+    """Tell whether `other` determines the column, as a PN does its glomerulus."""
     return bool(column.groupby(other.to_numpy()).nunique().max() == 1)
-
-
-def _times(cells: pd.Series, decimal: str | None, separator: str) -> np.ndarray:
-    texts = cells.tolist()
-    times = to_numbers(texts, decimal or find_decimal_mark(texts, separator))
-    faulty = cells[~np.isfinite(times)]
-    if len(faulty):
-        raise FlycircuitError(
-            f"line {faulty.index[0]}, column {cells.name} holds {short(faulty.iloc[0])!r}, and no "
-            "time; correct it, or delete the line"
-        )
-    return times

@@ -1,4 +1,4 @@
-"""Rows of numbers that keep their names."""
+"""`Vectors`, a table of stimuli that keeps its names, and what all readers of files share."""
 
 import gzip
 import io
@@ -16,66 +16,47 @@ from numpy.typing import DTypeLike
 
 from flycircuit.support.errors import FlycircuitError, unknown, warn
 
-# -- Open a user's file, gzipped or not, and say briefly what is wrong with it.
-
+REMEDIES = ("zero", "mean", "drop-rows", "drop-columns")
+ADVICE = f"fill or drop the gaps with --missing {'|'.join(REMEDIES)} (missing= in Python)"
 _LONGEST = 380  # characters in an error, which leaves a caller room for a prefix
 
 
-def open_bytes(file: Path) -> io.BufferedIOBase:
-    """Gzip is known by its first bytes, since browsers unpack and rename as they please."""
-    with file.open("rb") as stream:
-        gzipped = stream.read(2) == b"\x1f\x8b"
-    return gzip.open(file) if gzipped else file.open("rb")
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """A table of stimuli, as `read_vectors` and `load_dataset` give. It goes wherever arrays go.
 
+    Attributes
+    ----------
+    values : stimuli × features.
+    names : of the rows. Those with no name are numbered from 0.
+    labels : the class of each row, if this is a named set of images.
+    columns : the features' headings, or None.
+    """
 
-def suffix_of(file: Path) -> str:
-    """The ".csv" of both table.CSV and table.csv.gz."""
-    return Path(file.name.lower().removesuffix(".gz")).suffix
+    values: np.ndarray
+    names: list[str] = field(repr=False)
+    labels: np.ndarray | None = field(default=None, repr=False)
+    columns: list[str] | None = field(default=None, repr=False)
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype=dtype, copy=copy)
 
-@contextmanager
-def reading(file: Path) -> Iterator[None]:
-    """Turn whatever goes wrong into one short error that names the file."""
-    try:
-        if file.is_file():
-            yield
-            return
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise _fault(file, "it is cut short or damaged") from error
-    except (ValueError, OSError) as error:
-        raise _fault(file, str(error)) from error
-    raise FlycircuitError(f"there is no file {short(file, 300)}")
+    def __len__(self) -> int:
+        return len(self.values)
 
+    def take(self, rows: slice) -> "Vectors":
+        """Return some of the rows, as in `table.take(slice(10))`, with their names."""
+        labels = None if self.labels is None else self.labels[rows]
+        return Vectors(self.values[rows], self.names[rows], labels, self.columns)
 
-def _fault(file: Path, cause: str) -> FlycircuitError:
-    cause = short(cause, _LONGEST - 42)
-    return FlycircuitError(f"{short(file, _LONGEST - 2 - len(cause))}: {cause}")
+    def row(self, name: str) -> np.ndarray:
+        """Return the values of the one row of this name, in any letter case.
 
-
-def warn_of_doubts(source: object, doubts: Sequence[str]) -> None:
-    """One warning for all the doubts, if there are any."""
-    if doubts:
-        warn(f"{source}: {'; '.join(doubts)}")
-
-
-def short(value: object, length: int = 40) -> str:
-    """On one line, and without its middle if it is long. Remedies and file names come last."""
-    text = " ".join(str(value).splitlines())
-    half = (length - 3) // 2
-    return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
-
-
-def listed(names: Iterable[object], length: int = 110) -> str:
-    """As many of the names as fit, and how many more there are."""
-    texts = [short(name, 30) for name in names]
-    shown = 1
-    while shown < len(texts) and len(", ".join(texts[: shown + 1])) <= length:
-        shown += 1
-    more = f" and {len(texts) - shown:,} more" if shown < len(texts) else ""
-    return ", ".join(texts[:shown]) + more
-
-
-# -- Rows of numbers that keep their names.
+        It is an array that remembers the columns, so a circuit still matches them by name.
+        """
+        row = _row(self.values[at := row_named(name, self.names)], self.columns)
+        row.name = self.names[at]
+        return row
 
 
 class Row(np.ndarray):
@@ -106,71 +87,23 @@ def _row(values: np.ndarray, columns: list[str] | None) -> Row:
     return row
 
 
-@dataclass(frozen=True, eq=False)
-class Vectors:
-    """A table of stimuli, as `read_vectors` and `load_dataset` give. It goes wherever arrays go.
-
-    Attributes
-    ----------
-    values : stimuli × features.
-    names : of the rows. Those with no name are numbered from 0.
-    labels : the class of each row, if this is a named set of images.
-    columns : the features' headings, or None.
-    """
-
-    values: np.ndarray
-    names: list[str] = field(repr=False)
-    labels: np.ndarray | None = field(default=None, repr=False)  # the classes of a named data set
-    columns: list[str] | None = field(default=None, repr=False)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.values, dtype=dtype, copy=copy)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, rows: slice) -> "Vectors":
-        """Some of the rows, as in `table.take(slice(10))`, with their names."""
-        labels = None if self.labels is None else self.labels[rows]
-        return Vectors(self.values[rows], self.names[rows], labels, self.columns)
-
-    def row(self, name: str) -> np.ndarray:
-        """The values of the one row of this name, in any letter case.
-
-        It is an array that remembers the columns, so a circuit still matches them by name.
-        """
-        row = _row(self.values[at := row_named(name, self.names)], self.columns)
-        row.name = self.names[at]
-        return row
-
-
 def numbered(values: np.ndarray, columns: list[str] | None = None) -> Vectors:
     return Vectors(values, [str(row) for row in range(len(values))], columns=columns)
 
 
-def real_headings(header: Sequence[str], columns: Sequence[int]) -> list[str] | None:
-    """The headings of these columns, unless they are blank or are pandas' default 0, 1, 2, ..."""
-    headings = [header[c] for c in columns]
-    numbers = [heading for heading in header if heading.isdecimal()]
-    is_default = numbers == [str(n) for n in range(len(numbers))] and {*headings} <= {*numbers}
-    if is_default or not any(headings):
-        return None
-    return [header[c] or str(c + 1) for c in columns]
-
-
 def spelled_out(name: str) -> str:
-    """A chemical's name with its Greek prefix in full, so that "a -pinene" finds "alpha-pinene"."""
+    """Spell out a chemical's Greek prefix, so that "a -pinene" finds "alpha-pinene"."""
     prefixes = {"a": "alpha", "b": "beta", "g": "gamma", "d": "delta"}
     prefixes |= dict(zip("αβγδ", list(prefixes.values()), strict=True))
     return re.sub(r"^(\w) ?-", lambda m: f"{prefixes[m[1]]}-" if m[1] in prefixes else m[0], name)
 
 
 def row_named(name: str, names: Sequence[str]) -> int:
-    """The one row of this name. Letter case counts only where it tells rows apart."""
+    """Find the one row of this name. Letter case counts only where it tells rows apart."""
     wanted = str(name).strip()
-    rows = [row for row, own in enumerate(names) if own.casefold() == wanted.casefold()]
+    rows = [row for row, text in enumerate(names) if text.casefold() == wanted.casefold()]
     if not rows and (in_full := spelled_out(wanted.casefold())) != wanted.casefold():
-        rows = [row for row, own in enumerate(names) if own.casefold() == in_full]
+        rows = [row for row, text in enumerate(names) if text.casefold() == in_full]
     rows = [row for row in rows if names[row] == wanted] or rows
     if not rows:
         raise FlycircuitError(short(unknown("name", name, names), 380))
@@ -179,12 +112,6 @@ def row_named(name: str, names: Sequence[str]) -> int:
             f"{len(rows)} rows are named {short(name)!r}, so give each its own name"
         )
     return rows[0]
-
-
-# -- Fill or drop missing values, as the user chose.
-
-REMEDIES = ("zero", "mean", "drop-rows", "drop-columns")
-ADVICE = f"fill or drop the gaps with --missing {'|'.join(REMEDIES)} (missing= in Python)"
 
 
 def refuse_gaps(vectors: Vectors, advice: str = ADVICE) -> None:
@@ -198,7 +125,7 @@ def refuse_gaps(vectors: Vectors, advice: str = ADVICE) -> None:
 
 
 def mend_gaps(vectors: Vectors, missing: str, source: object) -> Vectors:
-    """The vectors with finite values only. A warning counts what was changed."""
+    """Fill or drop the gaps, as `missing` says. A warning counts what was changed."""
     values, names, columns = vectors.values, vectors.names, vectors.columns
     gaps = ~np.isfinite(values)
     if not gaps.any():
@@ -236,6 +163,60 @@ def mend_gaps(vectors: Vectors, missing: str, source: object) -> Vectors:
         notes.append(f"row {listed(blank)} had no value at all")
     warn_of_doubts(source, notes)
     return Vectors(values, names, columns=columns)
+
+
+def open_bytes(file: Path) -> io.BufferedIOBase:
+    """Open a file that may be gzipped. Its first bytes tell, since browsers unpack and rename."""
+    with file.open("rb") as stream:
+        gzipped = stream.read(2) == b"\x1f\x8b"
+    return gzip.open(file) if gzipped else file.open("rb")
+
+
+def suffix_of(file: Path) -> str:
+    """Return the ".csv" of both table.CSV and table.csv.gz."""
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Turn whatever goes wrong into one short error that names the file."""
+    try:
+        if file.is_file():
+            yield
+            return
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise _fault(file, "it is cut short or damaged") from error
+    except (ValueError, OSError) as error:
+        raise _fault(file, str(error)) from error
+    raise FlycircuitError(f"there is no file {short(file, 300)}")
+
+
+def _fault(file: Path, cause: str) -> FlycircuitError:
+    cause = short(cause, _LONGEST - 42)
+    return FlycircuitError(f"{short(file, _LONGEST - 2 - len(cause))}: {cause}")
+
+
+def warn_of_doubts(source: object, doubts: Sequence[str]) -> None:
+    """Give one warning for all the doubts, if there are any."""
+    if doubts:
+        warn(f"{source}: {'; '.join(doubts)}")
+
+
+def short(value: object, length: int = 40) -> str:
+    """Put a value on one line, and cut out its middle if it is long."""
+    text = " ".join(str(value).splitlines())
+    half = (length - 3) // 2
+    return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
+
+
+def listed(names: Iterable[object], length: int = 110, longest: int = 30) -> str:
+    """List as many of the names as fit, and say how many more there are."""
+    texts = [short(name, longest) for name in names]
+    shown = 1
+    while shown < len(texts) and len(", ".join(texts[: shown + 1])) <= length:
+        shown += 1
+    more = f" and {len(texts) - shown:,} more" if shown < len(texts) else ""
+    return ", ".join(texts[:shown]) + more
 
 
 def _headings(vectors: Vectors) -> list[str]:

@@ -65,6 +65,7 @@ def test_trials_are_never_pooled_in_silence(read):
         "timestamps population node_ids\n12 pn 0\n20 pn 1\n31 pn 0\n",
         "# NEST version: 3.7\n# Backend version: 2\nsender\ttime_ms\n0\t12\n1\t20\n0\t31",
         "# senders times\n0\t12\n1\t20\n0\t31\n",
+        "# senders times\n1\t0\t12\n2\t1\t20\n3\t0\t31\n",
         "# i t\n0.00e+00 1.20e+01\n1.00e+00 2.00e+01\n0.00e+00 3.10e+01\n",
         "t,trial,flywire_id\n12,0,0\n20,0,1\n31,0,0\n",
         "spike_times,spike_clusters,amplitude\n12,0,5.1\n20,1,4\n31,0,4.9\n",

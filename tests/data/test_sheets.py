@@ -121,3 +121,10 @@ def test_a_faulty_file_is_named_with_its_place(name, content, cause, tmp_path):
     (tmp_path / name).write_text(content)
     with pytest.raises(FlycircuitError, match=cause):
         read_vectors(tmp_path / name)
+
+
+def test_joined_files_may_repeat_their_header_but_numbers_are_never_dropped(tmp_path):
+    (tmp_path / "t.csv").write_text("odour,a,b\nx,1,2\nodour,a,b\ny,3,4\n")
+    assert read_vectors(tmp_path / "t.csv").values.tolist() == [[1, 2], [3, 4]]
+    (tmp_path / "t.csv").write_text("1,2\n1,2\n3,4\n")
+    assert read_vectors(tmp_path / "t.csv", header=True).values.tolist() == [[1, 2], [3, 4]]

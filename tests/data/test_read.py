@@ -232,3 +232,14 @@ def test_uncomputed_formulas_are_not_dropped(header, tmp_path):
             read_vectors(tmp_path / "t.xlsx", missing=missing)
     table = read_vectors(tmp_path / "t.xlsx", skip="twice" if header else "4")
     assert table.values.tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_sheet_of_notes_needs_no_key_but_a_second_table_does(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Recorded in May"])
+    for title in ("first", "second"):
+        book.create_sheet(title).append(["x", 1.5, 2])
+        book.save(tmp_path / f"{title}.xlsx")
+    assert read_vectors(tmp_path / "first.xlsx").values.tolist() == [[1.5, 2]]
+    with pytest.raises(FlycircuitError, match=r"more than one sheet \(first, second\)"):
+        read_vectors(tmp_path / "second.xlsx")
