@@ -23,7 +23,6 @@ from flycircuit.data.sheets import (
     MISSING,
     Sheet,
     Table,
-    as_text,
     find_decimal_mark,
     is_number,
     refuse_formula,
@@ -294,12 +293,14 @@ def _frame_column(label: object, cells: pd.Series) -> Column:
     levels = [level for level in _levels(label) if level]
     # Of several levels, such as ("DM1", "mean"), a receptor or glomerulus tells the columns apart.
     name = max(reversed(levels), key=lambda level: bool(anatomy([level])[0]), default="")
-    if cells.dtype.kind == "c":
+    if cells.dtype.kind in "mM":  # dates, which would convert to nanoseconds
+        return Column(name, levels, np.empty(0), ["a date"] * len(cells))
+    numeric = cells if cells.dtype.kind in "buif" else pd.to_numeric(cells, errors="coerce")
+    if numeric.dtype.kind == "c":
         raise FlycircuitError(f"column {short(name)} of the DataFrame holds complex numbers")
-    if cells.dtype.kind not in "buif":
-        return _column(name, levels, [as_text(cell) for cell in cells.dropna()])
-    numbers = cells.to_numpy(float, na_value=np.nan)
-    return Column(name, levels, numbers[np.isfinite(numbers)], [])
+    numbers = numeric.to_numpy(float, na_value=np.nan)
+    texts = [] if numeric is cells else list(map(str, cells[np.isnan(numbers)].dropna()))
+    return Column(name, levels, numbers[np.isfinite(numbers)], texts)
 
 
 def _levels(label: object) -> list[str]:

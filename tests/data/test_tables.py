@@ -285,6 +285,7 @@ def test_a_frame_keeps_its_index_its_values_and_their_type():
     assert named.names == list("abcde") and np.array_equal(named.values, values)
     assert from_frame(frame().astype("Int64")).values.tolist() == VALUES
     assert from_frame(frame("bodyid", BODIES).set_axis(list("abcde"))).names == list("abcde")
+    assert from_frame(frame("remarks", "", at=4)).values.tolist() == VALUES
     for gap in (np.nan, pd.NA, None):
         with pytest.raises(FlycircuitError, match=r"row 1, column DC1 has no finite.*fillna"):
             from_frame(frame("DC1", [1, gap, 2, 2, 3]))
