@@ -223,6 +223,9 @@ def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None =
         and not settings["input.columns"]
     ):
         settings["input.columns"] = _columns_of(settings["input.glomeruli"], _named("fly"))
+    if "pn" not in parts and "pn.dead_time" not in settings:  # it was that of a step
+        dt = COMMON["simulation"]["dt"].read("simulation.dt", settings.get("simulation.dt", "1 ms"))
+        settings["pn.dead_time"] = f"{dt / 2 * (settings.get('pn.firing') == 'poisson')} s"
     if "mbon" not in tables:
         settings |= {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
     if "connectome" not in tables:

@@ -132,7 +132,7 @@ _REGIME: dict[str, Kind] = {
 }
 _VARIETY = ("claws_sd", "weight_sd", "bias_sd", "compensation")
 COMMON: Kinds = {
-    "simulation": {"dt": Number(TIME, above=0)},
+    "simulation": {"dt": Number(TIME, above=0), "exact_decay": Flag()},
     "input": {
         "transform": Choice(("unit", "olsen", "receptors", "pn_rates", "none")),
         "features": Count(word="auto"),
@@ -205,6 +205,7 @@ PLAIN: dict[str, Any] = {
     **{"wiring.side": "auto", "wiring.glomerulus_names": "auto"},
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
     **{f"wiring.{name}": 0 for name in _VARIETY},
+    "simulation.exact_decay": False,
     **{"kc.position": "auto", "apl.sites": 1, "apl.matching": 0},
     **{"mbon.compartments": (), "mbon.valence": 1, "mbon.novelty": 0},
     **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1, "mbon.rheobase": "0 Hz"},

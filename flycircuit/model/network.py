@@ -159,4 +159,4 @@ class _Regime:
 
     def __getattr__(self, name: str) -> Any:
         note(f"{self._trials.regime}.{name}")
-        return getattr(self._trials.dynamics, name)
+        return self._trials.filter_tau if name == "tau" else getattr(self._trials.dynamics, name)

@@ -153,6 +153,12 @@ class Trials:
         return resting_activity(self.circuit)
 
     @property
+    def filter_tau(self) -> float:
+        """The tau that Euler's method is given, whose decays are half a step too fast."""
+        dt, tau = self.dynamics.dt, self.dynamics.tau
+        return dt / -math.expm1(-dt / tau) if self.circuit.simulation.exact_decay else tau
+
+    @property
     def plastic_from(self) -> int:
         """The step from which KC spikes change weights and biases."""
         step = self.dynamics.onset + nearest_step(

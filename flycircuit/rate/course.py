@@ -46,7 +46,7 @@ def follow(
         cells = cells or _Kcs(trials, values, twins, edges)
         if not d.carry:
             cells.rest()
-        traces = filters.low_pass("trace", rates / trials.circuit.pn.gain, d.tau)
+        traces = filters.low_pass("trace", rates / trials.circuit.pn.gain, trials.filter_tau)
         yield _binned(cells.run(traces, noise), cells.strides, edges)
 
 
@@ -63,7 +63,7 @@ def _pns(
         return twin(values, x, filters)
     means, variances = twin(values, x)
     rates = means * living * trials.circuit.pn.gain
-    variances = filters.low_pass("variance", variances * living, trials.dynamics.tau / 2)
+    variances = filters.low_pass("variance", variances * living, trials.filter_tau / 2)
 
     def noise(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With the skew of a PN that fires by chance in each step."""

@@ -1,5 +1,6 @@
 """Where the twin is trusted without a check, at settings and stimuli that are drawn at random."""
 
+import re
 from operator import attrgetter
 
 import numpy as np
@@ -31,6 +32,7 @@ FACTORS = {
     "readout.apl_tau": 3,
 }
 OF_ADULT = {"pn.irregularity": 1.6, "pn.spontaneous": 2}
+IN_HERTZ = ("pn.gain", "pn.spontaneous", "readout.rho")
 
 
 class Untrusted(FlycircuitError):
@@ -46,7 +48,8 @@ def drawn(name, random):
     changes = {"wiring.seed": int(random.integers(100))}
     for setting, factor in (FACTORS | (OF_ADULT if name == "adult" else {})).items():
         if random.random() < 0.4 and isinstance(value := attrgetter(setting)(circuit), float):
-            changes[setting] = value * factor ** random.uniform(-1, 1)
+            unit = "s" if setting.endswith("tau") else "Hz" * (setting in IN_HERTZ)
+            changes[setting] = f"{value * factor ** random.uniform(-1, 1)} {unit}"
     if random.random() < 0.15:
         changes["apl.gain"] = 0
     table = load_dataset("door" if name == "adult" else "odours")
@@ -66,8 +69,9 @@ def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, recor
         try:
             model, stimuli = drawn(("fly", "adult", "flywire")[seed % 3], random)
             expected = expected_counts(model, stimuli).sum()
-        except FlycircuitError:  # it would be checked, or its step is too coarse
-            continue
+        except FlycircuitError as error:
+            if not (isinstance(error, Untrusted) or re.search(r"simulation\.dt|no effect", str(error))):
+                raise
     totals = [simulate(model, stimuli, seed=n).counts().sum() for n in range(24)]
     mean, error = np.mean(totals), np.std(totals, ddof=1) / np.sqrt(len(totals))
     record_property("ratio", f"{expected / mean:.3f} ± {error / mean:.3f}")
