@@ -7,6 +7,7 @@ import numpy as np
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import per_cell
+from flycircuit.circuit.effects import idle_settings
 from flycircuit.model import Model
 from flycircuit.model.regime import Dopamine
 from flycircuit.model.trials import knowing, wired
@@ -49,8 +50,11 @@ def reinforce(
         stimuli = Protocol(stimuli, duration=ODOUR, after=f"{after} s")
     if dopamine is None or isinstance(dopamine, str):
         dopamine = [None if dopamine is None else (dopamine, DELAY)] * len(stimuli)
-    weights = run_trials(model, stimuli, seed, dopamine=dopamine)[1][WEIGHTS]
-    return _remembering(knowing(model, stimuli), weights.reshape(model.circuit.kc.count, -1).T)
+    learned = run_trials(model, stimuli, seed, dopamine=dopamine)[1]
+    memory = {name: v for name, v in learned.items() if name.startswith(("KC_MBON.", "MBON."))}
+    if not memory:
+        raise FlycircuitError("the kc_mbon part changes neither w nor a variable in its learned=")
+    return _remembering(knowing(model, stimuli), memory)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -61,10 +65,12 @@ def forget(model: Model, time: Time) -> Model:
     if WEIGHTS not in getattr(model, "learned", ()):
         raise FlycircuitError("there is nothing to forget; give a Model that reinforce returned")
     elapsed = seconds("time", time)
+    if "mbon.recovery_tau" in idle_settings(model.circuit) and "kc_mbon" in model.circuit.parts:
+        raise FlycircuitError("forget stands for mbon.recovery_tau, which your kc_mbon never reads")
     if model.circuit.mbon.recovery_tau is None:
         raise FlycircuitError('mbon.recovery_tau is "never", so this model cannot forget')
     left = np.exp(-elapsed / per_cell(model.circuit, "mbon", "recovery_tau"))
-    return _remembering(model, 1 - (1 - model.learned[WEIGHTS]) * left[:, None])
+    return _remembering(model, {WEIGHTS: 1 - (1 - model.learned[WEIGHTS]) * left[:, None]})
 
 
 def choice(model: Circuit | Model, a: Any, b: Any, seed: int = 0, *, repeats: int = 4) -> float:
@@ -96,6 +102,6 @@ def choice(model: Circuit | Model, a: Any, b: Any, seed: int = 0, *, repeats: in
     return float(np.tanh(model.circuit.mbon.decisiveness * (values[0] - values[1])))
 
 
-def _remembering(model: Model, weights: np.ndarray) -> Model:
-    learned = {**model.learned, WEIGHTS: np.ascontiguousarray(weights, np.float32)}
+def _remembering(model: Model, memory: dict[str, np.ndarray]) -> Model:
+    learned = {**model.learned, **{name: v.astype(np.float32) for name, v in memory.items()}}
     return dataclasses.replace(model, learned=learned)._unshared()

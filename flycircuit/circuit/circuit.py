@@ -36,6 +36,7 @@ from flycircuit.parts.slots import (
     is_built_in,
     require_parts,
     streams,
+    table_of,
 )
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.storage import FORMATS, StrPath, atomic, check_format
@@ -106,6 +107,8 @@ class Circuit(Tables):
         pn, kc, apl : a Neuron for those cells.
         plasticity : the Rule by which PN→KC synapses learn in training.
         pn_kc, kc_apl, apl_kc : a Rule for what those synapses deliver.
+        mbon, kc_mbon : a Neuron for the output cells, and the Rule of their synapses, which learn
+            from the cells' event "pulse". Both keep their parameters in the table mbon.
         any other name : a Population or a Projection to add under that name.
 
         Examples
@@ -121,15 +124,16 @@ class Circuit(Tables):
             old = own.get(slot, BUILT_IN.get(slot))
             # A parameter that the new part takes over from the old one keeps its value.
             before = old.declared if old else {}
-            kept = {f"{slot}.{n}".lower() for n in before if part.declared.get(n) is before[n]}
-            gone = {f"{slot}.{n}".lower() for n in before} - kept
+            dotted = {name: f"{table_of(slot)}.{name}".lower() for name in before}
+            kept = {dotted[n] for n in before if part.declared.get(n) is before[n]}
+            gone = set(dotted.values()) - kept
             settings = {n: v for n, v in settings.items() if n not in gone}
             settings |= {n: v for n, v in defaults_of(slot, part).items() if n not in kept}
             own[slot] = part
         own = {slot: part for slot, part in own.items() if not is_built_in(slot, part)}
         require_parts(own)
         for learning in (False, True):
-            check_groups(lay_out(own, learning=learning))
+            check_groups(lay_out(own, learning=learning, dopamine=True))
         return with_idle_changes(self, _from_settings(settings, self.connectome, own), ())
 
     def save(self, path: StrPath) -> None:
@@ -227,7 +231,8 @@ def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None =
         dt = COMMON["simulation"]["dt"].read("simulation.dt", settings.get("simulation.dt", "1 ms"))
         settings["pn.dead_time"] = f"{dt / 2 * (settings.get('pn.firing') == 'poisson')} s"
     if "mbon" not in tables:
-        settings |= {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
+        of_fly = {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
+        settings = {n: v for n, v in of_fly.items() if n in _dotted(parts)} | settings
     if "connectome" not in tables:
         return _from_settings(settings, _read_wiring(settings, folder or Path()), parts)
     try:
@@ -258,7 +263,7 @@ def _slot_for(name: str, part: Part, present: Iterable[str]) -> str:
     if kind not in (Population.__name__, Projection.__name__):
         hint = unknown("slot", name, SLOTS)
         raise FlycircuitError(f"{hint} (only a Population or a Projection takes a new name)")
-    taken = {*dir(Circuit), *(own.name for own in fields(Circuit)), "kc_mbon", "format", "extends"}
+    taken = {*dir(Circuit), *(own.name for own in fields(Circuit)), "format", "extends"}
     taken |= {"regime", "trials", "cells", "run", "clock", "network"}  # the engine's
     if name.lower() in taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise FlycircuitError(f"{name!r:.40} cannot name a part; choose one such as MBON1 or LHN")

@@ -15,7 +15,7 @@ from flycircuit.circuit.schema import COMMON, WIRING_OPTIONS, Tables
 from flycircuit.parts.compose import Group, lay_out
 from flycircuit.parts.equations import EXPRESSIONS, NAME, Line
 from flycircuit.parts.part import SHIPPED, Part, Projection
-from flycircuit.parts.slots import has_bias, require_parts
+from flycircuit.parts.slots import has_bias, require_parts, table_of
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.validators import ByType, Multiple
 
@@ -255,6 +255,7 @@ _OUTSIDE = ("simulation.", "input.", "pn.gain", "apl.sites", "apl.window", "code
 # A part is offered these, and may not take them up.
 _OFFERED = {"online.learning_rate", "online.bias_learning_rate", "online.delay", "apl.matching"}
 _OFFERED |= {"apl.gain", "apl.input_gain", "kc.inhibition_scale", "kc.output_scale"}
+_OFFERED_TO_MBONS = {"mbon.novelty", "mbon.recovery_tau"}
 _TIMING = ("baseline", "duration", "settle")
 _STANDS_FOR = {"matched": "apl.matching", "trials.plastic_from": "online.delay"}
 
@@ -423,7 +424,7 @@ def _traced(
     roots = {(name, event) for name in groups for event in ("!spike", "!off")} & flow.writes.keys()
     roots |= flow.learning
     # A user's variable that nothing reads is there to be recorded.
-    if labels := tuple(f"the {slot.lower()} part" for slot, p in placed if not _is_shipped(p)):
+    if labels := tuple(f"the {table_of(slot)} part" for slot, p in placed if not _is_shipped(p)):
         needed = Dataflow(groups, {}, {}).reached(roots | {("APL", "level")})
         for variable, writes in flow.writes.items():
             if variable not in needed and any(w.line.part.startswith(labels) for w in writes):
@@ -437,7 +438,7 @@ def _traced(
     formulas = [line.text for g in groups.values() for line in g.section("constants", "parameters")]
     mentioned = set(re.findall(r"[a-z_][\w.]*", " ".join(formulas).lower()))
     return (
-        mentioned | _OFFERED,
+        mentioned | _OFFERED | (_OFFERED_TO_MBONS if run.dopamine else set()),
         {name for name in flow.reached(roots) if isinstance(name, str)},
         lines,
     )

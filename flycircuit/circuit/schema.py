@@ -8,9 +8,9 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from flycircuit.circuit.connectome import Connectome
-from flycircuit.parts.fly.mbon import DEPRESSION, MBON
+from flycircuit.parts.fly.mbon import DOPAMINE
 from flycircuit.parts.part import Part
-from flycircuit.parts.slots import BUILT_IN
+from flycircuit.parts.slots import BUILT_IN, table_of
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.units import RATE, TIME
 from flycircuit.support.validators import (
@@ -130,6 +130,10 @@ _REGIME: dict[str, Kind] = {
     "apl_rest": Number(of="T", least=-inf, word="auto"),
     "apl_start": Number(of="T", least=-inf, word="auto"),
 }
+_BUILT_IN_CELLS = {
+    **dict.fromkeys(("temperature", "adaptation", "apl_tau"), "auto"),
+    **{"rho": "2 kHz", "adaptation_tau": "100 s"},
+}
 _VARIETY = ("claws_sd", "weight_sd", "bias_sd", "compensation")
 COMMON: Kinds = {
     "simulation": {"dt": Number(TIME, above=0), "exact_decay": Flag()},
@@ -186,8 +190,10 @@ COMMON: Kinds = {
     "learning": _REGIME,
     "readout": _REGIME,
     "mbon": {
-        **{name: own.kind() for name, own in (MBON.declared | DEPRESSION.declared).items()},
-        **{name: MBON.declared[name].kind(by_cell=True) for name in ("valence", "novelty")},
+        "pulses": DOPAMINE.declared["pulses"].kind(),
+        "period": DOPAMINE.declared["period"].kind(),
+        "valence": DOPAMINE.declared["valence"].kind(by_cell=True),
+        "novelty": PerCell(),
         "compartments": Names(),
         "recovery_tau": PerCell(TIME, above=0, word="never"),
         "decisiveness": Number(),
@@ -206,9 +212,17 @@ PLAIN: dict[str, Any] = {
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
     **{f"wiring.{name}": 0 for name in _VARIETY},
     "simulation.exact_decay": False,
+    # And what only some parts read: the paper's batches, and the built-in KC's and APL's regime.
+    **{"batch.size": 1024, "batch.epochs": 20, "batch.learning_rate": 0.04},
+    "online.bias_learning_rate": 0.0,
+    **{
+        f"{regime}.{name}": value
+        for regime in ("learning", "readout")
+        for name, value in _BUILT_IN_CELLS.items()
+    },
     **{"kc.position": "auto", "apl.sites": 1, "apl.matching": 0},
     **{"mbon.compartments": (), "mbon.valence": 1, "mbon.novelty": 0},
-    **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1, "mbon.rheobase": "0 Hz"},
+    **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1},
 }
 
 
@@ -216,14 +230,14 @@ def kinds_of(parts: Mapping[str, Part]) -> Kinds:
     """Every parameter of a circuit with these parts of its own."""
     kinds = dict(COMMON)
     for slot, part in (BUILT_IN | dict(parts)).items():
-        table, kind = slot.lower(), part.record["kind"]
-        common = COMMON.get(table, {})
+        table, kind = table_of(slot), part.record["kind"]
+        common = kinds.get(table, {})
         if kind == "Population":
             common = {"count": Count(), "silenced": Cells()}
         for name in part.declared:
-            if name.lower() in common:
+            if name.lower() in map(str.lower, common):
                 raise FlycircuitError(
-                    f"the {slot} part cannot have a parameter {name}, since every circuit has "
+                    f"the {slot} part cannot have a parameter {name}, since the circuit has "
                     f"{table}.{name.lower()}; give it another name"
                 )
         by_cell = kind in ("Neuron", "Population")
@@ -236,4 +250,8 @@ def defaults_of(slot: str, part: Part) -> dict[str, Any]:
     values = {name: own.default for name, own in part.declared.items()}
     if part.record["kind"] == "Population":
         values |= {"count": getattr(part, "count", None), "silenced": ()}
-    return {f"{slot}.{name}".lower(): value for name, value in values.items() if value is not None}
+    return {
+        f"{table_of(slot)}.{name}".lower(): value
+        for name, value in values.items()
+        if value is not None
+    }

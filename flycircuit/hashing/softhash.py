@@ -20,7 +20,7 @@ from flycircuit.model import Model
 from flycircuit.model.calibration import offsets
 from flycircuit.model.model import pack_model, unpack_model
 from flycircuit.model.trials import as_protocol, model_for
-from flycircuit.parts import streaming
+from flycircuit.parts import slots
 from flycircuit.parts.slots import streams
 from flycircuit.rate.codes import counted, top_k_codes
 from flycircuit.rate.twins import require_built_in
@@ -243,9 +243,7 @@ def _with_cells_of(circuit: Circuit, model: Model) -> Model:
 
 
 def is_top_k(circuit: Circuit) -> bool:
-    """Whether the circuit's cells are known to fire in the order of their drives."""
-    cells = {slot: part for slot, part in circuit.parts.items() if slot != "plasticity"}
-    return cells in ({}, {"kc": streaming.KC, "apl": streaming.APL})
+    return slots.is_top_k(circuit.parts)
 
 
 class SoftHash(CircuitHasher):

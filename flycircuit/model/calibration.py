@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flycircuit.circuit.cells import alive, per_kc
+from flycircuit.circuit.cells import alive, per_kc, pn_count
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.parts.slots import declares, has_bias
 from flycircuit.support.errors import FlycircuitError
@@ -96,3 +96,28 @@ class Calibration:
                 "stimuli), or make the change as you train it"
             )
         return float(np.interp(np.log(rank), np.log(self.ranks), getattr(self, statistic)))
+
+
+@dataclass(frozen=True)
+class Drives:
+    """What a part's `auto` function is told of the KCs' drives."""
+
+    circuit: Circuit
+    calibration: Calibration
+    biases: np.ndarray
+
+    def at(self, rank: int, statistic: str) -> float:
+        """Return one of the Calibration's statistics for the KC of this rank."""
+        return self.calibration.at(rank, statistic)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return offsets(self.circuit, self.biases)
+
+    @property
+    def threshold(self) -> float:
+        return common_threshold(self.circuit)
+
+    @property
+    def pn_count(self) -> int:
+        return pn_count(self.circuit)

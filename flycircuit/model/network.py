@@ -1,7 +1,6 @@
 """The network as data: populations, projections and tables of input. It is all that engines see."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +12,7 @@ from flycircuit.circuit.schema import note
 from flycircuit.model import Model
 from flycircuit.model.trials import Trials
 from flycircuit.model.wiring import given_weights, matched_inhibition
-from flycircuit.parts.compose import Network, check_groups, check_time_step, lay_out, time_constants
+from flycircuit.parts.compose import Network, check_groups, check_time_step, lay_out
 from flycircuit.parts.equations import Group, delayed
 from flycircuit.parts.slots import has_bias, place
 from flycircuit.support.errors import FlycircuitError
@@ -35,7 +34,7 @@ def describe(
     groups = lay_out(circuit.parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
     if circuit.parts:
         check_groups(groups)
-        groups = delayed(groups, _delays(circuit))
+        groups = delayed(groups, _delays(circuit, dopamine))
     sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
     drawn, wiring = {"PN_KC": model.synapses, **model.projections}, {}
     if sizes["APL"] > 1:
@@ -59,16 +58,16 @@ def describe(
             own |= constants(group, sizes[name], model, trials, but=own)
         values |= {f"{name}.{variable}": value for variable, value in own.items()}
     network = Network(groups, sizes, wiring, values)
-    taus = {name: time_constants(network, name) for name in groups}
     for name in groups:
-        check_time_step(network, name, taus[name])
-    return replace(network, single=_single_groups(network, circuit, taus))
+        check_time_step(network, name)
+    network.single = _single_groups(network, circuit)
+    return network
 
 
-def _delays(circuit: Circuit) -> dict[str, int]:
+def _delays(circuit: Circuit, dopamine: bool) -> dict[str, int]:
     """Return the steps by which each projection is delayed, if its rule has a delay."""
     dt, delays = circuit.simulation.dt, {}
-    for name, site in place(circuit.parts, learning=False, dopamine=False).items():
+    for name, site in place(circuit.parts, learning=False, dopamine=dopamine).items():
         delivering = site.placed[0]
         if getattr(delivering.part, "delay", None) is not None:
             delay = getattr(circuit, delivering.table).delay
@@ -76,9 +75,7 @@ def _delays(circuit: Circuit) -> dict[str, int]:
     return delays
 
 
-def _single_groups(
-    network: Network, circuit: Circuit, taus: dict[str, dict[str, np.ndarray]]
-) -> frozenset[str]:
+def _single_groups(network: Network, circuit: Circuit) -> frozenset[str]:
     """The groups whose parts declare single precision, if these values keep it safe.
 
     One part that declares nothing has the whole network run in double precision, as in Brian2.
@@ -91,7 +88,7 @@ def _single_groups(
     too_slow = any(
         np.any(tau > slowest)
         for name in single
-        for variable, tau in taus[name].items()
+        for variable, tau in network.taus[name].items()
         if variable not in network.groups[name].learned or network.groups[name].ends
     )
     rate = times(vars(circuit.online)["learning_rate"], vars(circuit.kc)["count"])

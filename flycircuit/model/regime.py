@@ -10,10 +10,10 @@ import numpy as np
 from flycircuit.circuit.cells import per_cell
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import note
-from flycircuit.model.calibration import common_threshold, offsets
+from flycircuit.model.calibration import Drives
 from flycircuit.model.model import Model
-from flycircuit.parts.slots import streams
-from flycircuit.support.errors import FlycircuitError, unknown, warn
+from flycircuit.parts import APL
+from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.validators import (
     Multiple,
     Time,
@@ -28,12 +28,10 @@ from flycircuit.support.validators import (
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
-LONGEST_AUTO_TAU = 1.0  # s
 MOST_STEP_ERROR = 0.05  # in the KCs' total spikes
 _STEPS = (1e-3, 5e-4, 2.5e-4, 1e-4, 5e-5, 2.5e-5, 1e-5)  # s, that a refusal suggests
 _MOST_STEPS_FIRED = 0.5
 _MOST_VARIANCE_LOST = 0.25
-_NOISE_IN_BANDS = 0.4  # the SD that Poisson PNs may leave in a stream's k-th drive
 
 
 @dataclass(frozen=True)
@@ -98,12 +96,12 @@ def resolve(
         raise unknown("regime", regime, REGIMES)
     dt = model.circuit.simulation.dt
     values = dict(vars(getattr(model.circuit, regime)))
-    stream = _fill_stream(model, values) if streams(model.circuit.parts) else {}
     timing = {"baseline": baseline, "duration": stimulus, "settle": None}
     values |= {name: time for name, time in timing.items() if time is not None}
     note(*(f"{regime}.{name}" for name, time in timing.items() if time is None))
-    if fitted := {name for name, value in values.items() if value is None}:
-        _fill_readout(model, values)
+    fitted = {name for name, value in values.items() if value is None}
+    find_auto_values = getattr(model.circuit.parts.get("apl"), "auto", None) or APL.auto
+    values = find_auto_values(values, Drives(model.circuit, model.calibration, model.biases))
     if any(isinstance(value, Multiple) for value in values.values()):
         note(f"{regime}.temperature")
     values = {name: times(value, values["temperature"]) for name, value in values.items()}
@@ -128,39 +126,50 @@ def resolve(
             f"{MOST_STEPS:,}; shorten it or lengthen simulation.dt"
         )
     release = onset + settle if settle else 0
-    return Dynamics(dt, onset, release, steps, **values, after=extra, **stream)
+    return Dynamics(dt, onset, release, steps, **values, after=extra)
 
 
-def check_pn_rates(circuit: Circuit, x: np.ndarray) -> None:
+def dead_time(circuit: Circuit) -> float:
+    """Return how long a Poisson PN is silent after a spike: at least the half step of the grid."""
+    is_poisson = vars(circuit.pn).get("firing") == "poisson"
+    return max(vars(circuit.pn).get("dead_time", 0) * is_poisson, circuit.simulation.dt / 2)
+
+
+def check_pn_rates(circuit: Circuit, x: np.ndarray, replayed: bool = False) -> None:
     """Refuse activity that would need more than one spike from a PN in one step."""
     rate, dt = float(np.abs(x).max()) * circuit.pn.gain, circuit.simulation.dt
-    if rate * dt > 1 + 1e-6:
+    shortest = dt if replayed else dead_time(circuit) + dt / 2
+    if rate * shortest > 1 + 1e-6:
+        limit = f"simulation.dt = {dt * 1e3:g} ms" if shortest == dt else "pn.dead_time"
         raise FlycircuitError(
-            f"a PN would fire at {rate:.4g} Hz, but simulation.dt = {dt * 1e3:g} ms carries at "
-            f"most {1 / dt:.4g} Hz; lower pn.gain, scale the input down or shorten dt"
+            f"a PN would fire at {rate:.4g} Hz, but {limit} carries at most {1 / shortest:.4g} Hz; "
+            "lower pn.gain, scale the input down or shorten that time"
         )
 
 
 def check_time_step(model: Model, dynamics: Dynamics, x: np.ndarray, replayed: bool) -> None:
-    """Refuse a step that would change the KCs' spikes by over 5%, for PN activity x.
-
-    A PN fires at most once in a step, so a long step also takes variance from a Poisson one.
-    """
+    """Refuse a step that would change the KCs' spikes by over 5%, for PN activity x."""
     circuit, dt = model.circuit, dynamics.dt
     firing = None if replayed else vars(circuit.pn).get("firing")
-    chances = np.abs(x) * (circuit.pn.gain * dt)
-    lost = np.vdot(chances, chances) / chances.sum() if firing == "poisson" and x.any() else 0.0
+    rates = np.abs(x) * circuit.pn.gain
+    usual = np.vdot(rates, rates) / rates.sum() if firing == "poisson" and x.any() else 0.0
     # The PNs that fire KCs are the fastest ones, whose activity is near 1.
-    chance = max(lost, min(chances.max(), circuit.pn.gain * dt))
-    error = _step_error(model, dynamics, firing, chance)
-    if (excess := max(error / MOST_STEP_ERROR, lost / _MOST_VARIANCE_LOST)) > 1 + 1e-6:
+    fast = max(usual, min(rates.max(), circuit.pn.gain))
+    error = _step_error(model, dynamics, firing, fast * dt)
+    if error > MOST_STEP_ERROR * (1 + 1e-6):
+        excess = error / MOST_STEP_ERROR
         shorter = next((step for step in _STEPS if step * excess < 0.9 * dt), 0.9 * dt / excess)
-        effect = f"it would change the KCs' spikes by over {MOST_STEP_ERROR:.0%}"
-        if error <= MOST_STEP_ERROR:
-            effect = "Poisson PNs would lose over a quarter of their variance"
+        longest = 2 * vars(circuit.pn).get("dead_time", 0) * (firing == "poisson")
         raise FlycircuitError(
             f"simulation.dt = {dt * 1e3:g} ms is too coarse for these rates and time constants: "
-            f'{effect}; set simulation.dt to "{shorter * 1e3:.2g} ms"'
+            f"it would change the KCs' spikes by over {MOST_STEP_ERROR:.0%}; set simulation.dt to "
+            f'"{(longest if shorter < longest < dt else shorter) * 1e3:.2g} ms"'
+        )
+    if 2 * dead_time(circuit) * usual > _MOST_VARIANCE_LOST * (1 + 1e-6):
+        raise FlycircuitError(
+            "at these rates, Poisson PNs would lose over a quarter of their variance; set "
+            f'simulation.dt to "{_MOST_VARIANCE_LOST / usual * 800:.1g} ms" or less, and '
+            "pn.dead_time to half of that or less"
         )
 
 
@@ -186,7 +195,10 @@ def _step_error(model: Model, d: Dynamics, firing: str | None, chance: float) ->
     noise = jump * math.sqrt(spikes / 2)
     bursts = 1 + 3 * math.exp(-3 * d.adaptation / d.temperature)
     sensitivity = 0.7 if "kc" in parts else 1.3 * noise / (noise + 2.5) * bursts
-    return sensitivity * (0.2 * chance + 0.5 * decay)
+    # A step of over twice the dead time takes variance from the PNs. The sparsest responses, which
+    # only the tail of the noise drives, lose twice that share of their spikes.
+    lost = chance * max(1 - 2 * vars(model.circuit.pn).get("dead_time", 0) / d.dt, 0)
+    return max(sensitivity * (0.2 * chance + 0.5 * decay), 2 * lost)
 
 
 def check_saturation(
@@ -216,108 +228,6 @@ def imposed(circuit: Circuit, dynamics: Dynamics) -> list[str]:
         ),
     }
     return [text for text, holds in conditions.items() if holds]
-
-
-def _fill_stream(model: Model, values: dict) -> dict[str, Any]:
-    """Replace each None for a circuit that runs freely, and give what only such a circuit has."""
-    circuit, statistics, k = model.circuit, model.calibration, model.circuit.code.k
-    values |= {name: v for name, v in vars(circuit.readout).items() if values[name] is None}
-    window, duration = circuit.apl.window, circuit.readout.duration
-    if not isinstance(window, float) or (duration or math.inf) < 2 * window:
-        raise FlycircuitError(
-            "a stream needs one apl.window, and a readout.duration at least twice as long"
-        )
-    if circuit.apl.sites > 1:
-        raise FlycircuitError("a stream's APL counts the spikes of all KCs, so apl.sites must be 1")
-    lowest, highest, synaptic = (statistics.at(k, s) for s in ("lowest", "highest", "synaptic"))
-    band = max(statistics.at(k, "band"), 1e-4 * max(abs(lowest), abs(highest), 1e-6))
-
-    # APL can only add to the threshold, which must therefore lie well below any k-th drive. If
-    # there is room, it lies above every bias, so that the KCs are silent without input.
-    biases = np.sort(offsets(circuit, model.biases)).astype(float)
-    room = lowest - biases[-1]
-    threshold = biases[-1] + room / 16 if room > synaptic / 2 else lowest - synaptic - band
-    steps = nearest_step("apl.window", window, circuit.simulation.dt)
-    tau, duration = _stream_timing(model, steps * circuit.simulation.dt, band)
-    fitted = {
-        "tau": tau,
-        "duration": duration,
-        # A larger step follows a new input sooner, and a smaller one sorts near ties better.
-        "apl_step": max(highest - lowest, 5 * band) / k,
-        "apl_rest": 0.0,
-        "apl_start": max(
-            float(biases[-k] - threshold), times(values["apl_rest"] or 0.0, band / 50)
-        ),
-        "settle": 0.0,
-        **{"temperature": band / 50, "adaptation": 0.0, "apl_tau": window},  # for other parts
-    }
-    values |= {name: value for name, value in fitted.items() if values[name] is None}
-    return {"carry": True, "threshold": float(threshold), "window": steps}
-
-
-def _stream_timing(model: Model, window: float, band: float) -> tuple[float, float]:
-    """The filters' tau, and a time for each input that lets them settle before the last window."""
-    circuit = model.circuit
-    tau, duration = circuit.readout.tau, circuit.readout.duration
-    noisy = vars(circuit.pn).get("firing") == "poisson"
-    # The two filters then hold 1% of the last input, or 4% where noise is the greater error.
-    taus = 5 if noisy else 7
-    if duration:
-        return tau or (duration - window) / taus, duration
-    if tau is None and noisy:
-        # The drive's variance is sum(w² |x|) / (4 gain tau), and |x| is near n^-1/2 at unit norm.
-        squares = 12 * model.calibration.at(circuit.code.k, "ripple") ** 2
-        variance = squares / math.sqrt(model.weights.shape[1]) / (4 * circuit.pn.gain)
-        needed = variance / (_NOISE_IN_BANDS * band) ** 2
-        if needed > LONGEST_AUTO_TAU:
-            warn(
-                f"Poisson PNs would need readout.tau = {needed:.3g} s here; it is held to "
-                f"{LONGEST_AUTO_TAU:g} s, so codes will be noisier; raise pn.gain"
-            )
-        tau = min(max(needed, window), LONGEST_AUTO_TAU)
-    tau = tau or window
-    return tau, window * (1 + math.ceil(taus * tau / window - 1e-6))
-
-
-def _fill_readout(model: Model, values: dict) -> None:
-    """Replace each None so that inhibition falls slowly through the k-th drive of any input."""
-    circuit, statistics = model.circuit, model.calibration
-    k, dt = circuit.code.k, circuit.simulation.dt
-    top = statistics.at(1, "highest") - common_threshold(circuit)
-    lowest, typical = (
-        statistics.at(k, s) - common_threshold(circuit) for s in ("lowest", "median")
-    )
-    size = max(abs(top), abs(lowest), 1e-6)
-    # The gap in drive that the readout must resolve. float32 cannot resolve less than this floor.
-    band = max(statistics.at(k, "band"), 1e-4 * size)
-
-    def fill(name: str, value: float) -> float:
-        if values[name] is None:
-            values[name] = value
-        return times(values[name], values["temperature"])
-
-    def fill_tau(name: str, needed: float, least: float) -> float:
-        if values[name] is None and needed > LONGEST_AUTO_TAU and k < circuit.kc.count:
-            warn(
-                f"the drives near rank {k} are so alike that readout.{name} would need "
-                f"{needed:.3g} s; it is held to {LONGEST_AUTO_TAU:g} s, so spikes will follow the "
-                "order of the drives less well"
-            )
-        return fill(name, min(max(needed, least, 2 * dt), LONGEST_AUTO_TAU))
-
-    fill("temperature", band / 50)
-    fill("apl_step", band / (4 * k))
-    tau = fill_tau("tau", statistics.at(k, "ripple") / (0.15 * band * circuit.pn.gain), 0.02)
-    synaptic = statistics.at(k, "synaptic")
-    settle = fill("settle", tau * max(3, math.log(max(synaptic / (3 * band), 1))))
-    # Margins: for the part of u that has yet to arrive, and for inputs that no fit has seen.
-    margin = band + synaptic * math.exp(-max(settle / tau, 3))
-    start = fill("apl_start", top + margin)
-    rest = fill("apl_rest", lowest - margin - band - (typical - lowest) / 4)
-    fall = max(start - rest, 2 * band)
-    fill("adaptation", 2 * fall)
-    apl_tau = fill_tau("apl_tau", 10 * dt * (typical - rest) / band, 0.01)
-    fill("duration", settle + apl_tau * math.log(fall / band))
 
 
 # -- When dopamine reaches the output neurons in each trial, and what it signals.

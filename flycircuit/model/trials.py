@@ -143,6 +143,7 @@ class Trials:
     first_step: int  # before it, the PNs rest whatever the frame
     signed: bool  # whether any activity is negative
     replayed: bool = False  # whether the frames hold given spikes
+    steady: bool = False  # whether each trial is one row, which stays on to its end
 
     @property
     def count(self) -> int:
@@ -197,7 +198,7 @@ def trials_of(model: Model, stimuli: Any, regime: str) -> Trials:
     def frames(trials: slice | np.ndarray) -> np.ndarray:
         return activity(circuit, rows[trials])
 
-    return Trials(circuit, regime, d, table.names, frames, d.steps, d.onset, signed)
+    return Trials(circuit, regime, d, table.names, frames, d.steps, d.onset, signed, steady=True)
 
 
 def _as_protocol(stimuli: Protocol | Mapping) -> Protocol:
@@ -242,7 +243,7 @@ def _check_activity(model: Model, d: Dynamics, x: np.ndarray, given: bool = Fals
     circuit = model.circuit
     if circuit.input.transform == "receptors" and not given:
         x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
-    check_pn_rates(circuit, x)
+    check_pn_rates(circuit, x, given)
     check_time_step(model, d, x, given)
     return bool(x.min() < 0)
 

@@ -36,7 +36,7 @@ from flycircuit.support.validators import Choice, Flag, Number
 _STREAM = 2**20  # more than the steps of a trial, so that each rand() has numbers of its own
 
 
-@dataclass(frozen=True)
+@dataclass
 class Network:
     """Variables go by names such as "KC.theta", and their values are in SI units."""
 
@@ -45,6 +45,11 @@ class Network:
     wiring: dict[str, np.ndarray]  # of each projection, targets × sources
     values: dict[str, Any]  # and "dt". What synapses have learned is shaped as their wiring.
     single: frozenset[str] = frozenset()  # the groups that may run in single precision
+
+    @functools.cached_property
+    def taus(self) -> dict[str, dict[str, np.ndarray]]:
+        """Each group's `time_constants`."""
+        return {name: time_constants(self, name) for name in self.groups}
 
     @property
     def tables(self) -> list[str]:
@@ -263,7 +268,7 @@ def unread_input(parts: Mapping[str, Part]) -> str:
 
 @functools.lru_cache(maxsize=32)
 def _unread_input(parts: tuple[tuple[str, Part], ...]) -> str:
-    frozen, learning = (lay_out(dict(parts), learning=on) for on in (False, True))
+    frozen, learning = (lay_out(dict(parts), learning=on, dopamine=on) for on in (False, True))
     if ("PN", "event spike") not in _moved_by([("PN", "x")], frozen):
         return _unread(frozen, [("PN", "x")], "the stimulus")
     for name in _LOOP:
@@ -424,9 +429,9 @@ def time_constants(network: Network, group: str) -> dict[str, np.ndarray]:
     return {name: _time_constant(start, name, line) for name, line in changing.items()}
 
 
-def check_time_step(network: Network, group: str, taus: dict[str, np.ndarray]) -> None:
-    """Refuse a step that is too coarse for any one cell or synapse, given its `time_constants`."""
-    text, dt = network.groups[group], network.values["dt"]
+def check_time_step(network: Network, group: str) -> None:
+    """Refuse a step that is too coarse for any one cell or synapse."""
+    text, dt, taus = network.groups[group], network.values["dt"], network.taus[group]
     method = next((line.text for line in text.section("method")), "euler")
     least = _LEAST_STEPS.get(method, 0)
     for line in text.section("equations"):
@@ -451,6 +456,55 @@ def check_time_step(network: Network, group: str, taus: dict[str, np.ndarray]) -
                 raise FlycircuitError(line.fault(cause))
 
 
+def mean_effects(network: Network, name: str) -> list[tuple[str, str | None, np.ndarray]] | None:
+    """Return what a projection does on average, or None unless that is linear and at once.
+
+    Each effect is an input of the target's twin, the source's variable (None for its spikes), and
+    the matrix of targets × sources that turns the one into the other.
+    """
+    group, start, moved = network.groups[name], _Start(network, name), changed(network.groups)
+    effects: list[tuple[str, str | None, np.ndarray]] = []
+
+    def varies(word: str) -> bool:
+        owner, variable = group.reaches(word)
+        equation = network.groups[owner].equations.get(variable)
+        if not equation or (owner == name and not equation.stored):
+            return False  # no variable, or a subexpression whose own line is judged
+        return f"{owner}.{variable}" in moved or f"{owner}.{variable}" not in network.values
+
+    def as_matrix(by_synapse: Any) -> np.ndarray:
+        matrix = np.zeros(network.wiring[name].shape)
+        matrix[network.wiring[name]] = by_synapse
+        return matrix
+
+    for line in group.lines:
+        if not line.code or (line.section == "on_pre" and group.event_of(line.key) == "off"):
+            continue
+        owner, variable = group.written_by(line) or (name, "")
+        read = set(filter(varies, mentioned([line])))
+        step = re.match(r"\w+ ?([-+])=(.*)", line.text)
+        on_spike = line.section == "on_pre" and group.event_of(line.key) == "spike"
+        if line.equation and "summed" in line.equation.flags:
+            if len(read) != 1 or not (word := read.pop()).endswith("_pre"):
+                return None
+            sums = []
+            for start[word] in (1.0, 0.0, -2.0):
+                sums.append(start.value(line))
+            if np.any(sums[1]) or not np.allclose(sums[2], -2 * sums[0]):
+                return None
+            effects.append((variable, word.removesuffix("_pre"), as_matrix(sums[0])))
+        elif on_spike and step and variable in network.groups[owner].equations and owner != name:
+            added = Line("on_pre", f"added = {step[1]}({step[2]})")
+            if str(line.assigned).endswith("_pre") or any(map(varies, mentioned([added]))):
+                return None
+            effects.append((f"{variable}_input", None, as_matrix(start.value(added))))
+        elif read or not (on_spike or line.equation):
+            return None
+        elif on_spike:  # a temporary value
+            start[str(line.assigned)] = start.value(line)
+    return effects
+
+
 class _Start(dict[str, Any]):
     """A group's variables as a trial begins, each worked out when it is asked for."""
 
@@ -458,6 +512,8 @@ class _Start(dict[str, Any]):
         self._network, self._group = network, network.groups[group]
         size, generator = network.sizes[group], np.random.default_rng(0)
         super().__init__(_FUNCTIONS, dt=network.values["dt"], N=size)
+        for side, cells in zip(("N_pre", "N_post"), self._group.ends, strict=False):
+            self[side] = network.sizes[cells]
         self["keyed_uniform"] = lambda *_: generator.random(size)  # start= may draw cells' values
         for line in self._group.section("start"):
             self[str(line.assigned)] = self.value(line)

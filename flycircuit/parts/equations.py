@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import nan
 from typing import NamedTuple
 
@@ -47,11 +47,7 @@ class Line(NamedTuple):
 
     @property
     def equation(self) -> "Equation | None":
-        match = self.section == "equations" and _EQUATION.fullmatch(self.text)
-        if not match:
-            return None
-        flags = {flag.strip() for flag in (match[5] or "").split(",")}
-        return Equation(match[1] or match[2], bool(match[1]), match[3] or "", match[4], flags)
+        return _read_equation(self.text) if self.section == "equations" else None
 
     @property
     def assigned(self) -> str | None:
@@ -75,12 +71,20 @@ class Equation(NamedTuple):
     differential: bool
     expression: str  # empty for a variable that is only declared
     unit: str
-    flags: set[str]
+    flags: frozenset[str]
 
     @property
     def stored(self) -> bool:
         """Whether the variable keeps a value, as a subexpression does not."""
         return self.differential or not self.expression
+
+
+@lru_cache(maxsize=4096)
+def _read_equation(text: str) -> Equation | None:
+    if not (match := _EQUATION.fullmatch(text)):
+        return None
+    flags = frozenset(flag.strip() for flag in (match[5] or "").split(","))
+    return Equation(match[1] or match[2], bool(match[1]), match[3] or "", match[4], flags)
 
 
 @dataclass(frozen=True)

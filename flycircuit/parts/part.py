@@ -97,7 +97,7 @@ DEFINED: list["Part"] = []
 SHIPPED: dict[str, "Part"] = {}
 PRECISIONS = ("double", "single")
 # What a neuron can declare of itself, beyond its equations. docs/parts.md says what each means.
-ABILITIES = ("replays_spikes", "subtracts_threshold", "runs_freely")
+ABILITIES = ("replays_spikes", "subtracts_threshold", "runs_freely", "keeps_order", "owes_spikes")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -117,7 +117,8 @@ class Part:
     def replace(self, **changes: Any) -> Self:
         """Return a copy with other arguments, and with no name unless you give one.
 
-        The twin and the precision were tested with these lines, so a change to any drops both.
+        The twin, the precision and "keeps_order" were tested with these lines, so a change to any
+        line drops them.
 
         >>> Neuron("dv/dt = -v / second : 1").replace(threshold="v > 2").threshold
         'v > 2'
@@ -126,6 +127,8 @@ class Part:
         copy = dataclasses.replace(self, **changes)
         if isinstance(copy, Dynamic) and copy != self:
             untested: dict[str, Any] = {"twin": None, "precision": "double"}
+            if isinstance(self, Neuron):
+                untested["declares"] = sorted(self._abilities - {"keeps_order"})
             copy = dataclasses.replace(self, **untested | changes)
         # A circuit keeps its value for a parameter that the copy shares with this part.
         for name, parameter in self.declared.items() if "parameters" not in changes else ():
@@ -225,10 +228,11 @@ class Neuron(Dynamic):
     method : Brian2's method of integration; "euler" unless given.
     constants : for variables that the equations declare constant, a formula of the circuit's
         parameters, such as {"tau": "regime.tau"}.
-    twin : a function that stands for the part in the rate engine.
+    twin : a subclass of `Twin`, or a function, that stands for the part in the rate engine.
     precision : "single" declares that you have tested the part in single precision, which is
         faster. A circuit uses it only if all of its parts declare so.
-    declares : what the cell can do, of "replays_spikes", "subtracts_threshold" and "runs_freely".
+    declares : what the cell can do that its equations do not show, such as "replays_spikes".
+    auto : for APL, a function that finds the regime's "auto" values from the KCs' drives.
     name, citation : for messages and files.
 
     Examples
@@ -247,6 +251,7 @@ class Neuron(Dynamic):
     refractory: Any = None
     events: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     declares: Sequence[str] = ()
+    auto: Callable[..., Any] | None = None
 
     def can(self, ability: str) -> bool:
         """Return whether the cell `declares` this."""
@@ -259,8 +264,10 @@ class Neuron(Dynamic):
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
         for ability in self._abilities.difference(ABILITIES):
             raise unknown("ability", ability, ABILITIES)
-        if self.can("runs_freely") and "window" not in self.parameters:
-            raise FlycircuitError("an APL that declares runs_freely needs the parameter window")
+        if self.can("runs_freely") and not ("window" in self.parameters and self.auto):
+            raise FlycircuitError(
+                "an APL that declares runs_freely needs the parameter window, and auto="
+            )
         yield from super()._texts()
         period = read_amount(self.refractory)
         timed = period and period.dimension == TIME and f"{period.value!r} * second"

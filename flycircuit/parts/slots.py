@@ -10,7 +10,7 @@ from flycircuit.parts import given
 from flycircuit.parts.equations import equations_of, mentioned
 from flycircuit.parts.fly.apl import APL
 from flycircuit.parts.fly.kc import KC
-from flycircuit.parts.fly.mbon import DEPRESSION, MBON
+from flycircuit.parts.fly.mbon import DEPRESSION, DOPAMINE, MBON
 from flycircuit.parts.fly.pn import PN
 from flycircuit.parts.fly.soft_wta import SOFT_WTA
 from flycircuit.parts.part import (
@@ -29,9 +29,10 @@ from flycircuit.support.errors import FlycircuitError, unknown
 
 # -- Which part goes where: the built-in ones, unless a circuit has its own.
 
-BUILT_IN: dict[str, Part] = {"pn": PN, "kc": KC, "apl": APL, "plasticity": SOFT_WTA}
-SLOTS = dict.fromkeys(("pn", "kc", "apl"), Neuron) | dict.fromkeys(
-    ("plasticity", "pn_kc", "kc_apl", "apl_kc"), Rule
+OUTPUT: dict[str, Part] = {"mbon": MBON, "kc_mbon": DEPRESSION}  # only in a run with dopamine
+BUILT_IN: dict[str, Part] = {"pn": PN, "kc": KC, "apl": APL, "plasticity": SOFT_WTA, **OUTPUT}
+SLOTS = dict.fromkeys(("pn", "kc", "apl", "mbon"), Neuron) | dict.fromkeys(
+    ("plasticity", "pn_kc", "kc_apl", "apl_kc", "kc_mbon"), Rule
 )
 _WEIGHTS_ALONE = SOFT_WTA.replace(
     adds={}, name=SOFT_WTA.name, twin=SOFT_WTA.twin, precision="single"
@@ -48,8 +49,12 @@ class Placed(NamedTuple):
 
     @property
     def label(self) -> str:
-        name = self.part.name or self.owner.name
-        return f"the {self.table} part" + (f" {name!r}" if name not in (None, self.table) else "")
+        return label_of(self.table, self.part.name or self.owner.name)
+
+
+def label_of(slot: str, name: str | None) -> str:
+    """Return what messages call the part of this name in this slot."""
+    return f"the {slot} part" + (f" {name!r}" if name not in (None, slot) else "")
 
 
 class Site(NamedTuple):
@@ -70,10 +75,22 @@ def streams(parts: Mapping[str, Part]) -> bool:
     return declares(parts, "apl", "runs_freely")
 
 
+def is_top_k(parts: Mapping[str, Part]) -> bool:
+    """Return whether the KCs are known to fire in the order of their drives."""
+    cells = ("pn", "kc", "apl")
+    is_one_loop = parts.keys() <= {*cells, "plasticity", *OUTPUT}
+    return is_one_loop and all(declares(parts, slot, "keeps_order") for slot in cells)
+
+
+def table_of(slot: str) -> str:
+    """Return the circuit's table that has the parameters of the part in this slot."""
+    return "mbon" if slot in OUTPUT else slot.lower()
+
+
 def is_built_in(slot: str, part: Part) -> bool:
     """Return whether the part is the slot's default, under whatever name and layout."""
     default = BUILT_IN.get(slot)
-    claims = ("twin", "precision", "declares")
+    claims = ("twin", "precision", "_abilities", "auto")
     return part == default and all(getattr(part, n, 0) == getattr(default, n, 0) for n in claims)
 
 
@@ -90,9 +107,9 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
     def placed(part: Dynamic, owner: Part, table: str) -> Placed:
         return Placed(part, owner, table, part.precision == "single")
 
-    def slot(table: str, default: Part) -> Placed:
-        part = parts.get(table, default)
-        return placed(expect(Dynamic, part, table), part, table)
+    def slot(name: str, default: Part) -> Placed:
+        part = parts.get(name, default)
+        return placed(expect(Dynamic, part, name), part, table_of(name))
 
     pn, kc, apl = slot("pn", PN), slot("kc", KC), slot("apl", APL)
     charge = given.CHARGE_INPUT if "u" in mentioned(apl.part.lines) else given.CHARGE_LEVEL
@@ -112,8 +129,8 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
         default = SOFT_WTA if has_bias(parts) else _WEIGHTS_ALONE
         sites["PN_KC"].placed.append(slot("plasticity", default))
     if dopamine:
-        sites["MBON"] = Site([placed(MBON, MBON, "mbon")])
-        sites["KC_MBON"] = Site([placed(DEPRESSION, DEPRESSION, "mbon")], ("KC", "MBON"))
+        sites["MBON"] = Site([slot("mbon", MBON), placed(DOPAMINE, DOPAMINE, "mbon")])
+        sites["KC_MBON"] = Site([slot("kc_mbon", DEPRESSION)], ("KC", "MBON"))
     for name, part in parts.items():
         if isinstance(part, Projection):
             for end in (part.source, part.target):

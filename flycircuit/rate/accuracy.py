@@ -13,9 +13,8 @@ import numpy as np
 from flycircuit.model import Model
 from flycircuit.model.network import describe
 from flycircuit.model.trials import Trials, trial_keys
-from flycircuit.parts import adult, streaming
-from flycircuit.parts.fly import kc
-from flycircuit.rate.twins import twins_of
+from flycircuit.parts import APL, KC, PN, adult, streaming
+from flycircuit.rate.twins import TwinNetwork, running_parts, twins_of
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import progress_bar
 
@@ -75,6 +74,12 @@ _RAMP: Ranges = {  # and as it reads a code
     "codes": (1, np.inf),
 }
 _STREAM: Ranges = {"windows": (6, np.inf), "held": (0.95, 1.2), "k": (8, np.inf)}
+# By the twins of the PN, the KC and APL.
+_MEASURED: dict[tuple[Any, ...], list[Ranges]] = {
+    (PN.twin, KC.twin, APL.twin): [{**_FLY, "steady": (1, 1)}, _FLY_IN_TIME, _SOFTMAX, _RAMP],
+    (adult.DYNAMIC_PN.twin, KC.twin, APL.twin): [_ADULT],
+    (PN.twin, streaming.KC.twin, streaming.APL.twin): [_STREAM],
+}
 
 
 class Inaccurate(FlycircuitError):
@@ -82,17 +87,12 @@ class Inaccurate(FlycircuitError):
 
 
 def require_accuracy(
-    model: Model,
-    trials: Trials,
-    values: Mapping[str, Any],
-    totals: np.ndarray,
-    edges: np.ndarray,
-    group: str = "KC",
-    steady: bool = False,
+    twins: TwinNetwork, totals: np.ndarray, edges: np.ndarray, group: str, steady: bool = False
 ) -> None:
     """Refuse the twin's `totals`, each trial's spikes between two steps, if they may be 10% off."""
+    trials, values = twins.trials, twins.network.values
     if not is_trusted(trials, values, float(np.mean(totals)), edges, group, steady):
-        check_in_spikes(model, trials, values, totals, edges, group)
+        check_in_spikes(twins.model, trials, values, totals, edges, group)
 
 
 def is_trusted(
@@ -103,32 +103,30 @@ def is_trusted(
     group: str = "KC",
     steady: bool = False,
 ) -> bool:
-    """Whether a twin that expects `total` spikes in the mean trial is in a measured range."""
-    circuit, twins = trials.circuit, twins_of(trials.circuit)
-    dynamic = twins["pn"] is adult.DYNAMIC_PN.twin
+    """Return whether a twin that expects `total` spikes in the mean trial has been measured."""
+    twins = twins_of(trials.circuit)
     if edges[0] == edges[1]:
         return True
     if group == "PN":  # these two means are exact, and a regular PN's is rounded to whole spikes
-        poisson = "pn" not in circuit.parts and values["PN.irregular"]
-        return poisson or (dynamic and (values["PN.transforms"] or not trials.signed))
-    ranges: list[Ranges]
-    if twins["kc"] is streaming.KC.twin:
-        ranges = [_STREAM] if twins["apl"] is streaming.APL.twin else []
-    elif twins["kc"] is not kc.expected_spikes:
-        return True  # a user's twin of the KC is a model in its own right
-    elif "apl" in circuit.parts or ("pn" in circuit.parts and not dynamic):
-        ranges = []
-    elif dynamic:
-        ranges = [_ADULT] if values["PN.transforms"] else []
-    else:
-        ranges = [_FLY if steady else _FLY_IN_TIME, _SOFTMAX, _RAMP]
-    measures = _measures(trials, values, total, edges) if ranges else {}
-    return any(
-        all(
-            low <= np.min(measures[n]) and np.max(measures[n]) <= high
-            for n, (low, high) in r.items()
-        )
-        for r in ranges
+        if twins["PN"] is adult.DYNAMIC_PN.twin:
+            return bool(values["PN.transforms"] or not trials.signed)
+        return twins["PN"] is PN.twin and values["PN.irregular"]
+    if twins["KC"] is not streaming.KC.twin and not isinstance(twins["KC"], type):
+        return True  # a user's function for the KC is a model in its own right
+    others = [
+        part for slot, part in running_parts(trials.circuit).items() if slot.upper() not in twins
+    ]
+    if group != "KC" or others not in ([], [adult.LOCAL_APL]) or not values.get("PN.transforms", 1):
+        return False
+    measured = _MEASURED.get(tuple(twins.values()), [])
+    measures = _measures(trials, values, total, edges) | {"steady": steady} if measured else {}
+    return any(_lies_within(measures, ranges) for ranges in measured)
+
+
+def _lies_within(measures: Mapping[str, Any], ranges: Ranges) -> bool:
+    return all(
+        low <= np.min(measures[name]) and np.max(measures[name]) <= high
+        for name, (low, high) in ranges.items()
     )
 
 

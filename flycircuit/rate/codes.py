@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from flycircuit.circuit.schema import note
 from flycircuit.model.model import Model
-from flycircuit.model.regime import check_pn_rates, resolve
+from flycircuit.model.regime import check_pn_rates, dead_time, resolve
 from flycircuit.model.trials import row_keys
 from flycircuit.stimuli.rows import BLOCK
 from flycircuit.support.errors import FlycircuitError
@@ -154,8 +154,8 @@ def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[n
     """Each block of PN activity, as estimated from the spikes that each PN fires in a window.
 
     A window of 2 tau has the variance of an exponential filter of tau, and one of 4 tau that of a
-    stream's two filters. A PN fires at most once in a step, so its count is binomial. Each row
-    draws its noise from its own values.
+    stream's two filters. A PN fires at most once in twice its dead time, so its count is binomial.
+    Each row draws its noise from its own values.
     """
     circuit, readout = model.circuit, resolve(model, "readout")
     note("readout.tau")
@@ -164,7 +164,8 @@ def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[n
             'spike-count noise is that of Poisson PNs; set pn.firing to "poisson"'
         )
     window = (4 if readout.window else 2) * readout.tau
-    steps, per_step = round(window / readout.dt) - 1, circuit.pn.gain * readout.dt
+    step = 2 * dead_time(circuit)
+    steps, per_step = round(window / step) - 1, circuit.pn.gain * step
     for x in blocks:
         check_pn_rates(circuit, x)
         chances, counts = np.minimum(np.abs(x) * per_step, 1), np.empty_like(x)

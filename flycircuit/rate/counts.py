@@ -1,23 +1,19 @@
 """Expected spike counts, from the parts' rate twins. docs/model.md has the method."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.cells import cell_count
 from flycircuit.model import Model
-from flycircuit.model.network import describe
 from flycircuit.model.regime import check_saturation
-from flycircuit.model.trials import Trials, trials_of, wired
+from flycircuit.model.trials import trials_of, wired
 from flycircuit.rate.accuracy import Inaccurate, require_accuracy
-from flycircuit.rate.course import follow
-from flycircuit.rate.twins import count_from, twins_of
+from flycircuit.rate.twins import TwinNetwork, twins_of
 from flycircuit.stimuli.protocol import Protocol
-from flycircuit.support.errors import FlycircuitError, unknown
+from flycircuit.support.errors import unknown
 from flycircuit.support.resources import progress_bar, require_counts
 from flycircuit.support.validators import Time, chosen_cells, seconds, whole_steps
 
@@ -25,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BLOCK = 128  # trials at a time
-GROUPS = ("KC", "PN")
 
 
 def expected_counts(
@@ -47,7 +42,7 @@ def expected_counts(
     ----------
     model, stimuli, regime, progress : as for `simulate`. Every part must have a rate twin.
     start, stop : the window, in seconds from the onset or with a unit. By default, the stimulus.
-    group : "KC" or "PN".
+    group : "KC", "PN" or an added population.
 
     Returns
     -------
@@ -58,32 +53,32 @@ def expected_counts(
     >>> expected_counts(Circuit.load("fly"), np.full((3, 24), 50)).shape
     (3, 2000)
     """
-    model, trials, values = _prepare(model, stimuli, group, regime)
+    twins = _twins(model, stimuli, regime, group)
+    dynamics = twins.trials.dynamics
     start = seconds("start", start, least=-np.inf)  # one window serves all trials
     stop = None if stop is None else seconds("stop", stop, least=-np.inf)
-    edges = trials.dynamics.steps_between(start, stop, 1).ravel()
-    in_rows = not isinstance(stimuli, Protocol | Mapping)
-    steady = in_rows and edges.tolist() == [trials.dynamics.onset, trials.dynamics.steps]
+    edges = dynamics.steps_between(start, stop, 1).ravel()
 
     def checked(steady: bool) -> np.ndarray:
-        counts = _counts(trials, values, edges, group, steady, progress)
+        counts = _counts(twins, edges, group, steady, progress)
         if group == "KC":
-            check_saturation(float(counts.max()), trials.dynamics, regime, edges[1] - edges[0])
-        require_accuracy(model, trials, values, counts.sum(axis=1), edges, group, steady)
+            check_saturation(float(counts.max()), dynamics, regime, edges[1] - edges[0])
+        require_accuracy(twins, counts.sum(axis=1), edges, group, steady)
         return counts
 
-    if steady and group == "KC" and not model.circuit.parts and model.circuit.apl.sites == 1:
-        with suppress(Inaccurate):  # the slower twin, which follows each step, holds more widely
+    is_whole = edges.tolist() == [dynamics.onset, dynamics.steps]
+    if twins.has_steady_form and is_whole and group == "KC":
+        # The slower twin, which follows each stride, holds more widely.
+        with suppress(Inaccurate) if twins.can_step else nullcontext():
             return checked(steady=True)
-        steady = False
-    return checked(steady)
+    return checked(steady=False)
 
 
 def unchecked_counts(model: Model, rows: np.ndarray, group: str) -> np.ndarray:
-    """The twin's counts whatever their error, for a search that checks the point where it ends."""
-    _, trials, values = _prepare(model, rows, group, "readout")
-    edges = np.array([trials.dynamics.onset, trials.dynamics.steps])
-    return _counts(trials, values, edges, group, steady=True, progress=False)
+    """Return the twin's counts whatever their error, for a search that checks where it ends."""
+    twins = _twins(model, rows, "readout", group)
+    edges = np.array([twins.trials.dynamics.onset, twins.trials.dynamics.offset])
+    return _counts(twins, edges, group, twins.has_steady_form and group == "KC", progress=False)
 
 
 def expected_psth(
@@ -95,7 +90,7 @@ def expected_psth(
 ) -> "pd.DataFrame":
     """The mean of `simulate(model, stimuli).psth(width, group, cells)`, without spikes.
 
-    It has the mean rate in Hz of the "KC" or "PN" cells, with a column for each stimulus and a row
+    It has the mean rate in Hz of the group's cells, with a column for each stimulus and a row
     for each bin, by its middle in seconds from the onset. As in `expected_counts`, the spikes of
     the whole group in all trials are within 10% of Brian2's, or else they are refused.
 
@@ -104,64 +99,49 @@ def expected_psth(
     """
     import pandas as pd  # is slow to import
 
-    model, trials, values = _prepare(model, stimuli, group, "readout")
-    d, size = trials.dynamics, cell_count(trials.circuit, group)
+    twins = _twins(model, stimuli, "readout", group)
+    trials, d, size = twins.trials, twins.trials.dynamics, twins.network.sizes[group]
     steps = whole_steps("width", width, d.dt, above=0)
     edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
     kept, counts, totals, busiest = chosen_cells(cells, size), [], [], 0.0
-    for binned in _course(trials, values, edges, group):
+    for binned in twins.follow(twins.network.values, range(trials.count), edges, group):
         counts.append(binned[:, kept].mean(axis=1))
         totals.append(binned.sum())
         busiest = max(busiest, binned.sum(axis=0).max())
     if group == "KC":
         check_saturation(busiest, d, "readout")
-    require_accuracy(model, trials, values, np.array(totals), edges[[0, -1]], group)
+    require_accuracy(twins, np.array(totals), edges[[0, -1]], group)
     middles = pd.Index(((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt, name="time_s")
     rates = pd.DataFrame(counts / (np.diff(edges) * d.dt), list(map(str, trials.names)), middles)
     return rates.groupby(level=0, sort=False).mean().T
 
 
-def _prepare(
-    model: Circuit | Model, stimuli: Any, group: str, regime: str
-) -> tuple[Model, Trials, dict[str, Any]]:
-    if group not in GROUPS:
-        raise unknown("group of the rate twin", group, GROUPS)
+def _twins(model: Circuit | Model, stimuli: Any, regime: str, group: str) -> TwinNetwork:
     model = wired(model, stimuli)
-    twins_of(model.circuit)
-    trials = trials_of(model, stimuli, regime)
-    if trials.replayed:
-        raise FlycircuitError("given PN spikes need the spiking engine")
-    return model, trials, describe(model, trials).values
+    twins_of(model.circuit)  # a part that has none is the first fault to name
+    twins = TwinNetwork(model, trials_of(model, stimuli, regime))
+    spiking = [name for name in twins.twins if "spike" in twins.network.groups[name].events]
+    if group not in spiking:
+        raise unknown("group of the rate twin", group, spiking)
+    return twins
 
 
 def _counts(
-    trials: Trials,
-    values: dict[str, Any],
-    edges: np.ndarray,
-    group: str,
-    steady: bool,
-    progress: bool,
+    twins: TwinNetwork, edges: np.ndarray, group: str, steady: bool, progress: bool
 ) -> np.ndarray:
-    """Trials × cells, between two steps. `steady` trials are rows, counted through the stimulus."""
-    d, size = trials.dynamics, cell_count(trials.circuit, group)
+    """Return trials × cells, between two steps. `steady` asks for the function twins."""
+    trials, values, size = twins.trials, twins.network.values, twins.network.sizes[group]
     require_counts(trials.count, size)
-    counts = np.empty((trials.count, size), np.float32)
+    counts, rows = np.empty((trials.count, size), np.float32), np.arange(trials.count)
     with progress_bar("Expected counts", trials.count, "trial", progress) as bar:
-        if steady and group == "KC":
+        if steady:
             for first in range(0, trials.count, _BLOCK):
-                before = int(d.carry and first > 0)  # in a stream, the last row lingers
-                x = trials.frames(slice(first - before, first + _BLOCK))
-                counts[first : first + _BLOCK] = count_from(d.onset, trials, values, x)[before:]
-                bar.update(len(x) - before)
+                before = int(trials.dynamics.carry and first > 0)  # the last row lingers
+                block = rows[first - before : first + _BLOCK]
+                counts[first : first + _BLOCK] = twins.counts(values, block, edges[0])[before:]
+                bar.update(len(block) - before)
         else:
-            for trial, binned in enumerate(_course(trials, values, edges, group)):
+            for trial, binned in enumerate(twins.follow(values, rows, edges, group)):
                 counts[trial] = binned[0]
                 bar.update()
     return counts
-
-
-def _course(
-    trials: Trials, values: dict[str, Any], edges: np.ndarray, group: str
-) -> Iterator[np.ndarray]:
-    frames = (trials.frames(slice(trial, trial + 1)) for trial in range(trials.count))
-    return follow(trials, values, twins_of(trials.circuit), frames, edges, group)

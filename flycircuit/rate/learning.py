@@ -16,7 +16,6 @@ from flycircuit.model.network import describe
 from flycircuit.model.regime import check_saturation
 from flycircuit.model.trials import (
     Spell,
-    Trials,
     check_convergence,
     check_firing,
     online_order,
@@ -24,7 +23,7 @@ from flycircuit.model.trials import (
     trials_of,
 )
 from flycircuit.rate.accuracy import check_in_spikes, is_trusted
-from flycircuit.rate.twins import count_from, require_built_in, twins_of
+from flycircuit.rate.twins import TwinNetwork, require_built_in, twins_of
 from flycircuit.stimuli.rows import activity, as_rows
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import compiled, progress_bar, require_memory
@@ -181,7 +180,7 @@ def learn_online(
     circuit, step = model.circuit, twins_of(model.circuit, learning=True)["plasticity"]
     trials = trials_of(model, stimuli, "learning")
     network, first_step = describe(model, trials, learning=True), trials.plastic_from
-    order = online_order(circuit, trials.count, spell)
+    twins, order = TwinNetwork(model, trials), online_order(circuit, trials.count, spell)
     starts, decay = starting_rates(circuit, network.tables), spell.decay(len(order))
     checkpoint = Checkpoint("online", pack_model(model), as_rows(stimuli), spell)
     learned = checkpoint.load()
@@ -191,8 +190,8 @@ def learn_online(
         for trial in range(done, len(order)):
             values = network.values | learned | {n: r * decay[trial] for n, r in starts.items()}
             before = int(spell.stream and trial > 0)  # in a stream, the last row lingers
-            x = trials.frames(order[trial - before : trial + 1])
-            x, y = x[-1:], count_from(first_step, trials, values, x)[-1]
+            y = twins.counts(values, order[trial - before : trial + 1], first_step)[-1]
+            x = trials.frames(order[trial : trial + 1])
             with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
                 learned |= step(values, x, y)
                 weights = learned.get("PN_KC.w", model.weights) * model.synapses
@@ -205,7 +204,7 @@ def learn_online(
                     busiest, trials.dynamics, "learning", trials.dynamics.steps - first_step
                 )
                 recent = order[trial + 1 - len(totals) : trial + 1]
-                _require_accuracy(model, trials, values, recent, float(np.mean(totals)))
+                _require_accuracy(twins, values, recent, float(np.mean(totals)))
             checkpoint.save_if_due(learned | {"done": trial + 1, "fired": (spikes, busiest)})
             bar.update()
     for name in learned:
@@ -216,12 +215,12 @@ def learn_online(
 
 
 def _require_accuracy(
-    model: Model, trials: Trials, values: Mapping[str, Any], rows: np.ndarray, total: float
+    twins: TwinNetwork, values: Mapping[str, Any], rows: np.ndarray, total: float
 ) -> None:
     """Refuse a twin that is off, at the `values` learned so far, for the trials of these rows."""
+    trials = twins.trials
     edges = np.array([trials.plastic_from, trials.dynamics.steps])
-    if not is_trusted(trials, values, total, edges, steady=True):
-        x = trials.frames(rows)
-        sample = replace(trials, names=rows.tolist(), frames=x.__getitem__)
-        totals = count_from(trials.plastic_from, sample, values, x).sum(axis=1)
-        check_in_spikes(model, sample, values, totals, edges)
+    if not is_trusted(trials, values, total, edges, steady=twins.has_steady_form):
+        sample = replace(trials, names=rows.tolist(), frames=lambda n: trials.frames(rows[n]))
+        totals = twins.counts(values, rows, trials.plastic_from).sum(axis=1)
+        check_in_spikes(twins.model, sample, values, totals, edges)

@@ -27,6 +27,7 @@ from flycircuit.model.trials import (
     wired,
 )
 from flycircuit.parts.compose import Network
+from flycircuit.parts.slots import declares
 from flycircuit.recording.recording import Recording
 from flycircuit.recording.spikes import (
     Pile,
@@ -129,7 +130,7 @@ def run_trials(
     jobs: int = 1,
     progress: bool = False,
 ) -> tuple[Recording, dict[str, np.ndarray]]:
-    """As `simulate`, and the last value of each variable that learned, as Brian2 holds it."""
+    """As `simulate`, and the last value of each variable that learned, as a Model holds it."""
     model = wired(model, stimuli)
     seed, jobs = whole_number("seed", seed, least=0), job_count(jobs)
     trials = trials_of(model, stimuli, regime)
@@ -190,7 +191,7 @@ def run_trials(
         units={f"{g}.{name}": network.groups[g].equations[name].unit for g, name in variables},
         dopamine=by_trial.get("dopamine"),
     )
-    return recording, {name: runner.carried[name] for name in network.learning}
+    return recording, {n: _as_wired(network, n, runner.carried[n]) for n in network.learning}
 
 
 def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ...]]:
@@ -319,12 +320,16 @@ def mbon_responses(
 ) -> np.ndarray:
     """Trials × compartments: the spikes that the first `window` seconds of each stimulus cause.
 
-    A cell fires at most once in a step, and owes the rest in v. Those count too. Otherwise the
+    A cell fires at most once in a step. Any spikes that it owes in v count too. Otherwise the
     time step would cap a strong response, as when APL is blocked, and so hide its depression.
     """
-    traces = {"MBON.v": range(cell_count(model.circuit, "MBON"))}
+    owes = declares(model.circuit.parts, "mbon", "owes_spikes")
+    traces = {"MBON.v": range(cell_count(model.circuit, "MBON"))} if owes else None
     dopamine = [None] * len(protocol) if dopamine is None else dopamine
     recording = run_trials(model, protocol, seed, traces=traces, dopamine=dopamine)[0]
+    if not owes:
+        _refuse_capped_output(recording)
+        return recording.counts(0, window, "MBON")
     d, owed = recording.dynamics, recording.traces["MBON.v"].values.astype(int)
     first, last = d.onset - 1, d.onset - 1 + round(window / d.dt)
     return recording.counts(0, window, "MBON") + owed[:, last] - (owed[:, first] if d.onset else 0)

@@ -20,7 +20,7 @@ from flycircuit import (
 from flycircuit.circuit.cells import apl_sites, kcs_of_type
 from flycircuit.model.network import describe
 from flycircuit.model.trials import trials_of
-from flycircuit.parts.adult.local_apl import charges
+from flycircuit.parts.compose import mean_effects
 
 
 def usual_activity():
@@ -215,8 +215,9 @@ def test_on_a_connectome_the_prime_kcs_respond_most(names):
 
 def test_local_apl_has_amins_excess_and_a_global_limit(adult, names):
     local = adult.replace({"apl.sites": 20})
-    values = describe(local, trials_of(local, names, "readout")).values
-    felt = charges(values)[apl_sites(local.circuit)]  # by each KC, from each
+    network = describe(local, trials_of(local, names, "readout"))
+    ((_, _, charges),) = mean_effects(network, "KC_APL")
+    felt = charges[apl_sites(local.circuit)]  # by each KC, from each
     assert felt.mean(axis=1) == pytest.approx(adult.circuit.readout.apl_step, rel=1e-3)
     assert np.median(np.diag(felt) / felt.mean(axis=0)) == pytest.approx(1.4, abs=0.06)
     far = local.replace({"kc_apl.space_constant": "1e9 um"})

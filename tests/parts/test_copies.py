@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model, SoftHash, expected_counts, simulate, train
-from flycircuit.parts import KC, Neuron, Population, Projection, streaming
+from flycircuit.parts import KC, Neuron, streaming
 from flycircuit.parts.slots import BUILT_IN, streams
 
 
@@ -33,7 +33,7 @@ def copied(part):
 def test_a_circuit_of_copies_gives_the_same_in_both_engines(name, digits):
     circuit = Circuit.load(name).replace({"kc.count": 600})
     parts = {slot: copied(part) for slot, part in (BUILT_IN | dict(circuit.parts)).items()}
-    assert all(isinstance(p, Population | Projection) or p.twin for p in parts.values())
+    assert all(parts[slot].twin for slot in ("pn", "kc", "apl", "plasticity"))
     stimuli = digits[:8] if name.startswith("s") else ["ethyl acetate", "2-heptanone"]
 
     def results(circuit):

@@ -4,6 +4,7 @@ import pytest
 from flycircuit import (
     Circuit,
     FlycircuitError,
+    PnSpikes,
     Protocol,
     Stimulus,
     expected_counts,
@@ -105,6 +106,8 @@ def test_a_psth_takes_cells_as_a_recording_does(fly, odours):
     [
         ({"simulation.dt": "4 ms"}, 'by over 5%; set simulation.dt to "1 ms"'),
         ({"simulation.dt": "2 ms"}, "by over 5%"),
+        ({"pn.dead_time": "0 ms"}, 'by over 5%; set simulation.dt to "0.1 ms"'),
+        ({"pn.gain": "500 Hz", "simulation.dt": "0.1 ms"}, "a quarter of their variance"),
         ({"readout.tau": "10 ms"}, "by over 5%"),
         ({"pn.gain": "330 Hz"}, "by over 5%"),
         ({"readout.adaptation": 0}, "by over 5%"),
@@ -118,11 +121,37 @@ def test_a_coarse_step_is_refused(fly, odours, engine, changes, cause):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["fly", "flywire", "adult"])
-def test_a_circuits_own_step_is_within_a_twentieth_of_a_fine_one(name):
+@pytest.mark.parametrize("raised", [1, 1.4])
+def test_a_circuits_own_step_is_within_a_twentieth_of_a_fine_one(name, raised):
     circuit, names = Circuit.load(name), load_dataset("odours").names
+    circuit = circuit.replace({"kc.threshold": raised * circuit.kc.threshold})
     coarse, fine = (
-        simulate(circuit.replace({"simulation.dt": dt}), names * 3).counts().sum()
+        simulate(circuit.replace({"simulation.dt": dt}), names * 6).counts().sum()
         for dt in ("1 ms", "0.1 ms")
     )
-    assert fine > 50_000
+    assert fine > 10_000
     assert coarse == pytest.approx(fine, rel=0.05)
+
+
+def test_a_sparse_response_is_the_same_at_a_finer_step(fly, odours):
+    """Only the tail of the PNs' noise drives it. Without their dead time, the ratio is 0.9."""
+    sparse, rows = fly.replace({"kc.threshold": 1.72}), np.tile(odours[50:], (15, 1))
+    coarse, fine = (
+        simulate(sparse.replace({"simulation.dt": dt}), rows, pn_spikes=True)
+        for dt in ("1 ms", "0.25 ms")
+    )
+    assert 20 < fine.counts().sum(axis=1).mean() < 60
+    assert coarse.counts().sum() == pytest.approx(fine.counts().sum(), rel=0.05)
+    pns = [recording.counts(group="PN").reshape(15, 60, -1) for recording in (coarse, fine)]
+    assert pns[0].sum() == pytest.approx(pns[1].sum(), rel=0.003)
+    assert pns[0].var(axis=0).sum() == pytest.approx(pns[1].var(axis=0).sum(), rel=0.025)
+
+
+def test_an_exact_decay_is_the_exponential_at_any_step(adult):
+    """One PN spike leaves the area 1 / gain in u, and fades by exp(-t / tau)."""
+    kc = int(adult.weights[:, 0].argmax())
+    recording = simulate(adult, Protocol(PnSpikes({0: [0.01]})), traces={"KC.u": [kc]})
+    u = recording.traces["KC.u"].values.ravel()
+    peak = u.argmax()
+    assert u[peak + 22] / u[peak] == pytest.approx(np.exp(-2), rel=1e-4)
+    assert u.sum() * 1e-3 == pytest.approx(adult.weights[kc, 0] / adult.circuit.pn.gain, rel=1e-4)

@@ -70,7 +70,9 @@ def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, recor
             model, stimuli = drawn(("fly", "adult", "flywire")[seed % 3], random)
             expected = expected_counts(model, stimuli).sum()
         except FlycircuitError as error:
-            if not (isinstance(error, Untrusted) or re.search(r"simulation\.dt|no effect", str(error))):
+            if not (
+                isinstance(error, Untrusted) or re.search(r"simulation\.dt|no effect", str(error))
+            ):
                 raise
     totals = [simulate(model, stimuli, seed=n).counts().sum() for n in range(24)]
     mean, error = np.mean(totals), np.std(totals, ddof=1) / np.sqrt(len(totals))

@@ -4,7 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from flycircuit import FlycircuitError, Protocol, simulate
+from flycircuit import FlycircuitError, Model, Protocol, choice, forget, reinforce, simulate
+from flycircuit.parts import Neuron, Rule
 from flycircuit.plausibility.assays import condition
 from flycircuit.spiking import runner
 from flycircuit.spiking.engine import mbon_responses
@@ -102,3 +103,36 @@ def test_pulses_must_fit_their_trial(fly, odours):
     ):
         with pytest.raises(FlycircuitError, match=cause):
             simulate(fly, odours[:1], dopamine=dopamine)
+
+
+def test_the_output_neuron_and_its_synapses_are_slots(adult, tmp_path):
+    lif = Neuron(
+        "dv/dt = -v / tau_m : volt",
+        threshold="v > 10 * mV",
+        reset="v = 0 * mV",
+        parameters={"tau_m": "50 ms"},
+    )
+    halving = Rule(
+        "spikes : 1\npairings : 1",
+        on_pre="v_post += epsp * w; spikes += 1",
+        on_post="w *= 0.5 ** int(spikes > 0); pairings += 1",
+        on_event={"post": "pulse"},
+        learned=["pairings"],
+        parameters={"epsp": "2 mV"},
+    )
+    model = adult.with_parts(mbon=lif, kc_mbon=halving).replace({"mbon.pulses": 1})
+    assert (model.circuit.mbon.tau_m, model.circuit.mbon.epsp) == (0.05, 0.002)
+    protocol = Protocol(["3-octanol"], duration=1, after=0.5)
+    fired = simulate(model, protocol, dopamine=[1.2]).counts(-0.2, 1.2)[0] > 0
+    reinforce(model, protocol, [1.2]).save(tmp_path / "taught.npz")
+    taught = Model.load(tmp_path / "taught.npz")
+    assert fired.sum() > 50
+    assert np.array_equal(
+        taught.learned["KC_MBON.w"], [np.where(fired, 0.5, 1), *np.ones((2, 2000))]
+    )
+    assert taught.learned["KC_MBON.pairings"].mean(axis=1).tolist() == [1, 0, 0]
+    assert choice(taught, "3-octanol", "4-methylcyclohexanol") < -0.1
+    with pytest.raises(FlycircuitError, match="which your kc_mbon never reads"):
+        forget(taught, "1 h")
+    with pytest.raises(FlycircuitError, match=r"mbon\.gain belongs to a built-in part"):
+        model.replace({"mbon.gain": 1})

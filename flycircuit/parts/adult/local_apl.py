@@ -5,12 +5,6 @@ and the KC feels only its own. Activity that is even along the line charges ever
 a global APL, which is the limit of a long space constant, or of one site.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-from scipy.special import exprel
-
 from flycircuit.parts.part import Parameter, Rule
 
 EQUATIONS = """
@@ -22,15 +16,6 @@ ON_PRE = """
 average = site * exprel(-span * site) + (1 - site) * exprel(-span * (1 - site))
 level_post += charge * exp(-span * abs(origin - site)) / average
 """
-
-
-def charges(values: Mapping[str, Any]) -> np.ndarray:
-    """The rate twin: what each KC's spike adds to each site, sites × KCs."""
-    charge = np.atleast_2d(values["KC_APL.charge"])
-    span = values["KC_APL.span"]
-    site = (np.arange(len(charge))[:, None] + 0.5) / len(charge)
-    average = site * exprel(-span * site) + (1 - site) * exprel(-span * (1 - site))
-    return charge * np.exp(-span * np.abs(values["KC_APL.origin"] - site)) / average
 
 
 LOCAL_APL = Rule(
@@ -45,7 +30,6 @@ LOCAL_APL = Rule(
         "origin": "kc.position",
         "span": "kc_apl.length / kc_apl.space_constant if apl.sites > 1 else 0.0",
     },
-    twin=charges,
     precision="single",
     name="local APL",
     citation="Amin et al. 2020, eLife 9:e56954",

@@ -8,21 +8,17 @@ spontaneous rate drifts, and its response is a little stronger in some trials th
 Unless input.transform is "receptors", x is the PN's own activity, and only the spikes are made.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from flycircuit.parts.adult.in_time import Filters, InTime, Statistics
 from flycircuit.parts.part import Neuron, Parameter, Population, Projection, Rule
+from flycircuit.parts.twin import LowPass, Twin
 from flycircuit.support.errors import FlycircuitError
 
-# -- Lateral input in the antennal lobe: one graded local neuron (LN) stands for them all.
-#
-# It follows the mean excitation of the receptors. It inhibits every PN, as `lateral`. It also
-# excites
-# every PN, as `spillover`, so that a PN answers even odours that its own receptors do not.
-
+# One graded local neuron (LN) stands for all those of the antennal lobe. It follows the mean
+# excitation of the receptors, and inhibits every PN, as `lateral`. It also excites every PN, as
+# `spillover`, so that a PN answers even odours that its own receptors do not.
 _CITATION = "Olsen, Bhandawat & Wilson 2010, Neuron 66:287"
 
 LN = Population(
@@ -63,31 +59,6 @@ LN_PN = Projection(
     citation=f"{_CITATION}; Olsen, Bhandawat & Wilson 2007, Neuron 54:89",
 )
 
-
-def lateral_input(
-    values: Mapping[str, Any], changes: np.ndarray, filters: Filters
-) -> tuple[np.ndarray, np.ndarray]:
-    """The twin of all three: `lateral` and `spillover`, from the receptors' changes in Hz."""
-    inward, outward, alive = values["PN_LN.w"], values["LN_PN.w"], values["LN.alive"]
-    if not (len(alive) == 1 and np.size(inward) == np.size(outward) == changes.shape[1]):
-        raise FlycircuitError(
-            "the rate twin has one local neuron that meets every PN; set ln.count, "
-            "pn_ln.probability and ln_pn.probability to 1, or use the spiking engine"
-        )
-    excitation = alive * (np.ravel(inward) * changes.clip(0)).mean(axis=1, keepdims=True)
-    level = filters.low_pass("LN.level", excitation, values["LN.tau"])
-    return np.ravel(outward).astype(np.float32) * level, values["LN_PN.spread"] * level
-
-
-# -- A projection neuron (PN) with the receptor neurons that feed it.
-#
-# The receptors follow the odour and adapt. The PN saturates as in Olsen et al., is inhibited and
-# excited by the other glomeruli, and weakens as its synapses depress. Its intervals are a dead time
-# and then an exponential wait, so that they have any coefficient of variation from 0 to 1. Its
-# spontaneous rate drifts, and its response is a little stronger in some trials than in others.
-#
-# Unless input.transform is "receptors", x is the PN's own activity, and only the spikes are made.
-
 EQUATIONS = """
 dreceptor/dt = (gain * (x - resting) - receptor) / receptor_tau  : Hz
 dadapted/dt = (receptor - adapted) / adaptation_tau              : Hz
@@ -109,36 +80,55 @@ replays                                                          : boolean (shar
 _SWING = "swing = exp(drift * randn() - drift**2 / 2)"  # log-normal, with a mean of 1
 
 
-def follow(values: Mapping[str, Any], x: np.ndarray, filters: Filters) -> Statistics:
-    """The rate twin: each PN's mean rate in Hz and the noise of its trace, steps × PNs."""
-    pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
-    activity, slow = x, np.zeros((len(x), 1))
-    if pn["transforms"]:
-        changes = pn["gain"] * (x - pn["resting"])
-        receptor = filters.low_pass("PN.receptor", changes, pn["receptor_tau"])
-        adapted = filters.low_pass("PN.adapted", receptor, pn["adaptation_tau"])
-        lateral, spillover = lateral_input(values, changes, filters)
-        drive = receptor - pn["adaptation"] * adapted + spillover
-        up = (drive / pn["half"]).clip(0)
-        across = (lateral / pn["half"]).clip(0)
+class PnTwin(Twin):
+    """The PNs' mean rates and noise, with the local neuron that links them."""
+
+    covers = (LN, PN_LN, LN_PN)
+
+    def start(self) -> None:
+        dt = self.values["dt"]
+        self._receptor = LowPass(self.receptor_tau, dt)
+        self._adapted = LowPass(self.adaptation_tau, dt)
+        self._depleted = LowPass(self.depression_tau, dt)
+        self._filter_tau = 1 / (self.gain * self.values["PN_KC.jump"])
+        self._spikes = LowPass(self._filter_tau, dt)
+        self._local_neuron = LowPass(self.values.get("LN.tau", dt), dt)
+
+    def follow(self, x: np.ndarray) -> np.ndarray:
+        self._slow_variance = np.zeros((len(x), 1))
+        if not self.transforms:
+            return self.gain * x
+        changes = self.gain * (x - self.resting)
+        receptor = self._receptor(changes)
+        lateral, spillover = self._lateral_input(changes)
+        drive = receptor - self.adaptation * self._adapted(receptor) + spillover
+        up, across = np.maximum(drive / self.half, 0), np.maximum(lateral / self.half, 0)
         excited = up * np.sqrt(up)
-        total = 1 + excited + (-drive / pn["silencing"]).clip(0) + across * np.sqrt(across)
-        depleted = filters.low_pass("PN.depleted", excited / total, pn["depression_tau"])
-        resting = pn["resting"] / total
-        evoked = excited / total / (1 + pn["depression"] * depleted)
-        activity = evoked + resting
-        slow = np.square(resting) * np.float32(np.expm1(pn["drift"] ** 2))
-        slow += np.square(pn["variability"] * evoked)
-    rates, tau = pn["gain"] * activity * pn["alive"], values["KC.tau"]
+        total = 1 + excited + np.maximum(-drive / self.silencing, 0) + across * np.sqrt(across)
+        evoked = excited / total / (1 + self.depression * self._depleted(excited / total))
+        resting = self.resting / total
+        self._slow_variance = np.square(resting) * np.float32(np.expm1(self.drift**2))
+        self._slow_variance += np.square(self.variability * evoked)
+        return self.gain * (evoked + resting)
 
-    in_one_tau = filters.low_pass("PN.spikes", rates * tau, tau)
+    def noise(self, rates: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        in_one_tau = self._spikes(rates * self._filter_tau)[steps].clip(1e-6).astype(float)
+        variance, skew = _cumulants(in_one_tau, self.irregularity)
+        jump = self.values["PN_KC.jump"]
+        return variance * jump**2 + self._slow_variance[steps] * self.alive, skew * jump**3
 
-    def noise(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        variance, skew = _cumulants(in_one_tau[steps].clip(1e-6).astype(float), pn["irregularity"])
-        jump = values["PN_KC.jump"]
-        return variance * jump**2 + slow[steps] * pn["alive"], skew * jump**3
-
-    return rates, noise
+    def _lateral_input(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return `lateral` and `spillover`, from the receptors' changes in Hz."""
+        values = self.values
+        inward, outward, alive = values["PN_LN.w"], values["LN_PN.w"], values["LN.alive"]
+        if not (len(alive) == 1 and np.size(inward) == np.size(outward) == changes.shape[1]):
+            raise FlycircuitError(
+                "the rate twin has one local neuron that meets every PN; set ln.count, "
+                "pn_ln.probability and ln_pn.probability to 1, or use the spiking engine"
+            )
+        excitation = alive * (np.ravel(inward) * np.maximum(changes, 0)).mean(axis=1, keepdims=True)
+        level = self._local_neuron(excitation)
+        return np.ravel(outward).astype(np.float32) * level, values["LN_PN.spread"] * level
 
 
 def _cumulants(spikes: np.ndarray, cv: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -184,7 +174,7 @@ DYNAMIC_PN = Neuron(
         "transforms": "1.0 * (input.transform == 'receptors')",
         "replays": "trials.replayed",
     },
-    twin=InTime(follow, covers=(LN, PN_LN, LN_PN)),
+    twin=PnTwin,
     precision="single",
     declares=["replays_spikes"],
     name="dynamic PN",

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.parts.fly.kc_twin import integrate, noisy_hazards
+from flycircuit.parts.fly.kc_twin import CLASSES, integrate, noisy_hazards, stride_rates
 from flycircuit.parts.part import Neuron, Parameter
+from flycircuit.parts.twin import Drive, Twin
 
 EQUATIONS = """
 du/dt = -u / tau                                          : 1
@@ -31,8 +32,9 @@ adaptation_tau                                            : second (shared, cons
 """
 
 # An upward swing of the input noise gives an adapting KC one chance to fire. This is how long a
-# swing lasts, as a share of tau: fitted to the spikes of `fly`, on the odd-numbered odours.
-SWING = 0.35
+# swing lasts, as a share of tau.
+_STEADY_SWING = 0.35  # fitted to the spikes of `fly`, on the odd-numbered odours
+_SWING = 0.95  # in time. It and its power of 1.5 were fitted to the spikes of `fly` and `adult`.
 
 
 def expected_spikes(
@@ -41,11 +43,11 @@ def expected_spikes(
     apl: tuple[float, float, float],
     timing: tuple[int, int, int, int],
 ) -> np.ndarray:
-    """The rate twin: trials × KCs, from the mean and variance of u, whose row 0 is the baseline."""
+    """Return trials × KCs for steady rows, from the mean and variance of u. Row 0 is at rest."""
     kc = {name[3:]: value for name, value in values.items() if name.startswith("KC.")}
     dt, temperature, (means, variances), (start, rest, apl_tau) = values["dt"], kc["T"], drive, apl
     adaptation = kc["adaptation_step"] / temperature
-    window = dt + SWING * kc["tau"] * -np.expm1(-adaptation)
+    window = dt + _STEADY_SWING * kc["tau"] * -np.expm1(-adaptation)
     offsets = np.where(kc["alive"], kc["bias_scale"] * kc["b"] - kc["theta"], -1e20)
     # APL's level is followed as the inhibition of a typical KC, which sets the length of a stride.
     strength = values["APL_KC.strength"] / temperature
@@ -63,6 +65,40 @@ def expected_spikes(
     )
 
 
+class KcTwin(Twin):
+    """Follows each KC's chance of having fired n times, and the adaptation that it then carries."""
+
+    steady = staticmethod(expected_spikes)
+    inputs = ("inhibition",)
+
+    def start(self) -> None:
+        self._shares, self._adaptation = np.zeros((2, len(self.alive), CLASSES), np.float32)
+        self._shares[:, 0] = 1
+
+    def look_ahead(self, traces: Drive, u: Drive) -> None:
+        """Work out how long each KC's upward swings last, of which each gives one spike.
+
+        They are shorter where the PNs are more regular than Poisson ones. And a spike uses one up
+        only if its adaptation is large against the noise.
+        """
+        dt, adaptation = self.values["dt"], self.adaptation_step / self.T
+        poisson = np.vdot(traces.mean, traces.mean) * self.values["PN_KC.jump"] / 2
+        fano = np.vdot(np.abs(traces.mean), traces.variance) / poisson if poisson else 0.0
+        used_up = -np.expm1(-adaptation / (1 + np.sqrt(u.variance.max(axis=0)) / self.T))
+        window = dt + _SWING * self.tau * min(fano, 1) ** 1.5 * used_up
+        offsets = np.where(self.alive, self.bias_scale * self.b - self.theta, -1e20)
+        constant = offsets / self.T + np.log(self.rho * window)
+        self._cells = tuple(np.array([constant, dt / window, adaptation], np.float32))
+        self._kept, self._coldness = 1 - dt / self.adaptation_tau, 1 / self.T
+
+    def step(self, dt: float) -> np.ndarray:
+        steps, drive = dt / self.values["dt"], (self.u, self.u_variance, self.u_skew)
+        constants = steps, dt, self._kept**steps, self._coldness
+        state = self._shares, self._adaptation
+        inhibition = np.asarray(self.inhibition, np.float32)
+        return stride_rates(drive, inhibition, self._cells, *state, constants, noisy_hazards())
+
+
 KC = Neuron(
     EQUATIONS,
     threshold="wait < 0",
@@ -71,7 +107,7 @@ KC = Neuron(
     parameters={
         "threshold": Parameter(unit="1"),
         "adaptation_scale": Parameter(1.0, least=0),
-        "bias_outside_temperature": Parameter(unit="boolean"),
+        "bias_outside_temperature": Parameter(False),
     },
     constants={
         "theta": "kc.threshold",
@@ -82,9 +118,9 @@ KC = Neuron(
         "tau": "regime.tau",
         "adaptation_tau": "regime.adaptation_tau",
     },
-    twin=expected_spikes,
+    twin=KcTwin,
     precision="single",
-    declares=["subtracts_threshold"],
+    declares=["subtracts_threshold", "keeps_order"],
     name="built-in KC",
     citation="Nessler, Pfeiffer, Buesing & Maass 2013, PLoS Comput Biol 9:e1003037",
 )

@@ -6,46 +6,46 @@ approach, and reward those of negative valence, so that each leaves the other si
 
 from flycircuit.parts.part import Neuron, Parameter, Rule
 
-# It sums its input, and fires `gain` spikes for each KC spike at a naive synapse, less the rate
-# `rheobase` at which it leaks. Dopamine comes as a train of pulses. The table `dopamine` has each
-# trial's first step, plus a half for a reward.
-MBON = Neuron(
+_CITATION = "Hige, Aso, Modi, Rubin & Turner 2015, Neuron 88:985; Hattori et al. 2017, Cell 169:956"
+
+# Whatever neuron is in the slot mbon is given the event `pulse`, at each pulse of dopamine that
+# reaches it. The table `dopamine` has each trial's first step, plus a half for a reward.
+DOPAMINE = Neuron(
     """
-    dcurrent/dt = -current / tau                             : 1
-    dv/dt = current / tau - rheobase * int(v > 0)            : 1
     first = int(dopamine(trial * second))                    : integer (shared)
     punishing = 1 - 4 * (dopamine(trial * second) - first)   : 1 (shared)
     since = step - first                                     : integer (shared)
     period                                                   : integer (shared, constant)
-    novelty                                                  : 1 (constant)
-    lapse                                                    : 1 (constant)
     """,
-    threshold="v >= 1",
-    reset="v -= 1",
     events={
         "pulse": (
             "since >= 0 and since < pulses * period and since % period == 0"
             " and punishing * valence > 0",
             "",
         ),
-        "trial_end": ("step == trial_steps - 1 and lapse > 0", ""),
     },
     parameters={
-        "tau": Parameter(unit="ms", above=0),
-        "rheobase": Parameter(unit="Hz", least=0),
         "pulses": Parameter(unit="integer", least=1, most=1000),
         "period": Parameter(unit="ms", above=0),
         "valence": Parameter(unit="1"),
-        "novelty": Parameter(unit="1", least=0),
     },
-    constants={
-        "period": "round(mbon.period / simulation.dt)",
-        "lapse": "0.0 if mbon.recovery_tau is None"
-        " else regime.steps * simulation.dt / mbon.recovery_tau",
-    },
+    constants={"period": "round(mbon.period / simulation.dt)"},
+    name="pulses of dopamine",
+    citation=_CITATION,
+)
+
+# It sums its input, and fires once for each unit of it, less the rate `rheobase` at which it leaks.
+MBON = Neuron(
+    """
+    dcurrent/dt = -current / tau                  : 1
+    dv/dt = current / tau - rheobase * int(v > 0) : 1
+    """,
+    threshold="v >= 1",
+    reset="v -= 1",
+    parameters={"tau": Parameter(unit="ms", above=0), "rheobase": Parameter("0 Hz", least=0)},
+    declares=["owes_spikes"],
     name="built-in MBON",
-    citation="Hige, Aso, Modi, Rubin & Turner 2015, Neuron 88:985; Hattori et al. 2017, "
-    "Cell 169:956",
+    citation=_CITATION,
 )
 
 # A KC's spikes leave a trace at its synapse, and each pulse depresses the synapse by that trace.
@@ -59,11 +59,25 @@ DEPRESSION = Rule(
         "recovery": "w = 1 - (1 - w) * exp(-lapse_post)",
     },
     on_event={"post": "pulse", "recovery": "trial_end"},
+    adds={
+        "MBON": Neuron(
+            """
+            novelty : 1 (constant)
+            lapse   : 1 (constant)
+            """,
+            events={"trial_end": ("step == trial_steps - 1 and lapse > 0", "")},
+            constants={
+                "novelty": "mbon.novelty",
+                "lapse": "0.0 if mbon.recovery_tau is None"
+                " else regime.steps * simulation.dt / mbon.recovery_tau",
+            },
+        )
+    },
     parameters={
         "gain": Parameter(unit="1", least=0),
         "eligibility_tau": Parameter(unit="ms", above=0),
         "depression": Parameter(unit="1", least=0),
     },
     name="built-in MBON's rule",
-    citation=MBON.citation,
+    citation=_CITATION,
 )

@@ -56,7 +56,7 @@ PN = Neuron(
     },
     twin=trace_statistics,
     precision="single",
-    declares=["replays_spikes"],
+    declares=["replays_spikes", "keeps_order"],
     name="built-in PN",
     citation="A regular or Poisson rate code",
 )

@@ -67,7 +67,7 @@ KC = Neuron(
     },
     twin=expected_spikes,
     precision="single",
-    declares=["subtracts_threshold"],
+    declares=["subtracts_threshold", "keeps_order"],
     name="streaming KC",
     citation="A threshold unit with an absolute refractory period",
 )

@@ -1,0 +1,104 @@
+"""A user's Twin, for any slot and any stimulus, beside Brian2's spikes."""
+
+import numpy as np
+import pytest
+from scipy.special import ndtr
+
+from flycircuit import FlycircuitError, Protocol, Stimulus, expected_counts, expected_psth, simulate
+from flycircuit.parts import Neuron, Population, Projection, Rule, Twin
+
+
+class Rectifier(Twin):
+    def step(self, dt):
+        mean, sd = self.u - self.inhibition - self.theta, np.sqrt(self.u_variance) + 1e-9
+        density = np.exp(-0.5 * np.square((mean / sd).clip(-9, 9))) / np.sqrt(2 * np.pi)
+        return self.slope * (mean * ndtr(mean / sd) + sd * density)
+
+
+class Counter(Twin):
+    def start(self):
+        self.current = 0
+
+    def step(self, dt):
+        before = self.current
+        self.current = self.current + (self.current_input * self.tau - before) * dt / self.tau
+        return (before + self.current) / 2 / self.tau
+
+
+RECTIFIER = Neuron(
+    threshold="rand() < slope * (u - inhibition - theta) * dt",
+    parameters={"slope": "10 Hz", "theta": 0.1},
+    twin=Rectifier,
+)
+COUNTER = Neuron(
+    "dcurrent/dt = -current / tau : 1",
+    threshold="rand() < current * dt / tau",
+    parameters={"tau": "30 ms"},
+    twin=Counter,
+)
+
+
+@pytest.mark.parametrize("name", ["fly", "adult"])
+def test_a_kcs_twin_follows_a_protocol(name, request):
+    model = request.getfixturevalue(name).with_parts(kc=RECTIFIER)
+    pulses = [Stimulus.pulses("ethyl acetate", "150 ms", "300 ms")]
+    spikes = simulate(model, Protocol(pulses, repeats=60, duration=0.6))
+    protocol = Protocol(pulses, duration=0.6)
+    counts = spikes.counts().mean(axis=0), expected_counts(model, protocol)[0]
+    assert counts[0].sum() > 100
+    assert counts[1].sum() == pytest.approx(counts[0].sum(), rel=0.1)
+    assert np.corrcoef(*counts)[0, 1] > 0.95
+    assert (
+        np.corrcoef(spikes.psth().iloc[:, 0], expected_psth(model, protocol).iloc[:, 0])[0, 1]
+        > 0.97
+    )
+
+
+def test_an_added_population_has_a_twin(fly, odours):
+    parts = {
+        "OUT": Population(COUNTER, 5),
+        "KC_OUT": Projection("KC", "OUT", "current_post += w", probability=0.3, weight=0.2),
+    }
+    model = fly.with_parts(**parts).replace({"out.silenced": [4]})
+    spikes = simulate(model, np.tile(odours[50:53], (40, 1))).counts(group="OUT")
+    means, expected = (
+        spikes.reshape(40, 3, 5).mean(axis=0),
+        expected_counts(model, odours[50:53], group="OUT"),
+    )
+    assert means[:, :4].min() > 10 and not expected[:, 4].any()
+    assert expected == pytest.approx(means, rel=0.2)
+    assert expected.sum() == pytest.approx(means.sum(), rel=0.1)
+
+
+def test_a_twin_that_is_off_is_refused(fly, odours):
+    class Doubled(Rectifier):
+        def step(self, dt):
+            return 4 * super().step(dt)
+
+    with pytest.raises(FlycircuitError, match="cannot be held to 10%"):
+        expected_counts(fly.with_parts(kc=RECTIFIER.replace(twin=Doubled)), odours[50:52])
+
+
+def test_a_slip_in_a_twin_is_named(fly, odours):
+    class Misspelt(Twin):
+        def step(self, dt):
+            return self.slop
+
+    with pytest.raises(FlycircuitError, match="the twin of KC has no slop"):
+        expected_counts(fly.with_parts(kc=RECTIFIER.replace(twin=Misspelt)), odours[:1])
+
+
+@pytest.mark.parametrize(
+    "projection",
+    [
+        Projection("KC", "OUT", "current_post += w * (1 - current_post)"),
+        Projection("KC", "OUT", "current_post += w", delay="5 ms"),
+        Projection("KC", "OUT", "current_post += w * rand()"),
+        Projection("KC", "OUT", Rule(on_pre="current_post += w; w *= 0.9")),
+        Projection("OUT", "KC", "u_post += w"),
+    ],
+)
+def test_synapses_whose_mean_is_not_known_are_refused(fly, odours, projection):
+    model = fly.with_parts(OUT=Population(COUNTER), LINK=projection)
+    with pytest.raises(FlycircuitError, match="cannot stand for what LINK delivers"):
+        expected_counts(model, odours[:1])
