@@ -237,7 +237,7 @@ def kinds_of(parts: Mapping[str, Part]) -> Kinds:
         for name in part.declared:
             if name.lower() in map(str.lower, common):
                 raise FlycircuitError(
-                    f"the {slot} part cannot have a parameter {name}, since the circuit has "
+                    f"the {slot} part cannot have a parameter {name}, since every circuit has "
                     f"{table}.{name.lower()}; give it another name"
                 )
         by_cell = kind in ("Neuron", "Population")

@@ -12,7 +12,7 @@ from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import note
 from flycircuit.model.calibration import Drives
 from flycircuit.model.model import Model
-from flycircuit.parts import APL
+from flycircuit.parts.fly.apl import falling_inhibition
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.validators import (
     Multiple,
@@ -100,7 +100,7 @@ def resolve(
     values |= {name: time for name, time in timing.items() if time is not None}
     note(*(f"{regime}.{name}" for name, time in timing.items() if time is None))
     fitted = {name for name, value in values.items() if value is None}
-    find_auto_values = getattr(model.circuit.parts.get("apl"), "auto", None) or APL.auto
+    find_auto_values = getattr(model.circuit.parts.get("apl"), "auto", None) or falling_inhibition
     values = find_auto_values(values, Drives(model.circuit, model.calibration, model.biases))
     if any(isinstance(value, Multiple) for value in values.values()):
         note(f"{regime}.temperature")

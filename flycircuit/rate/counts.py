@@ -12,10 +12,11 @@ from flycircuit.model.regime import check_saturation
 from flycircuit.model.trials import trials_of, wired
 from flycircuit.rate.accuracy import Inaccurate, require_accuracy
 from flycircuit.rate.twins import TwinNetwork, twins_of
+from flycircuit.recording.spikes import Bins
 from flycircuit.stimuli.protocol import Protocol
 from flycircuit.support.errors import unknown
 from flycircuit.support.resources import progress_bar, require_counts
-from flycircuit.support.validators import Time, chosen_cells, seconds, whole_steps
+from flycircuit.support.validators import Time, chosen_cells, seconds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,23 +98,17 @@ def expected_psth(
     >>> expected_psth(Circuit.load("fly"), ["ethyl acetate"], "100 ms", "PN").shape
     (7, 1)
     """
-    import pandas as pd  # is slow to import
-
     twins = _twins(model, stimuli, "readout", group)
-    trials, d, size = twins.trials, twins.trials.dynamics, twins.network.sizes[group]
-    steps = whole_steps("width", width, d.dt, above=0)
-    edges = np.union1d(np.arange(d.onset % steps, d.steps, steps), [0, d.steps])
-    kept, counts, totals, busiest = chosen_cells(cells, size), [], [], 0.0
-    for binned in twins.follow(twins.network.values, range(trials.count), edges, group):
+    trials, bins = twins.trials, Bins(width, twins.trials.dynamics)
+    kept, counts, totals, busiest = chosen_cells(cells, twins.network.sizes[group]), [], [], 0.0
+    for binned in twins.follow(twins.network.values, range(trials.count), bins.edges, group):
         counts.append(binned[:, kept].mean(axis=1))
         totals.append(binned.sum())
         busiest = max(busiest, binned.sum(axis=0).max())
     if group == "KC":
-        check_saturation(busiest, d, "readout")
-    require_accuracy(twins, np.array(totals), edges[[0, -1]], group)
-    middles = pd.Index(((edges[1:] + edges[:-1]) / 2 - d.onset) * d.dt, name="time_s")
-    rates = pd.DataFrame(counts / (np.diff(edges) * d.dt), list(map(str, trials.names)), middles)
-    return rates.groupby(level=0, sort=False).mean().T
+        check_saturation(busiest, trials.dynamics, "readout")
+    require_accuracy(twins, np.array(totals), bins.edges[[0, -1]], group)
+    return bins.psth(np.array(counts), list(map(str, trials.names)))
 
 
 def _twins(model: Circuit | Model, stimuli: Any, regime: str, group: str) -> TwinNetwork:

@@ -204,10 +204,7 @@ def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ..
     if name not in known:
         raise FlycircuitError(f"{unknown('variable', name, known)} (a rule's needs learn=True)")
     size = network.sizes[name.split(".")[0]]
-    indices = tuple(cell_numbers(f"the trace of {name}", np.ravel(cells).tolist()))
-    if not indices or max(indices) >= size:
-        raise FlycircuitError(f"the trace of {name} needs cells from 0 to {size - 1}")
-    return name, indices
+    return name, tuple(cell_numbers(f"the cells of the trace of {name}", np.ravel(cells), size))
 
 
 # -- Train a model in spikes.

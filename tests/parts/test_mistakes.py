@@ -85,7 +85,7 @@ def test_the_compiled_engine_refuses_before_it_compiles(odours, monkeypatch):
         ({"apl_kc": rule(on_pre="inhibition_post += strength")}, "APL has no threshold"),
         ({"kc": rule()}, "kc must be a Neuron"),
         ({"kcs": cell()}, "did you mean 'kc'"),
-        ({"mbon": Population(cell())}, "cannot name a part"),
+        ({"readout": Population(cell())}, "cannot name a part"),
         ({"out": Projection("KC", "LHN", "v_post += w")}, "unknown population of out 'LHN'"),
         ({"kc": cell(parameters={"tau": Parameter("1 ms", least="2 ms")})}, "cannot be below 2 ms"),
     ],

@@ -27,7 +27,7 @@ class Counter(Twin):
 
 RECTIFIER = Neuron(
     threshold="rand() < slope * (u - inhibition - theta) * dt",
-    parameters={"slope": "10 Hz", "theta": 0.1},
+    parameters={"slope": "5 Hz", "theta": 0.0},
     twin=Rectifier,
 )
 COUNTER = Neuron(

@@ -113,9 +113,9 @@ def test_the_output_neuron_and_its_synapses_are_slots(adult, tmp_path):
         parameters={"tau_m": "50 ms"},
     )
     halving = Rule(
-        "spikes : 1\npairings : 1",
-        on_pre="v_post += epsp * w; spikes += 1",
-        on_post="w *= 0.5 ** int(spikes > 0); pairings += 1",
+        "heard : 1\npairings : 1",
+        on_pre="v_post += epsp * w; heard += 1",
+        on_post="w *= 0.5 ** int(heard > 0); pairings += 1",
         on_event={"post": "pulse"},
         learned=["pairings"],
         parameters={"epsp": "2 mV"},

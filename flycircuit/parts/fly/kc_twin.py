@@ -21,9 +21,10 @@ _LEAST_SHARE = 3e-3  # of a class, for its KCs to fire again
 _FAR = 11.5  # -log of the chance in a swing, beyond which a KC is skipped
 
 f32: Any = np.float32
-_vectorised: Any = compiled(fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_vectorised = compiled(**_OPTIONS)
 # Numba is quicker to compile a function that only other compiled ones may call.
-_inner: Any = functools.partial(_vectorised, no_cpython_wrapper=True, forceinline=True)
+_inner = compiled(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
 
 
 @functools.cache
