@@ -9,8 +9,8 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import per_cell
 from flycircuit.circuit.effects import idle_settings
 from flycircuit.model import Model
+from flycircuit.model.model import as_model
 from flycircuit.model.regime import Dopamine
-from flycircuit.model.trials import knowing, wired
 from flycircuit.spiking.engine import mbon_responses, run_trials
 from flycircuit.stimuli.protocol import Protocol
 from flycircuit.stimuli.rows import odour_names
@@ -43,7 +43,7 @@ def reinforce(
     """
     if getattr(stimuli, "ndim", None) == 1 and not odour_names(stimuli):
         stimuli = [stimuli]  # a lone row, as `choice` takes
-    model = wired(model, stimuli)
+    model = as_model(model, stimuli)
     if not isinstance(stimuli, Protocol):
         train = (model.circuit.mbon.pulses - 1) * model.circuit.mbon.period
         after = max(0.5, 2 * DELAY + train - ODOUR)
@@ -54,7 +54,7 @@ def reinforce(
     memory = {name: v for name, v in learned.items() if name.startswith(("KC_MBON.", "MBON."))}
     if not memory:
         raise FlycircuitError("the kc_mbon part changes neither w nor a variable in its learned=")
-    return _remembering(knowing(model, stimuli), memory)
+    return _remembering(model._knowing(stimuli), memory)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -90,7 +90,7 @@ def choice(model: Circuit | Model, a: Any, b: Any, seed: int = 0, *, repeats: in
     True
     """
     trials = Protocol({"a": a, "b": b}, repeats=repeats, duration=ODOUR)
-    model = wired(model, trials)
+    model = as_model(model, trials)
     valences = per_cell(model.circuit, "mbon", "valence")
     if not valences.min() < 0 < valences.max():
         raise FlycircuitError(

@@ -28,7 +28,7 @@ from flycircuit.data.headings import anatomy, words
 from flycircuit.data.odours import hallem
 from flycircuit.data.vectors import listed, row_named
 from flycircuit.model import Model
-from flycircuit.model.model import as_model, checked_table
+from flycircuit.model.model import as_model, circuit_of
 from flycircuit.model.regime import resolve
 from flycircuit.model.trials import trials_of
 from flycircuit.rate import expected_counts
@@ -36,7 +36,7 @@ from flycircuit.rate.accuracy import Inaccurate
 from flycircuit.rate.counts import unchecked_counts
 from flycircuit.recording import Recording
 from flycircuit.spiking.engine import simulate
-from flycircuit.stimuli.protocol import Protocol
+from flycircuit.stimuli.protocol import Protocol, as_stimuli, steady_table
 from flycircuit.stimuli.rows import as_table, places_of
 from flycircuit.support.errors import (
     FlycircuitError,
@@ -113,7 +113,7 @@ def fit(
     >>> result = fit(Circuit.load("adult"), "kc.threshold", coding_level=0.05)  # doctest: +SKIP
     >>> result.values, result.scores  # doctest: +SKIP
     """
-    circuit = model if isinstance(model, Circuit) else as_model(model, odours).circuit
+    circuit = circuit_of(model)
     ranges = ranges_of(circuit, parameters)
     seed, jobs = whole_number("seed", seed, 0), job_count(jobs)
     table = None if responses is None else as_table(responses)
@@ -171,7 +171,7 @@ def fit(
     _require_reached(ranges, place, scores, coding_level)
     after = models["after"]
     if odours is not None:
-        after = after._knowing(odours, checked_table(model, odours))
+        after = after._knowing(as_stimuli(model, odours))
     return Fit(after, settings(place), scores, tuple(str(stimuli.names[row]) for row in held))
 
 
@@ -408,8 +408,8 @@ def _stimuli(model: Circuit | Model, odours: Any, responses: Vectors | None) -> 
     if odours is None:
         if responses is not None and not _has_names(responses):
             raise FlycircuitError("the responses need a column with the odours' names")
-        return checked_table(model, list((responses or hallem()).names))
-    stimuli = checked_table(model, odours)
+        return steady_table(model, list((responses or hallem()).names), "a fit")
+    stimuli = steady_table(model, odours, "a fit")
     if responses is None:
         return stimuli
     if _has_names(responses) and _has_names(stimuli):

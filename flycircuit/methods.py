@@ -21,23 +21,21 @@ from scipy.spatial.distance import cdist
 from flycircuit import unused_settings
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
-from flycircuit.circuit.circuit import settings_of
+from flycircuit.circuit.circuit import nearest_named, settings_of
 from flycircuit.circuit.effects import Run, effects
 from flycircuit.circuit.schema import COMMON, WIRING_SOURCES, kinds_of
 from flycircuit.data.odours import door, hallem
 from flycircuit.model import Model
 from flycircuit.model.model import as_model
 from flycircuit.model.regime import Dynamics, resolve
-from flycircuit.model.trials import model_for
 from flycircuit.model.wiring import draw_wiring
 from flycircuit.parts import given
 from flycircuit.parts.adult import DYNAMIC_PN, LOCAL_APL
 from flycircuit.parts.compose import lay_out
 from flycircuit.parts.equations import Line
 from flycircuit.parts.slots import BUILT_IN, place, require_parts, streams
-from flycircuit.plausibility.card import nearest_named
 from flycircuit.stimuli import rows as inputs
-from flycircuit.stimuli.protocol import PnSpikes, Protocol, Stimulus
+from flycircuit.stimuli.protocol import Protocol, Stimulus
 from flycircuit.support.errors import FlycircuitError, FlycircuitWarning, unknown
 from flycircuit.support.storage import versions
 from flycircuit.support.units import NO_UNIT
@@ -252,9 +250,9 @@ def _rehearse(
     circuit = source.circuit if isinstance(source, Model) else source
     rows = np.random.default_rng(0).uniform(0.001, 0.01, (8, circuit.input.features or 128))
     rows *= 2000 if circuit.input.transform in inputs.TAKE_HERTZ else 1
-    replays = protocol and isinstance(protocol._stimuli[0], PnSpikes)
+    replays = protocol and protocol._replayed
     if protocol and replays and circuit is source:
-        source = model_for(circuit, protocol)
+        source = as_model(circuit, protocol)
         rows = np.resize(rows, (8, source.circuit.input.features))
     with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
         model = as_model(source, rows)
@@ -335,7 +333,7 @@ def _odour_sources(
         used += [rows for rows in (model.sample, model.named_rows.values) if rows is not None]
     with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):
         if protocol:
-            wired = model_for(model, protocol)
+            wired = as_model(model, protocol)
             stimuli = (s for s in protocol._stimuli if isinstance(s, Stimulus))
             looked_up = (stimulus._for(wired.circuit, wired.named_rows) for stimulus in stimuli)
             used += [part.values for stimulus in looked_up for part in stimulus._parts]

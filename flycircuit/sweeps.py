@@ -33,7 +33,7 @@ from flycircuit.circuit.schema import WIRING_FILES
 from flycircuit.data import Vectors
 from flycircuit.data.datasets import DATASETS, dataset_name
 from flycircuit.model import Model
-from flycircuit.model.model import pack_model, up_to_date
+from flycircuit.model.model import pack_model, presented
 from flycircuit.rate import expected_counts
 from flycircuit.spiking.engine import simulate
 from flycircuit.stimuli.rows import sample_rows, table_for
@@ -154,7 +154,8 @@ def read_sweep(file: Path) -> Sweep:
 def model_at(base: Circuit | Model, changes: dict[str, Any], stimuli: Vectors) -> Model:
     """Return the model of one point. A setting may be idle there, if other points read it."""
     if isinstance(base, Model):
-        return up_to_date(base._with(varied(base.circuit, changes)), stimuli)
+        model, rows = presented(base._with(varied(base.circuit, changes)), stimuli)
+        return model._up_to_date(rows)
     return Model.from_circuit(varied(base, changes), stimuli)
 
 

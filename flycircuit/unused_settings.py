@@ -14,12 +14,13 @@ from flycircuit.circuit.schema import noting
 from flycircuit.model import Model
 from flycircuit.model.calibration import offsets
 from flycircuit.model.network import describe
-from flycircuit.model.trials import Spell, online_order, starting_rates, trials_of
+from flycircuit.model.trials import TrainingRun, online_order, starting_rates, trials_of
 from flycircuit.model.wiring import draw_projections, draw_wiring
+from flycircuit.parts.slots import is_top_k
 from flycircuit.rate.codes import counted
 from flycircuit.rate.learning import BatchLearner
 from flycircuit.rate.twins import twins_of
-from flycircuit.stimuli.protocol import PnSpikes, Protocol
+from flycircuit.stimuli.protocol import Protocol
 from flycircuit.stimuli.rows import activity, table_for
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.training import schedule_of
@@ -46,15 +47,13 @@ def by_trials(
 
 def run_of(model: Model, stimuli: Any, regime: str) -> Run:
     """Return what a run of these stimuli switches off."""
-    replayed = isinstance(stimuli, Protocol) and isinstance(stimuli._stimuli[0], PnSpikes)
+    replayed = isinstance(stimuli, Protocol) and stimuli._replayed
     learning, has_biases = regime == "learning", bool(model.biases.any())
     return Run(regime, learning, replayed=replayed, has_biases=has_biases, records_apl=not learning)
 
 
 def by_codes(model: Model, stimuli: Any, engine: str, noise: bool = False) -> set[str]:
-    from flycircuit.hashing.softhash import is_top_k  # scikit-learn is slow to import
-
-    if engine == "rate" and not is_top_k(model.circuit):
+    if engine == "rate" and not is_top_k(model.circuit.parts):
         raise FlycircuitError(
             "a rate code is the k most driven KCs, which does not stand for this circuit's parts; "
             "use --engine spiking"
@@ -85,7 +84,7 @@ def by_training(model: Model, stimuli: Any, engine: str) -> set[str]:
             return read | _by_drives(model, stimuli)
         trials = trials_of(model, _first(model, stimuli), "learning")
         network = describe(model, trials, learning=True)
-        online_order(circuit, 1, Spell(0))
+        online_order(circuit, 1, TrainingRun(0))
         starting_rates(circuit, network.tables)
     # A stream's "auto" values in learning are the readout's.
     auto = {name for name, value in vars(circuit.learning).items() if value is None}

@@ -167,6 +167,17 @@ def varied(circuit: Circuit, changes: Mapping[str, Any]) -> Circuit:
     return _changed(circuit, _flatten(changes), Path(), check=False)
 
 
+def nearest_named(circuit: Circuit) -> str:
+    """Return the named circuit that differs from this one in the fewest values."""
+    settings = settings_of(circuit)
+
+    def differences(name: str) -> int:
+        named = settings_of(Circuit.load(name))
+        return sum(settings.get(key) != named.get(key) for key in settings | named)
+
+    return min(Circuit.names(), key=differences)
+
+
 def read_toml(file: Path) -> dict[str, Any]:
     if not file.is_file():
         raise FlycircuitError(f"there is no file {file}")

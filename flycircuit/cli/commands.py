@@ -38,11 +38,10 @@ from flycircuit.data.tables import Absent
 from flycircuit.data.vectors import numbered, row_named
 from flycircuit.fitting import fit
 from flycircuit.hashing import HASHERS, Hasher, SoftHash, SpikingSoftHash
-from flycircuit.hashing.softhash import is_top_k
 from flycircuit.model import Model
 from flycircuit.model.model import as_model
 from flycircuit.model.regime import imposed, resolve
-from flycircuit.parts.slots import streams
+from flycircuit.parts.slots import is_top_k, streams
 from flycircuit.plausibility.card import default_odours, scorecard
 from flycircuit.plotting.runs import MEASURES
 from flycircuit.rate import expected_counts
@@ -197,7 +196,7 @@ def run_encode(job: Job, engine: str, noise: bool) -> None:
     else:
         code = f"the first {k} KCs to fire, in Brian2"
     report = [*job.description(model), f"Encoded {len(stimuli):,} rows as {code}."]
-    if noise or (engine == "spiking" and is_top_k(model.circuit)):
+    if noise or (engine == "spiking" and is_top_k(model.circuit.parts)):
         kept = overlap(codes, SoftHash.from_fitted(model).transform(stimuli)).mean()
         subject = "With spike-count noise, they" if noise else "They"
         report.append(f"{subject} hold {kept:.1%} of the {k} most driven KCs.")

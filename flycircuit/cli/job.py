@@ -17,8 +17,7 @@ from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
 from flycircuit.data.datasets import dataset_name
 from flycircuit.data.headings import anatomy
 from flycircuit.model import Model
-from flycircuit.model.model import up_to_date
-from flycircuit.model.trials import wired
+from flycircuit.model.model import circuit_of, presented
 from flycircuit.parts.part import SHIPPED, Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.stimuli.protocol import Protocol
@@ -44,7 +43,6 @@ class Job:
         self.parts = _run_parts_file(self.parts_file) if self.parts_file else {}
         # Edits to a run's circuit.toml count as settings, and so are checked and recorded.
         self.changes = edits_in(self.name) | dict(map(_setting, options.pop("set")))
-        self._excused: set[str] = set()
         self._facts = {"command": command, "seed": self.seed, "parts": self.parts_file, **options}
         self.folder.inputs = [self.source, options.get("queries"), options.get("responses")]
 
@@ -74,15 +72,12 @@ class Job:
 
     def model(self, stimuli: Vectors | Protocol) -> Model:
         """Return MODEL with the job's parts and settings, wired for the stimuli if need be."""
-        base = self.base()
-        model = up_to_date(wired(base.replace(self.changes), stimuli), stimuli)
-        if circuit_of(base).code.k > model.circuit.kc.count:
-            self._excused.add("code.k")  # a hasher with so few KCs needs a smaller k
-        return model
+        model, bound = presented(self.base().replace(self.changes), stimuli)
+        return model._up_to_date(bound) if None in vars(model.circuit.readout).values() else model
 
     def refuse_unused(self, read: Collection[str], task: str) -> None:
         """Refuse any --set of a parameter that the task does not read."""
-        refuse_idle(self.changes, {*read, *self._excused}, task)
+        refuse_idle(self.changes, read, task)
 
     def heading(self) -> str:
         """Return the sentence that says which circuit ran."""
@@ -117,10 +112,6 @@ class Job:
         """Save the run with a record of its options and any further `facts`, and print `report`."""
         chosen = {"model": self.name, "input": self.source, "set": self.changes, **self.reading}
         self.folder.write(model, report, files, self._facts | chosen | facts)
-
-
-def circuit_of(source: Circuit | Model) -> Circuit:
-    return source.circuit if isinstance(source, Model) else source
 
 
 def default_input(model: str | None) -> str:

@@ -17,7 +17,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from flycircuit.hashing.base import Baseline, DenseHasher, RandomState, bounded, seed_from
-from flycircuit.model.trials import Spell
+from flycircuit.model.trials import TrainingRun
 from flycircuit.rate.codes import top_k_codes
 from flycircuit.stimuli.rows import BLOCK, float_blocks
 from flycircuit.support.errors import FlycircuitError, unknown, whole_number
@@ -150,7 +150,7 @@ class BioHash(Baseline):
             self._require_memory(rows)
             if fresh:
                 self._initialise(rows.shape[1], np.random.default_rng(seed))
-            self._learn(rows, Spell(seed, partial=True, trials_before=int(self.wins_.sum())))
+            self._learn(rows, TrainingRun(seed, partial=True, trials_before=int(self.wins_.sum())))
             self._fitted_with = self.get_params()
         return self
 
@@ -160,7 +160,7 @@ class BioHash(Baseline):
 
     def _fit(self, rows: np.ndarray, generator: Generator) -> None:
         self._initialise(rows.shape[1], generator)
-        self._learn(rows, Spell(seed_from(generator)))
+        self._learn(rows, TrainingRun(seed_from(generator)))
 
     def _initialise(self, n_features: int, generator: Generator) -> None:
         _checked_k(self.k, whole_number("n_kc", self.n_kc, least=2))
@@ -170,7 +170,7 @@ class BioHash(Baseline):
         self.weights_ = draw((self.n_kc, n_features), dtype=np.float32)
         self.wins_ = np.zeros(self.n_kc, np.int64)
 
-    def _learn(self, rows: np.ndarray, run: Spell) -> None:
+    def _learn(self, rows: np.ndarray, run: TrainingRun) -> None:
         size, delta = whole_number("batch_size", self.batch_size), bounded("delta", self.delta, 0)
         epochs = 1 if run.partial else whole_number("epochs", self.epochs, least=0)
         x, starts = np.concatenate(list(float_blocks(rows, unit=True))), range(0, len(rows), size)

@@ -19,21 +19,20 @@ from flycircuit.hashing.base import Hasher, RandomState, seed_from
 from flycircuit.model import Model
 from flycircuit.model.calibration import offsets
 from flycircuit.model.model import pack_model, unpack_model
-from flycircuit.model.trials import as_protocol, model_for
-from flycircuit.parts import slots
-from flycircuit.parts.slots import streams
+from flycircuit.parts.slots import is_top_k, streams
 from flycircuit.rate.codes import counted, top_k_codes
 from flycircuit.rate.twins import require_built_in
 from flycircuit.spiking.engine import encode
-from flycircuit.stimuli.protocol import Protocol
+from flycircuit.stimuli.protocol import Protocol, as_protocol
 from flycircuit.stimuli.rows import (
     SAMPLE,
     TAKE_HERTZ,
+    Rows,
     activity_blocks,
     as_table,
     places_of,
     sample_rows,
-    table_for,
+    steady,
 )
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.storage import StrPath
@@ -59,7 +58,9 @@ class CircuitHasher(Hasher):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Wire a new circuit and train it on X, which is rows × features. `y` is ignored."""
         if protocol := as_protocol(X):
-            return self._learn_trials(model_for(self._configured(), protocol), protocol, False)
+            return self._learn_trials(
+                Model.from_circuit(self._configured(), protocol), protocol, False
+            )
         with self._fitting(X) as rows:
             return self._learn(self._wired(rows, X), rows, None)
 
@@ -67,7 +68,7 @@ class CircuitHasher(Hasher):
         """Learn from each row once, at the starting rate, going on from any earlier fit."""
         fresh = not self.__sklearn_is_fitted__()
         if protocol := as_protocol(X):
-            model = model_for(self._configured(), protocol) if fresh else self.model_
+            model = Model.from_circuit(self._configured(), protocol) if fresh else self.model_
             return self._learn_trials(model, protocol, True)
         with self._fitting(X, fresh) as rows:
             model = self._wired(rows, X) if fresh else self.model_
@@ -159,13 +160,13 @@ class CircuitHasher(Hasher):
         return Model.from_circuit(circuit, table)
 
     def _learn(self, model: Model, rows: np.ndarray, earlier: np.ndarray | None) -> Self:
-        rows = table_for(model.circuit, self._named(rows)).values
+        stimuli = Rows(model, self._named(rows))
         # One small batch says little of the drives, so partial_fit calibrates on earlier rows too.
-        recent = sample_rows(rows).astype(np.float32)
+        recent = sample_rows(stimuli.table.values).astype(np.float32)
         if earlier is not None:
             recent = np.concatenate([earlier, recent], dtype=np.float32)[-SAMPLE:]
         seed, partial = model.circuit.wiring.seed, earlier is not None
-        self.model_ = learn(model, rows, seed, self._engine, self.verbose, partial, recent)
+        self.model_ = learn(model, stimuli, seed, self._engine, self.verbose, partial, recent)
         self._recent_rows = recent
         return self
 
@@ -242,10 +243,6 @@ def _with_cells_of(circuit: Circuit, model: Model) -> Model:
     return moved
 
 
-def is_top_k(circuit: Circuit) -> bool:
-    return slots.is_top_k(circuit.parts)
-
-
 class SoftHash(CircuitHasher):
     """SoftHash on the rate engine. The defaults are the paper's SoftHash-2.
 
@@ -307,12 +304,14 @@ class SoftHash(CircuitHasher):
 
     def transform(self, X: ArrayLike) -> csr_matrix:
         """Eq. 8: ones at the k most driven KCs of each row. Ties go by index."""
-        if as_protocol(X):
-            raise FlycircuitError("spike times and Protocols need SpikingSoftHash")
-        rows, model = self._rows(X, fitting=False), self.model_
-        if not is_top_k(model.circuit):
+        model = self.model_
+        if protocol := as_protocol(X):
+            rows = steady(model, protocol, "SoftHash, unlike SpikingSoftHash,").table
+        else:
+            rows = self._named(self._rows(X, fitting=False))
+        if not is_top_k(model.circuit.parts):
             require_built_in(model.circuit, "the top k of the drives")
-        x = activity_blocks(model.circuit, self._named(rows))
+        x = activity_blocks(model.circuit, rows)
         if Flag().read("noise", self.noise):
             x = counted(model, x, self._seed())
         added = offsets(model.circuit, model.biases)

@@ -59,10 +59,14 @@ class Calibration:
     ripple: np.ndarray  # the SD that regular PN spikes leave in that drive, times gain * tau
 
     @classmethod
-    def measure(cls, x: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> "Calibration":
-        n_kc = len(weights)
+    def measure(
+        cls, circuit: Circuit, x: np.ndarray, weights: np.ndarray, biases: np.ndarray
+    ) -> "Calibration":
+        """Take the statistics of the living KCs' drives, over rows of PN activity x."""
+        living = alive(circuit)
+        weights, added, n_kc = weights[living], offsets(circuit, biases)[living], int(living.sum())
         ranks = np.unique(np.geomspace(1, n_kc, RANKS).round().astype(int))
-        drives = x @ weights.T + offsets
+        drives = x @ weights.T + added
         order = np.argsort(-drives, axis=1)
         drives = np.take_along_axis(drives, order, axis=1)
         above = np.maximum(np.floor(0.75 * ranks).astype(int), 1)
@@ -75,7 +79,7 @@ class Calibration:
             lowest=at_rank.min(axis=0),
             median=np.median(at_rank, axis=0),
             highest=at_rank.max(axis=0),
-            synaptic=np.median(np.abs(at_rank - offsets[order[:, ranks - 1]]), axis=0),
+            synaptic=np.median(np.abs(at_rank - added[order[:, ranks - 1]]), axis=0),
             band=np.median(drives[:, above - 1] - drives[:, below - 1], axis=0),
             ripple=np.median(np.take_along_axis(variances, order[:, ranks - 1], 1), axis=0) ** 0.5,
         )

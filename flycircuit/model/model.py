@@ -13,31 +13,28 @@ from numpy.typing import ArrayLike
 from flycircuit.circuit.cells import alive, cell_ids, pn_count
 from flycircuit.circuit.circuit import Circuit, from_tables, settings_of, to_tables, varied
 from flycircuit.circuit.effects import refuse_idle_changes
-from flycircuit.data.vectors import Vectors
 from flycircuit.model.calibration import Calibration, offsets
+from flycircuit.model.trials import trials_of
 from flycircuit.model.wiring import draw_projections, draw_wiring
 from flycircuit.parts.part import Part
 from flycircuit.parts.slots import require_parts, streams
+from flycircuit.stimuli.protocol import as_stimuli
 from flycircuit.stimuli.rows import (
     IN_HERTZ,
     MOST_KEPT,
     SAMPLE,
     NamedRows,
+    Stimuli,
     activity,
     are_names,
     as_rows,
-    check_hertz,
     check_rows,
-    odour_names,
-    refuse_clashes,
     resting_activity,
     sample_rows,
-    table_for,
 )
 from flycircuit.support.errors import FlycircuitError, whole_number
 from flycircuit.support.resources import require_memory
 from flycircuit.support.storage import StrPath, read_archive, versions, write_archive
-from flycircuit.support.units import has_unit
 from flycircuit.support.validators import in_cell_order
 
 # -- A Model: a circuit with its wiring, weights, biases and calibration, as plain arrays.
@@ -79,14 +76,13 @@ class Model:
     sample: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
-    def from_circuit(cls, circuit: Circuit, stimuli: ArrayLike) -> "Model":
+    def from_circuit(cls, circuit: Circuit, stimuli: Any) -> "Model":
         """An untrained model, drawn from wiring.seed, sized and calibrated for `stimuli`.
 
         Parameters
         ----------
         circuit : its parts and parameters.
-        stimuli : rows × features, as an array or a table, or odours by name. The model remembers
-            the rows that have names.
+        stimuli : as for `simulate`. The model remembers the rows that have names.
 
         Examples
         --------
@@ -94,16 +90,9 @@ class Model:
         (2000, 5)
         """
         require_parts(circuit.parts)
-        table = checked_table(circuit, stimuli)
-        model = cls._wired(circuit, table)._knowing(stimuli, table)
-        if isinstance(stimuli, list | tuple):
-            refuse_clashes(model.circuit, stimuli, model.named_rows)
-        return model
-
-    @classmethod
-    def _wired(cls, circuit: Circuit, table: Vectors) -> "Model":
-        require_parts(circuit.parts)
         refuse_idle_changes(circuit)
+        stimuli = as_stimuli(circuit, stimuli)
+        table = stimuli._typical_rows(circuit)
         rows = table.values
         found: dict[str, Any] = {"input.features": rows.shape[1]}
         if are_names(table.columns) and not (circuit.input.columns or circuit.input.glomeruli):
@@ -115,19 +104,29 @@ class Model:
         estimate = n_kc * (14 * n_pn + 24 * min(len(rows), SAMPLE))  # to wire, and to calibrate
         require_memory(estimate, f"wiring {n_kc:,} KCs to {n_pn:,} PNs")
         synapses, weights, biases = draw_wiring(circuit)
-        fitted = _calibrate(circuit, weights, biases, rows)
-        return cls(
-            circuit, synapses, weights, biases, projections=draw_projections(circuit), **fitted
+        model = cls(
+            circuit,
+            synapses,
+            weights,
+            biases,
+            projections=draw_projections(circuit),
+            named_rows=stimuli._named_rows(circuit, NamedRows()),
+            **_calibrate(circuit, weights, biases, rows),
         )
+        if not stimuli._replayed:
+            return model
+        if None in vars(circuit.readout).values():
+            return model._calibrated_on(stimuli)
+        return dataclasses.replace(model, calibration=model.calibration.outdated(), sample=None)
 
-    def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: ArrayLike) -> "Model":
+    def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: Any) -> "Model":
         """A copy with other weights and biases, and its readout calibrated anew.
 
         Parameters
         ----------
         weights : KCs × PNs, with no unit, and 0 wherever there is no synapse.
         biases : one for each KC.
-        stimuli : rows × features, to calibrate on.
+        stimuli : to calibrate on, as for `simulate`.
 
         Examples
         --------
@@ -138,17 +137,17 @@ class Model:
         kcs, pns = (cell_ids(self.circuit, group) for group in ("kc", "pn"))
         w = as_rows(in_cell_order("weights", weights, kcs, pns)).astype(np.float32, order="C")
         b = np.array(in_cell_order("biases", biases, kcs), dtype=np.float32)
-        table = checked_table(self, stimuli)
-        changed = dataclasses.replace(self, weights=w, biases=b)._knowing(stimuli, table)
-        return changed._calibrated_on(table.values)._unshared()
+        stimuli = as_stimuli(self, stimuli)
+        changed = dataclasses.replace(self, weights=w, biases=b)._knowing(stimuli)
+        return changed._calibrated_on(stimuli)._unshared()
 
-    def replace(self, changes: Mapping[str, Any], stimuli: ArrayLike | None = None) -> "Model":
+    def replace(self, changes: Mapping[str, Any], stimuli: Any = None) -> "Model":
         """A copy with other parameters. Nothing is learned again.
 
         Parameters
         ----------
         changes : values with their units by dotted name, as for `Circuit.replace`.
-        stimuli : rows × features, to calibrate the readout on. Otherwise a change that moves the
+        stimuli : to calibrate the readout on. Otherwise a change that moves the
             drives calibrates it again on the model's `sample`.
 
         Examples
@@ -182,7 +181,7 @@ class Model:
         """With arrays of its own, so that writing to them changes no other model."""
         return copy.deepcopy(self, {id(self.circuit): self.circuit})
 
-    def _with(self, circuit: Circuit, stimuli: ArrayLike | None = None) -> "Model":
+    def _with(self, circuit: Circuit, stimuli: Any = None) -> "Model":
         after = _anatomy(circuit, self.learned)
         for name, value in _anatomy(self.circuit, self.learned).items():
             if after.get(name) != value:
@@ -217,28 +216,39 @@ class Model:
             return self
         if self.sample is None or not len(self.sample):
             return dataclasses.replace(self, calibration=self.calibration.outdated())
-        return self._calibrated_on(self.sample)
+        return self._calibrated_on_rows(self.sample)
 
-    def _calibrated_on(self, rows: np.ndarray) -> "Model":
-        return dataclasses.replace(
-            self, **_calibrate(self.circuit, self.weights, self.biases, rows)
-        )
+    def _calibrated_on(self, stimuli: Stimuli) -> "Model":
+        """Return the model, calibrated on the rows, or else on the PNs' mean in each stimulus."""
+        if (rows := stimuli._steady_rows(self)) is not None:
+            return self._calibrated_on_rows(rows)
+        any_row = np.ones((1, self.circuit.input.features), np.float32)
+        # A stream's trials cannot be laid out without some calibration.
+        model = self._calibrated_on_rows(any_row) if self.calibration.is_outdated else self
+        trials = trials_of(model, stimuli, "learning")
+        x = trials.mean_activity(sample_rows(np.arange(trials.count)))
+        calibration = Calibration.measure(self.circuit, x, self.weights, self.biases)
+        return dataclasses.replace(self, calibration=calibration, sample=any_row[:0])
 
-    def _knowing(self, stimuli: Any, table: Vectors) -> "Model":
-        """Return the model with the named rows of `stimuli`, whose `table_for` is `table`."""
-        if isinstance(stimuli, list | tuple):  # in which a Series or a table's row has its name
-            names = [str(getattr(row, "name", None) or "") for row in stimuli]
-            table = Vectors(table.values, names)
-        if odour_names(stimuli):
-            return self
-        return dataclasses.replace(self, named_rows=self.named_rows.joined(table))
+    def _calibrated_on_rows(self, rows: np.ndarray) -> "Model":
+        calibrated = _calibrate(self.circuit, self.weights, self.biases, rows)
+        return dataclasses.replace(self, **calibrated)
 
-    def drives(self, stimuli: ArrayLike) -> np.ndarray:
+    def _up_to_date(self, stimuli: Stimuli) -> "Model":
+        """Return the model, calibrated on these stimuli if a change has left it stale."""
+        return self._calibrated_on(stimuli) if self.calibration.is_outdated else self
+
+    def _knowing(self, stimuli: Stimuli) -> "Model":
+        """Return the model with the rows that the stimuli name among its own."""
+        named_rows = stimuli._named_rows(self.circuit, self.named_rows)
+        return dataclasses.replace(self, named_rows=named_rows)
+
+    def drives(self, stimuli: Any) -> np.ndarray:
         """Each KC's drive u + b, of which eq. 5 takes the softmax, and eq. 8 the top k.
 
         Parameters
         ----------
-        stimuli : trials × features, as an array or a table, or odours by name.
+        stimuli : as for `simulate`. One that changes in time gives its mean drive.
 
         Returns
         -------
@@ -252,7 +262,12 @@ class Model:
         """
         if self.circuit.input.transform == "receptors":
             raise FlycircuitError("this circuit's drives change in time; use expected_counts")
-        u = activity(self.circuit, checked_table(self, stimuli).values) @ self.weights.T
+        stimuli = as_stimuli(self, stimuli)
+        if (rows := stimuli._steady_rows(self)) is not None:
+            x = activity(self.circuit, rows)
+        else:
+            x = trials_of(self, stimuli, "readout").mean_activity(range(len(stimuli.names)))
+        u = x @ self.weights.T
         return np.where(alive(self.circuit), u + offsets(self.circuit, self.biases), -np.inf)
 
     def save(self, path: StrPath) -> None:
@@ -337,37 +352,26 @@ def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model
     )
 
 
-def as_model(source: Circuit | Model, stimuli: ArrayLike) -> Model:
-    """A Model as it is, and a Circuit wired for `stimuli`."""
-    if isinstance(source, Circuit):
-        return Model.from_circuit(source, stimuli)
-    if not isinstance(source, Model):
+def presented(source: Circuit | Model, stimuli: Any) -> tuple[Model, Stimuli]:
+    """Return a Model, which is wired for the stimuli if given a Circuit, and the stimuli."""
+    circuit = circuit_of(source)
+    require_parts(circuit.parts)
+    stimuli = as_stimuli(source, stimuli)
+    return source if isinstance(source, Model) else Model.from_circuit(circuit, stimuli), stimuli
+
+
+def circuit_of(source: Circuit | Model) -> Circuit:
+    if not isinstance(source, Circuit | Model):
         raise FlycircuitError(
             f"expected a Circuit or a Model, not a {type(source).__name__}; use "
             "Circuit.load(name), Model.load(path) or a fitted hasher's model_"
         )
-    return source
+    return source.circuit if isinstance(source, Model) else source
 
 
-def up_to_date(model: Model, stimuli: Any) -> Model:
-    """Return the model, calibrated on this table if a change has left its own values stale."""
-    is_stale = model.calibration.is_outdated and isinstance(stimuli, Vectors)
-    return model._calibrated_on(checked_table(model, stimuli).values) if is_stale else model
-
-
-def checked_table(source: Circuit | Model, stimuli: Any) -> Vectors:
-    """Return a user's stimuli as `table_for` does, with a model's names and on the right scale."""
-    circuit, known, seen = (
-        (source.circuit, source.named_rows, source.sample)
-        if isinstance(source, Model)
-        else (source, None, None)
-    )
-    table = table_for(circuit, stimuli, known)
-    rows = table.values[:0] if odour_names(stimuli) or has_unit(stimuli) else table.values
-    if isinstance(stimuli, list | tuple):
-        rows = table.values[[not (isinstance(row, str) or has_unit(row)) for row in stimuli]]
-    check_hertz(circuit, [rows] if len(rows) else [], seen)
-    return table
+def as_model(source: Circuit | Model, stimuli: Any) -> Model:
+    """Return a Model as it is, and wire one for these stimuli if given a Circuit."""
+    return source if isinstance(source, Model) else presented(source, stimuli)[0]
 
 
 def _calibrate(
@@ -375,10 +379,9 @@ def _calibrate(
 ) -> dict[str, Any]:
     """Return a Model's `calibration` and `sample`."""
     check_rows(circuit, rows)
-    sample, kept = np.array(sample_rows(rows), np.float32), alive(circuit)
-    added = offsets(circuit, biases)[kept]
+    sample = np.array(sample_rows(rows), np.float32)
     return {
-        "calibration": Calibration.measure(activity(circuit, sample), weights[kept], added),
+        "calibration": Calibration.measure(circuit, activity(circuit, sample), weights, biases),
         "sample": sample if sample.size <= MOST_KEPT else None,
     }
 
@@ -448,7 +451,7 @@ def integer_weights(weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
     return levels(weights, best).astype(np.int32), best
 
 
-def quantise(model: Model, bits: int, stimuli: ArrayLike, *, per_kc: bool = False) -> Model:
+def quantise(model: Model, bits: int, stimuli: Any, *, per_kc: bool = False) -> Model:
     """A copy of a model whose weights take 2^bits evenly spaced values.
 
     The values run from -c to c, or from 0 to c where no weight is negative. c gives the least
@@ -458,7 +461,7 @@ def quantise(model: Model, bits: int, stimuli: ArrayLike, *, per_kc: bool = Fals
     ----------
     model : any Model.
     bits : of each weight, from 1 to 16.
-    stimuli : rows × features, on which the readout is calibrated anew.
+    stimuli : those on which the readout is calibrated anew.
     per_kc : whether each KC has a c of its own.
 
     Examples

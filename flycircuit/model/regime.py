@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from flycircuit.circuit.cells import per_cell
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import note
 from flycircuit.model.calibration import Drives
-from flycircuit.model.model import Model
 from flycircuit.parts.fly.apl import falling_inhibition
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.validators import (
@@ -25,6 +24,9 @@ from flycircuit.support.validators import (
 )
 
 # -- A regime with every value worked out: the numbers that both engines run a trial with.
+
+if TYPE_CHECKING:
+    from flycircuit.model.model import Model
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
@@ -82,7 +84,7 @@ class Dynamics:
 
 
 def resolve(
-    model: Model,
+    model: "Model",
     regime: str,
     baseline: float | None = None,
     stimulus: float | None = None,
@@ -147,7 +149,7 @@ def check_pn_rates(circuit: Circuit, x: np.ndarray, replayed: bool = False) -> N
         )
 
 
-def check_time_step(model: Model, dynamics: Dynamics, x: np.ndarray, replayed: bool) -> None:
+def check_time_step(model: "Model", dynamics: Dynamics, x: np.ndarray, replayed: bool) -> None:
     """Refuse a step that would change the KCs' spikes by over 5%, for PN activity x."""
     circuit, dt = model.circuit, dynamics.dt
     firing = None if replayed else vars(circuit.pn).get("firing")
@@ -173,7 +175,7 @@ def check_time_step(model: Model, dynamics: Dynamics, x: np.ndarray, replayed: b
         )
 
 
-def _step_error(model: Model, d: Dynamics, firing: str | None, chance: float) -> float:
+def _step_error(model: "Model", d: Dynamics, firing: str | None, chance: float) -> float:
     """Estimate the share by which the KCs' total differs from that at a very fine step.
 
     `chance` is that of a fast PN's spike in a step. The coefficients were fitted to Brian2's
@@ -189,7 +191,9 @@ def _step_error(model: Model, d: Dynamics, firing: str | None, chance: float) ->
     spikes = model.circuit.pn.gain * d.tau  # of a fast PN, in one tau
     jump = 0.0 if "kc" in parts else float(np.median(norms)) / (spikes * d.temperature)
     if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
-        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump)
+        # A KC that hardly adapts answers a peak with a burst, which a step cuts short.
+        bursts = 1.2 * math.exp(-10 * d.adaptation / (jump * d.temperature)) if jump else 0.0
+        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump, bursts)
     # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
     # where they do not adapt, so that they fire in bursts of a spike each step.
     noise = jump * math.sqrt(spikes / 2)

@@ -1,32 +1,29 @@
-"""The keys from which both engines draw a trial's noise."""
+"""Trials: their PN activity, the keys of their noise, and their order in training."""
 
 import dataclasses
 import hashlib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flycircuit.circuit.cells import alive, silenced_pns
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.effects import refuse_idle_changes
-from flycircuit.model.calibration import Calibration, offsets
-from flycircuit.model.model import Model, as_model, checked_table
 from flycircuit.model.regime import Dynamics, check_pn_rates, check_time_step, resolve
 from flycircuit.parts.slots import declares
-from flycircuit.stimuli.protocol import Clock, PnSpikes, Protocol, Stimulus
+from flycircuit.stimuli.protocol import as_stimuli
 from flycircuit.stimuli.rows import (
-    activity,
-    activity_blocks,
+    Clock,
     resting_activity,
-    sample_rows,
-    table_for,
 )
 from flycircuit.support.errors import FlycircuitError, warn
 from flycircuit.support.resources import require_memory
 from flycircuit.support.validators import nearest_step, times
+
+if TYPE_CHECKING:
+    from flycircuit.model.model import Model
 
 # -- The keys from which both engines draw a trial's noise.
 
@@ -50,7 +47,7 @@ LARGEST_WEIGHT = 1e6  # eq. 6 draws norms toward 1, so weights past this have ru
 
 
 @dataclass(frozen=True)
-class Spell:
+class TrainingRun:
     """One spell of training. A `partial` one is a single pass at the starting rate.
 
     A `stream` takes the rows in their order, and its rate never falls.
@@ -74,13 +71,13 @@ class Spell:
         return np.linspace(1, 0, steps, endpoint=False)
 
 
-def online_order(circuit: Circuit, n_rows: int, spell: Spell) -> np.ndarray:
+def online_order(circuit: Circuit, n_rows: int, run: TrainingRun) -> np.ndarray:
     """The row of each online trial."""
     online = circuit.online
     epochs = min(online.epochs, -(-(online.max_trials or 2**62) // n_rows))
     require_memory(40 * n_rows * epochs, f"a schedule of {n_rows * epochs:,} trials")
-    rows = np.concatenate([np.empty(0, int), *spell.epochs(n_rows, epochs)])
-    return rows if spell.partial else rows[: online.max_trials]
+    rows = np.concatenate([np.empty(0, int), *run.epochs(n_rows, epochs)])
+    return rows if run.partial else rows[: online.max_trials]
 
 
 def starting_rates(circuit: Circuit, tables: Collection[str]) -> dict[str, float]:
@@ -143,7 +140,6 @@ class Trials:
     first_step: int  # before it, the PNs rest whatever the frame
     signed: bool  # whether any activity is negative
     replayed: bool = False  # whether the frames hold given spikes
-    steady: bool = False  # whether each trial is one row, which stays on to its end
 
     @property
     def count(self) -> int:
@@ -152,6 +148,23 @@ class Trials:
     @property
     def resting(self) -> np.ndarray:
         return resting_activity(self.circuit)
+
+    @property
+    def steady(self) -> bool:
+        """Whether each trial is one row, which comes on at the onset and stays to the end.
+
+        Only a stream's trials may carry on from one another.
+        """
+        d = self.dynamics
+        is_one_row = (self.frame_steps, self.first_step) == (d.steps, d.onset)
+        return is_one_row and (bool(d.window) or not d.carry)
+
+    def mean_activity(self, trials: Iterable[int]) -> np.ndarray:
+        """Return the PNs' mean activity during the stimulus of each of these trials."""
+        d, steps = self.dynamics, self.frame_steps
+        during = slice(d.onset // steps, -(-d.offset // steps))
+        means = [self.frames(np.array([trial]))[during].mean(axis=0) for trial in trials]
+        return np.array(means, np.float32)
 
     @property
     def filter_tau(self) -> float:
@@ -170,133 +183,26 @@ class Trials:
         return step
 
 
-def wired(model: Circuit | Model, stimuli: Any) -> Model:
-    """A Model as it is, and a Circuit wired for these stimuli."""
-    if isinstance(stimuli, Protocol | Mapping) and isinstance(model, Circuit):
-        protocol = _as_protocol(stimuli)
-        table = table_for(model, protocol._typical_rows(model))
-        return knowing(Model._wired(model, table), protocol)
-    return as_model(model, stimuli)
-
-
-def knowing(model: Model, protocol: Protocol) -> Model:
-    """Return the model with the rows that the protocol names among its own."""
-    named_rows = protocol._named_rows(model.circuit, model.named_rows)
-    return dataclasses.replace(model, named_rows=named_rows)
-
-
-def trials_of(model: Model, stimuli: Any, regime: str) -> Trials:
-    """Every stimulus is checked here, before the first trial runs."""
-    refuse_idle_changes(model.circuit, wired=True)
-    if isinstance(stimuli, Protocol | Mapping):
-        return _of_protocol(model, _as_protocol(stimuli), regime)
-    circuit, table, signed = model.circuit, checked_table(model, stimuli), False
-    rows, d = table.values, resolve(model, regime)
-    for x in activity_blocks(circuit, rows):
-        signed |= _check_activity(model, d, x)
-
-    def frames(trials: slice | np.ndarray) -> np.ndarray:
-        return activity(circuit, rows[trials])
-
-    return Trials(circuit, regime, d, table.names, frames, d.steps, d.onset, signed, steady=True)
-
-
-def _as_protocol(stimuli: Protocol | Mapping) -> Protocol:
-    return stimuli if isinstance(stimuli, Protocol) else Protocol(stimuli)
-
-
-def _of_protocol(model: Model, protocol: Protocol, regime: str) -> Trials:
-    circuit, stimuli = model.circuit, list(protocol._stimuli)
-    d = resolve(model, regime, protocol.baseline, protocol.duration, protocol.after)
-    d = dataclasses.replace(d, carry=protocol.carry or d.carry)
-    clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
-    given, signed, every = isinstance(stimuli[0], PnSpikes), False, d.steps
-    if given and not declares(circuit.parts, "pn", "replays_spikes"):
+def trials_of(model: "Model", stimuli: Any, regime: str) -> Trials:
+    """Lay the stimuli out as trials of PN activity, and check each before the first one runs."""
+    circuit, stimuli = model.circuit, as_stimuli(model, stimuli)
+    refuse_idle_changes(circuit, wired=True)
+    replayed, lowest = stimuli._replayed, [0.0]
+    if replayed and not declares(circuit.parts, "pn", "replays_spikes"):
         raise FlycircuitError("given spikes take the place of the PNs, so leave out your pn part")
-    for n, name in enumerate(protocol.names[: len(stimuli)]):
-        try:
-            stimulus = stimuli[n]
-            stimulus = stimuli[n] = (
-                stimulus._for(circuit, model.named_rows)
-                if isinstance(stimulus, Stimulus)
-                else stimulus._for(circuit)
-            )
-            changes = [1] if isinstance(stimulus, PnSpikes) else stimulus._changes(clock).tolist()
-            own = math.gcd(d.steps, *changes)
-            x = _activity(circuit, stimulus, clock, own)
-            signed |= _check_activity(model, d, x, given)
-        except FlycircuitError as error:
-            raise FlycircuitError(f"in stimulus {name!r}, {error}") from error
-        every = math.gcd(every, own)
-    protocol._check_hertz(circuit, model.sample)
+    d = resolve(model, regime, stimuli.baseline, stimuli.duration, stimuli.after)
+    d = dataclasses.replace(d, carry=stimuli.carry or d.carry)
 
-    def frames(trials: slice | np.ndarray) -> np.ndarray:
-        chosen = np.arange(len(protocol))[trials] % len(stimuli)
-        own = {n: _activity(circuit, stimuli[n], clock, every) for n in set(chosen.tolist())}
-        return np.concatenate([own[n] for n in chosen])
+    def check(x: np.ndarray) -> None:
+        if circuit.input.transform == "receptors" and not replayed:
+            x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
+        check_pn_rates(circuit, x, replayed)
+        check_time_step(model, d, x, replayed)
+        lowest.append(x.min())
 
-    return Trials(circuit, regime, d, protocol.names, frames, every, 0, signed, given)
-
-
-def _check_activity(model: Model, d: Dynamics, x: np.ndarray, given: bool = False) -> bool:
-    """Refuse rates that a step cannot carry, and say whether PNs must give OFF events."""
-    circuit = model.circuit
-    if circuit.input.transform == "receptors" and not given:
-        x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
-    check_pn_rates(circuit, x, given)
-    check_time_step(model, d, x, given)
-    return bool(x.min() < 0)
-
-
-def _activity(
-    circuit: Circuit, stimulus: Stimulus | PnSpikes, clock: Clock, every: int
-) -> np.ndarray:
-    if isinstance(stimulus, PnSpikes):
-        raster = stimulus._raster(clock)
-        raster[:, silenced_pns(circuit)] = False
-        return raster / (circuit.pn.gain * clock.dt)  # a regular PN's phase then wraps in one step
-    rows = stimulus._rows(clock, every)
-    x, present = np.tile(resting_activity(circuit), (len(rows), 1)), rows.any(axis=1)
-    if present.any():  # clean air has no norm to scale by
-        x[present] = activity(circuit, rows[present])
-    return x
-
-
-# -- Inputs that have a time course, such as PN spike times, where learning and codes take rows.
-
-
-def as_protocol(stimuli: Any) -> Protocol | None:
-    """A Protocol for one, for a dictionary of stimuli, or for PnSpikes. None for rows."""
-    if isinstance(stimuli, Protocol):
-        return stimuli
-    several = isinstance(stimuli, list | tuple) and any(isinstance(s, PnSpikes) for s in stimuli)
-    return Protocol(stimuli) if several or isinstance(stimuli, Mapping | PnSpikes) else None
-
-
-def model_for(source: Circuit | Model, protocol: Protocol) -> Model:
-    """A Model as it is, and a Circuit wired and calibrated for the protocol's trials."""
-    first = protocol._stimuli[0]
-    if not (isinstance(source, Circuit) and isinstance(first, PnSpikes)):
-        return wired(source, protocol)
-    features = source.input.features
-    if features is None and first.cells is None and not source.connectome:
-        features = len(first.trains) // source.pn.per_feature
-    if not features:
-        raise FlycircuitError("these spike times do not say how many PNs exist; set input.features")
-    return calibrated(as_model(source, np.ones((1, features))), protocol)
-
-
-def calibrated(model: Model, protocol: Protocol) -> Model:
-    """The model, calibrated on the PNs' mean activity during each stimulus."""
-    no_rows = np.empty((0, model.circuit.input.features), np.float32)
-    if model.calibration.is_outdated:  # a stream's trials cannot be laid out without one
-        model = model._calibrated_on(np.ones((1, no_rows.shape[1])))
-    trials = trials_of(model, protocol, "learning")
-    d, every = trials.dynamics, trials.frame_steps
-    during = slice(d.onset // every, -(-d.offset // every))
-    chosen = sample_rows(np.arange(trials.count))
-    x = [trials.frames(np.array([trial]))[during].mean(axis=0) for trial in chosen]
-    kept = alive(model.circuit)
-    added = offsets(model.circuit, model.biases)[kept]
-    calibration = Calibration.measure(np.array(x, np.float32), model.weights[kept], added)
-    return dataclasses.replace(model, calibration=calibration, sample=no_rows)
+    clock = Clock(np.arange(d.steps) - d.onset, d.offset - d.onset, d.dt)
+    frames, frame_steps, first_step = stimuli._frames(model, clock, check)
+    signed = bool(min(lowest) < 0)
+    return Trials(
+        circuit, regime, d, stimuli.names, frames, frame_steps, first_step, signed, replayed
+    )

@@ -11,16 +11,17 @@ from scipy.stats import t
 from flycircuit.analysis.circuit import coverage
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import kcs_of_type, per_cell
-from flycircuit.circuit.circuit import settings_of
+from flycircuit.circuit.circuit import nearest_named
 from flycircuit.data import Vectors, load_dataset
 from flycircuit.model import Model
-from flycircuit.model.model import as_model, checked_table
+from flycircuit.model.model import as_model, circuit_of
 from flycircuit.model.network import describe
 from flycircuit.model.regime import resolve
 from flycircuit.model.trials import trials_of
 from flycircuit.parts.compose import time_constants
 from flycircuit.plausibility import assays
 from flycircuit.recording import Recording
+from flycircuit.stimuli.protocol import steady_table
 from flycircuit.stimuli.rows import table_for
 from flycircuit.support.errors import FlycircuitError, whole_number
 from flycircuit.support.resources import progress_bar
@@ -59,9 +60,9 @@ def scorecard(
     >>> card = scorecard(Circuit.load("fly"), jobs=2)  # doctest: +SKIP
     >>> card[["quantity", "model", "fly", "matches"]]  # doctest: +SKIP
     """
-    circuit = model if isinstance(model, Circuit) else as_model(model, []).circuit
-    rows = checked_table(model, default_odours(circuit) if odours is None else odours).values
-    rows = rows.astype(float)
+    circuit = circuit_of(model)
+    odours = default_odours(circuit) if odours is None else odours
+    rows = steady_table(model, odours, "a scorecard").values.astype(float)
     if not 3 <= len(rows) <= MOST_ODOURS:
         raise FlycircuitError(f"a scorecard takes 3 to {MOST_ODOURS} odours, not {len(rows):,}")
     first, count = whole_number("seed", seed, least=0), whole_number("seeds", seeds, least=2)
@@ -90,17 +91,6 @@ def default_odours(circuit: Circuit) -> Vectors:
 def held_out_odours() -> np.ndarray:
     """Return the even-numbered odours, which no circuit was fitted on."""
     return load_dataset("odours").values[1::2]
-
-
-def nearest_named(circuit: Circuit) -> str:
-    """Return the named circuit that differs from this one in the fewest values."""
-    settings = settings_of(circuit)
-
-    def differences(name: str) -> int:
-        named = settings_of(Circuit.load(name))
-        return sum(settings.get(key) != named.get(key) for key in settings | named)
-
-    return min(Circuit.names(), key=differences)
 
 
 def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str, float]:

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit
 from flycircuit.model import Model
+from flycircuit.model.model import circuit_of, presented
 from flycircuit.model.regime import check_saturation
-from flycircuit.model.trials import trials_of, wired
+from flycircuit.model.trials import trials_of
 from flycircuit.rate.accuracy import Inaccurate, require_accuracy
 from flycircuit.rate.twins import TwinNetwork, twins_of
 from flycircuit.recording.spikes import Bins
-from flycircuit.stimuli.protocol import Protocol
 from flycircuit.support.errors import unknown
 from flycircuit.support.resources import progress_bar, require_counts
 from flycircuit.support.validators import Time, chosen_cells, seconds
@@ -26,7 +26,7 @@ _BLOCK = 128  # trials at a time
 
 def expected_counts(
     model: Circuit | Model,
-    stimuli: ArrayLike | Protocol,
+    stimuli: Any,
     *,
     start: Time = 0,
     stop: Time | None = None,
@@ -84,7 +84,7 @@ def unchecked_counts(model: Model, rows: np.ndarray, group: str) -> np.ndarray:
 
 def expected_psth(
     model: Circuit | Model,
-    stimuli: ArrayLike | Protocol,
+    stimuli: Any,
     width: Time = 0.05,
     group: str = "KC",
     cells: ArrayLike | None = None,
@@ -112,8 +112,8 @@ def expected_psth(
 
 
 def _twins(model: Circuit | Model, stimuli: Any, regime: str, group: str) -> TwinNetwork:
-    model = wired(model, stimuli)
-    twins_of(model.circuit)  # a part that has none is the first fault to name
+    twins_of(circuit_of(model))  # a part that has none is the first fault to name
+    model, stimuli = presented(model, stimuli)
     twins = TwinNetwork(model, trials_of(model, stimuli, regime))
     spiking = [name for name in twins.twins if "spike" in twins.network.groups[name].events]
     if group not in spiking:

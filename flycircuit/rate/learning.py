@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import per_kc
@@ -15,7 +14,7 @@ from flycircuit.model.model import Model, pack_model
 from flycircuit.model.network import describe
 from flycircuit.model.regime import check_saturation
 from flycircuit.model.trials import (
-    Spell,
+    TrainingRun,
     check_convergence,
     check_firing,
     online_order,
@@ -24,7 +23,7 @@ from flycircuit.model.trials import (
 )
 from flycircuit.rate.accuracy import check_in_spikes, is_trusted
 from flycircuit.rate.twins import TwinNetwork, require_built_in, twins_of
-from flycircuit.stimuli.rows import activity, as_rows
+from flycircuit.stimuli.rows import Rows, activity
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import compiled, progress_bar, require_memory
 from flycircuit.support.storage import Checkpoint
@@ -74,24 +73,24 @@ class BatchLearner:
 
 
 def learn_in_batches(
-    model: Model, stimuli: ArrayLike, spell: Spell, progress: bool
+    model: Model, stimuli: Rows, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
     """The weights and biases after learning, and the trials that took."""
     batch = model.circuit.batch
     _require_softmax(model.circuit)
-    (n_kc, n_pn), n_rows = model.weights.shape, len(as_rows(stimuli))
+    (n_kc, n_pn), n_rows = model.weights.shape, len(stimuli.names)
     floats = n_rows * n_pn + min(batch.size, n_rows) * (n_kc + 2 * n_pn) + 7 * n_kc * n_pn
     require_memory(4 * floats, f"teaching {n_kc:,} KCs from {n_rows:,} rows in batches")
-    x = activity(model.circuit, stimuli)
+    x = activity(model.circuit, stimuli.table.values)
     starts = range(0, len(x), batch.size)
-    epochs = 1 if spell.partial else batch.epochs
-    rates = batch.learning_rate * spell.decay(epochs * len(starts))
+    epochs = 1 if run.partial else batch.epochs
+    rates = batch.learning_rate * run.decay(epochs * len(starts))
     learner, done = BatchLearner(model), 0
-    checkpoint = Checkpoint("batch", pack_model(model), x, spell)
+    checkpoint = Checkpoint("batch", pack_model(model), x, run)
     if saved := checkpoint.load():
         learner.weights, learner.biases, done = saved["w"], saved["b"], int(saved["done"])
     with progress_bar("Learning in rates", epochs * len(x), "trial", progress) as bar:
-        for epoch, order in enumerate(spell.epochs(len(x), epochs)):
+        for epoch, order in enumerate(run.epochs(len(x), epochs)):
             for step, start in enumerate(starts, epoch * len(starts)):
                 rows = order[start : start + batch.size]
                 if step >= done:
@@ -170,7 +169,7 @@ _SAMPLE = 64  # trials at each end of training, on which the twin's error is jud
 
 
 def learn_online(
-    model: Model, stimuli: ArrayLike, spell: Spell, progress: bool
+    model: Model, stimuli: Rows, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
     """All that is learned, by names such as "PN_KC.w", and the trials that took.
 
@@ -180,16 +179,16 @@ def learn_online(
     circuit, step = model.circuit, twins_of(model.circuit, learning=True)["plasticity"]
     trials = trials_of(model, stimuli, "learning")
     network, first_step = describe(model, trials, learning=True), trials.plastic_from
-    twins, order = TwinNetwork(model, trials), online_order(circuit, trials.count, spell)
-    starts, decay = starting_rates(circuit, network.tables), spell.decay(len(order))
-    checkpoint = Checkpoint("online", pack_model(model), as_rows(stimuli), spell)
+    twins, order = TwinNetwork(model, trials), online_order(circuit, trials.count, run)
+    starts, decay = starting_rates(circuit, network.tables), run.decay(len(order))
+    checkpoint = Checkpoint("online", pack_model(model), stimuli.table.values, run)
     learned = checkpoint.load()
     done, (spikes, busiest) = int(learned.pop("done", 0)), learned.pop("fired", (0.0, 0.0))
     totals: deque[float] = deque(maxlen=min(trials.count, len(order), _SAMPLE))
     with progress_bar("Learning in rates", len(order) - done, "trial", progress) as bar:
         for trial in range(done, len(order)):
             values = network.values | learned | {n: r * decay[trial] for n, r in starts.items()}
-            before = int(spell.stream and trial > 0)  # in a stream, the last row lingers
+            before = int(run.stream and trial > 0)  # in a stream, the last row lingers
             y = twins.counts(values, order[trial - before : trial + 1], first_step)[-1]
             x = trials.frames(order[trial : trial + 1])
             with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it

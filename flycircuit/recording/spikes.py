@@ -41,10 +41,10 @@ class Spikes(NamedTuple):
 
     @classmethod
     def join(cls, parts: Iterable["Spikes"]) -> "Spikes":
-        pile = Pile()
+        buffer = SpikeBuffer()
         for part in parts:
-            pile.add(part)
-        return pile.spikes()
+            buffer.add(part)
+        return buffer.spikes()
 
     def where(self, kept: np.ndarray | slice) -> "Spikes":
         return Spikes(*(column[kept] for column in self))
@@ -60,7 +60,7 @@ class Spikes(NamedTuple):
             yield slice(first, end), spikes._replace(trial=spikes.trial - first)
 
 
-class Pile:
+class SpikeBuffer:
     """Spikes as they arrive. A bytearray grows in place, so they are never held twice."""
 
     def __init__(self) -> None:

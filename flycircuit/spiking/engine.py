@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, vstack
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count, code_size
 from flycircuit.model import Model
-from flycircuit.model.model import pack_model
+from flycircuit.model.model import pack_model, presented
 from flycircuit.model.network import describe
 from flycircuit.model.regime import Dopamine, check_saturation, pulse_steps
 from flycircuit.model.trials import (
-    Spell,
+    TrainingRun,
     Trials,
     check_convergence,
     check_firing,
@@ -24,13 +23,12 @@ from flycircuit.model.trials import (
     starting_rates,
     trial_keys,
     trials_of,
-    wired,
 )
 from flycircuit.parts.compose import Network
 from flycircuit.parts.slots import declares
 from flycircuit.recording.recording import Recording
 from flycircuit.recording.spikes import (
-    Pile,
+    SpikeBuffer,
     Spikes,
     Trace,
     first_to_fire,
@@ -55,7 +53,7 @@ _LONGEST_BURST = 30  # steps in a row in which an MBON may fire
 
 def simulate(
     model: Circuit | Model,
-    stimuli: ArrayLike | Protocol,
+    stimuli: Any,
     seed: int = 0,
     *,
     names: Sequence[str] | None = None,
@@ -73,7 +71,8 @@ def simulate(
     ----------
     model : a Model, or a Circuit, which is first wired from its wiring.seed.
     stimuli : odours by name, CAS number or InChIKey; trials × features, as an array or a table;
-        or a Protocol. The odours of `fly` and `adult` are changes in the receptors' rates, in Hz.
+        a Stimulus or PnSpikes, or a list or a dictionary of any of these; or a Protocol. The
+        odours of `fly` and `adult` are changes in the receptors' rates, in Hz.
     seed : of the trials' noise alone.
     names : of the trials, if `stimuli` has none.
     regime : the circuit's table "readout", or "learning", which shows the soft winner-take-all.
@@ -119,7 +118,7 @@ def _refuse_capped_output(recording: Recording) -> None:
 
 def run_trials(
     model: Circuit | Model,
-    stimuli: ArrayLike | Protocol,
+    stimuli: Any,
     seed: int,
     names: Sequence[str] | None = None,
     regime: str = "readout",
@@ -131,7 +130,7 @@ def run_trials(
     progress: bool = False,
 ) -> tuple[Recording, dict[str, np.ndarray]]:
     """As `simulate`, and the last value of each variable that learned, as a Model holds it."""
-    model = wired(model, stimuli)
+    model, stimuli = presented(model, stimuli)
     seed, jobs = whole_number("seed", seed, least=0), job_count(jobs)
     trials = trials_of(model, stimuli, regime)
     network = describe(model, trials, learning=learn, dopamine=dopamine is not None)
@@ -168,18 +167,18 @@ def run_trials(
 
     def keep(spikes: dict[str, Spikes]) -> int:
         for name, own in spikes.items():
-            piles[name].add(own)
+            buffers[name].add(own)
         return most_spikes(spikes["KC"])
 
     with progress_bar("Simulating", trials.count, "trial", progress) as bar:
         runner = Runner(network, trials, bar, room, traced, inputs=bool(pn_spikes))
-        piles = {name: Pile() for name in runner.recorded}
+        buffers = {name: SpikeBuffer() for name in runner.recorded}
         busiest = max(runner.map(record, trials.count, jobs, then=keep))
     check_saturation(busiest, dynamics, regime)
     variables = (name.split(".") for name in traced)
     levels = states["APL.level"]
     recording = Recording(
-        spikes={name: pile.spikes() for name, pile in piles.items()},
+        spikes={name: buffer.spikes() for name, buffer in buffers.items()},
         apl=levels[..., 0] if levels.shape[2] == 1 else levels.mean(axis=2),  # which would copy
         traces={name: Trace(np.array(traced[name]), states[name]) for name in asked},
         names=labels,
@@ -211,7 +210,7 @@ def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ..
 
 
 def learn_from_spikes(
-    model: Model, stimuli: Any, spell: Spell, progress: bool
+    model: Model, stimuli: Any, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
     """All that Brian2's parts learn, by names such as "PN_KC.w", and the trials that took."""
     trials = trials_of(model, stimuli, "learning")
@@ -219,21 +218,19 @@ def learn_from_spikes(
     network, dynamics = describe(model, trials, learning=True), trials.dynamics
     if not network.learning:
         raise FlycircuitError("no part changes w or a variable in its learned=, so none can learn")
-    order = online_order(model.circuit, trials.count, spell)
-    starts, decay = starting_rates(model.circuit, network.tables), spell.decay(len(order))
+    order = online_order(model.circuit, trials.count, run)
+    starts, decay = starting_rates(model.circuit, network.tables), run.decay(len(order))
     with progress_bar("Learning in spikes", len(order), "trial", progress) as bar:
         runner, done, busiest = Runner(network, trials, bar, room, {}), 0, 0
-        # A Protocol holds functions, which cannot name a checkpoint. Its frames can.
-        inputs = stimuli
-        if isinstance(stimuli, Protocol):
-            inputs = dynamics, [zlib.crc32(trials.frames(n).tobytes()) for n in order[:, None]]
-        checkpoint = Checkpoint("spikes", pack_model(model), inputs, spell)
+        chunks = runner.chunks(len(order))
+        inputs = dynamics, [zlib.crc32(trials.frames(order[chunk]).tobytes()) for chunk in chunks]
+        checkpoint = Checkpoint("spikes", pack_model(model), inputs, run)
         if saved := checkpoint.load():
             done, busiest, runner.carried = int(saved.pop("done")), int(saved.pop("busiest")), saved
             bar.update(done)
-        for chunk in (chunk for chunk in runner.chunks(len(order)) if chunk.start >= done):
-            numbers = range(spell.trials_before + chunk.start, spell.trials_before + chunk.stop)
-            keys = trial_keys(spell.seed, (f"learning {n}" for n in numbers))
+        for chunk in (chunk for chunk in chunks if chunk.start >= done):
+            numbers = range(run.trials_before + chunk.start, run.trials_before + chunk.stop)
+            keys = trial_keys(run.seed, (f"learning {n}" for n in numbers))
             tables = {name: rate * decay[chunk] for name, rate in starts.items()}
             outputs = runner.run(tables | {"stimuli": trials.frames(order[chunk]), "keys": keys})
             of_the_model = [name for name in ("PN_KC.w", "KC.b") if name in network.learning]

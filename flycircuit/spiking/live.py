@@ -6,15 +6,14 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from flycircuit.circuit import Circuit
 from flycircuit.model import Model
+from flycircuit.model.model import presented
 from flycircuit.model.network import describe
 from flycircuit.model.regime import NEVER, Dopamine, pulse_steps
-from flycircuit.model.trials import starting_rates, trial_keys, trials_of, wired
+from flycircuit.model.trials import starting_rates, trial_keys, trials_of
 from flycircuit.spiking.shape import as_brian_holds, require_network, shape_of
-from flycircuit.stimuli.protocol import Protocol
 from flycircuit.support.errors import whole_number
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 def build_network(
     model: Circuit | Model,
-    stimuli: ArrayLike | Protocol,
+    stimuli: Any,
     seed: int = 0,
     *,
     dopamine: Dopamine | None = None,
@@ -54,7 +53,7 @@ def build_network(
     >>> Recording.from_monitors([monitor], fly).counts().shape
     (1, 2000)
     """
-    model = wired(model, stimuli)
+    model, stimuli = presented(model, stimuli)
     trials = trials_of(model, stimuli, "learning" if learn else "readout")
     network = describe(model, trials, learning=learn, dopamine=dopamine is not None)
     dynamics = trials.dynamics

@@ -1,5 +1,6 @@
-"""What one trial presents: odours that vary in time."""
+"""What one trial presents, given spike times, and the Protocol that orders them."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,12 +10,17 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit.cells import pn_count
+from flycircuit.circuit.cells import pn_count, silenced_pns
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.data.vectors import Vectors
 from flycircuit.stimuli.rows import (
     TAKE_HERTZ,
+    Clock,
+    Frames,
     NamedRows,
+    Rows,
+    Stimuli,
+    activity,
     are_names,
     as_rows,
     as_table,
@@ -23,6 +29,8 @@ from flycircuit.stimuli.rows import (
     named_table,
     odour_names,
     refuse_clashes,
+    resting_activity,
+    steady,
     table_for,
 )
 from flycircuit.support.errors import FlycircuitError, whole_number
@@ -38,27 +46,7 @@ from flycircuit.support.validators import (
     seconds,
 )
 
-# -- What one trial presents: odours that vary in time.
-
 _LONGEST_BARE = 20  # s
-
-
-class Clock(NamedTuple):
-    """The steps of a trial, counted from the stimulus's onset."""
-
-    steps: np.ndarray
-    duration: int
-    dt: float
-
-    @property
-    def during(self) -> np.ndarray:
-        return (self.steps >= 0) & (self.steps < self.duration)
-
-    def span(self, name: str, time: float) -> float:
-        """A time within the stimulus, in steps that need not be whole."""
-        if time < self.dt * (1 - 1e-6):
-            raise FlycircuitError(f"{name} is shorter than simulation.dt, {self.dt * 1e3:g} ms")
-        return round(time / self.dt, 6)
 
 
 def trial_time(name: str, time: Time, longest: float = _LONGEST_BARE, **bounds: float) -> float:
@@ -212,7 +200,7 @@ class Stimulus:
     __rmul__ = __mul__
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise FlycircuitError('a Stimulus runs in a Protocol, as in Protocol({"name": stimulus})')
+        raise FlycircuitError("this takes rows of numbers, and no Stimulus")
 
     @classmethod
     def _of(cls, *parts: _Part) -> "Stimulus":
@@ -250,13 +238,19 @@ class Stimulus:
             parts += (entry["factor"] * ways[way](frames, *arguments))._parts
         return cls._of(*parts)
 
-    def _changes(self, clock: Clock) -> np.ndarray:
-        """The steps, from the start of the trial, at which the input changes."""
-        return 1 + np.flatnonzero(np.diff([own.shown(clock) for own in self._parts]).any(axis=0))
+    def _frame_steps(self, clock: Clock) -> int:
+        """Return the longest frame that the trial divides into, with no change inside one."""
+        changes = np.diff([part.shown(clock) for part in self._parts]).any(axis=0)
+        return math.gcd(len(clock.steps), *(1 + np.flatnonzero(changes)).tolist())
 
-    def _rows(self, clock: Clock, every: int) -> np.ndarray:
-        parts = ((part.values, part.shown(clock)[::every]) for part in self._parts)
-        return np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
+    def _activity(self, circuit: Circuit, clock: Clock, frame_steps: int) -> np.ndarray:
+        """Return the PNs' activity in each frame of the trial."""
+        parts = ((part.values, part.shown(clock)[::frame_steps]) for part in self._parts)
+        rows = np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
+        x, present = np.tile(resting_activity(circuit), (len(rows), 1)), rows.any(axis=1)
+        if present.any():  # clean air has no norm to scale by
+            x[present] = activity(circuit, rows[present])
+        return x
 
     def _peak(self) -> np.ndarray:
         """One row that stands for the stimulus, when a bare circuit is calibrated."""
@@ -312,8 +306,6 @@ def _frames(values: Any) -> Vectors:
     return replace(table, values=np.concatenate(list(float_blocks(table.values))))
 
 
-# -- A user's own PN spike times, in the place of a stimulus.
-
 _NAMED_NUMBER = re.compile(r"(?i)^(?:pn|neuron|cell|unit|cluster)?[ _#]*(?:(?<=.)-)?0*(\d+)$")
 
 
@@ -343,9 +335,9 @@ class PnSpikes:
         object.__setattr__(self, "cells", tuple(map(str, trains)) if named else None)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise FlycircuitError('PnSpikes run in a Protocol, as in Protocol({"name": spikes})')
+        raise FlycircuitError("this takes rows of numbers, and no PnSpikes")
 
-    def _for(self, circuit: Circuit) -> "PnSpikes":
+    def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "PnSpikes":
         """With a train for each of the circuit's PNs."""
         n_pn = pn_count(circuit)
         if self.cells is None:
@@ -366,8 +358,11 @@ class PnSpikes:
             )
         return PnSpikes([trains.get(name, np.empty(0)) for name in names])
 
-    def _raster(self, clock: Clock) -> np.ndarray:
-        """Steps × PNs, True at each spike."""
+    def _frame_steps(self, clock: Clock) -> int:
+        return 1
+
+    def _activity(self, circuit: Circuit, clock: Clock, frame_steps: int) -> np.ndarray:
+        """Return steps × PNs: at each spike, the activity that fires a regular PN in one step."""
         raster = np.zeros((len(clock.steps), len(self.trains)), bool)
         first, last = clock.steps[[0, -1]]
         for pn, times in enumerate(self.trains):
@@ -380,7 +375,8 @@ class PnSpikes:
             if len(np.unique(steps)) < len(steps):
                 raise FlycircuitError(f"PN {pn} has two spikes in one step; shorten simulation.dt")
             raster[steps.astype(int) - first, pn] = True
-        return raster
+        raster[:, silenced_pns(circuit)] = False
+        return raster / (circuit.pn.gain * clock.dt)
 
 
 def read_pn_spikes(
@@ -406,10 +402,7 @@ def read_pn_spikes(
     return {name: PnSpikes(trains) for name, trains in trials.items()}
 
 
-# -- An experiment's trials: which stimuli, how often, and with what timing.
-
-
-class Protocol:
+class Protocol(Stimuli):
     """Named stimuli, presented in order, and then again for each of `repeats`.
 
     `stimuli` is what `read_vectors` gives, odours' names, or names with a row, an odour, a Stimulus
@@ -499,28 +492,67 @@ class Protocol:
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise FlycircuitError("this takes rows of numbers, and no Protocol")
 
+    @property
+    def _replayed(self) -> bool:
+        return isinstance(self._stimuli[0], PnSpikes)
+
+    def _frames(self, model: Any, clock: Clock, check: Callable[[np.ndarray], None]) -> Frames:
+        circuit, stimuli, frame_steps = model.circuit, [], len(clock.steps)
+        for name, stimulus in zip(self.names, self._stimuli, strict=False):
+            try:
+                stimuli.append(stimulus := stimulus._for(circuit, model.named_rows))
+                steps = stimulus._frame_steps(clock)
+                check(stimulus._activity(circuit, clock, steps))
+            except FlycircuitError as error:
+                raise FlycircuitError(f"in stimulus {name!r}, {error}") from error
+            frame_steps = math.gcd(frame_steps, steps)
+        self._check_hertz(circuit, model.sample)
+
+        def of_trials(trials: slice | np.ndarray) -> np.ndarray:
+            chosen = (np.arange(len(self))[trials] % len(stimuli)).tolist()
+            x = {n: stimuli[n]._activity(circuit, clock, frame_steps) for n in set(chosen)}
+            return np.concatenate([x[n] for n in chosen])
+
+        return Frames(of_trials, frame_steps, first_step=0)
+
+    def _steady_rows(self, model: Any) -> np.ndarray | None:
+        parts = [part for s in self._stimuli if isinstance(s, Stimulus) for part in s._parts]
+        is_timed = (self.baseline, self.duration, self.after, self.carry) != (None, None, 0, False)
+        if is_timed or not parts or any(part.shown is not _steady for part in parts):
+            return None
+        circuit = getattr(model, "circuit", model)
+        self._check_hertz(circuit, getattr(model, "sample", None))
+        rows = self._peaks(circuit, getattr(model, "named_rows", NamedRows()))
+        return np.tile(rows, (len(self) // len(rows), 1))
+
+    def _peaks(self, circuit: Circuit, known: NamedRows) -> np.ndarray:
+        """Return each stimulus's strongest row, in the circuit's order of columns."""
+        stimuli = (stimulus for stimulus in self._stimuli if isinstance(stimulus, Stimulus))
+        return np.array([stimulus._for(circuit, known)._peak() for stimulus in stimuli])
+
     def _typical_rows(self, circuit: Circuit) -> Vectors:
-        """What a bare circuit is sized and calibrated on."""
-        stimuli = [own for own in self._stimuli if isinstance(own, Stimulus)]
-        if not stimuli:
-            if circuit.input.features is None or None in vars(circuit.readout).values():
+        if isinstance(spikes := self._stimuli[0], PnSpikes):
+            features = circuit.input.features
+            if features is None and spikes.cells is None and not circuit.connectome:
+                features = len(spikes.trains) // circuit.pn.per_feature
+            if not features:
                 raise FlycircuitError(
-                    "this circuit takes its size and readout from rows of input, so PnSpikes need "
-                    "a Model; make one with Model.from_circuit(circuit, stimuli), or train"
+                    "these spike times do not say how many PNs exist; set input.features"
                 )
-            return as_table(np.ones((1, circuit.input.features)))
+            return as_table(np.ones((1, features)))
+        stimuli = [stimulus for stimulus in self._stimuli if isinstance(stimulus, Stimulus)]
         columns = None
         if not (circuit.input.columns or circuit.input.glomeruli):
             columns = next(filter(are_names, (own._columns for own in stimuli)), None)
             circuit = circuit.replace({"input.columns": columns or ()})
         known = self._named_rows(circuit, NamedRows())
         refuse_clashes(circuit, (part.frames for own in stimuli for part in own._parts), known)
-        rows = [own._for(circuit, known)._peak() for own in stimuli]
+        rows = self._peaks(circuit, known)
         self._check_hertz(circuit, None)
-        return replace(as_table([row for row in rows if row.any()] or rows), columns=columns)
+        present = rows.any(axis=1)  # clean air has no norm to scale by
+        return replace(as_table(rows[present] if present.any() else rows), columns=columns)
 
     def _named_rows(self, circuit: Circuit, known: NamedRows) -> NamedRows:
-        """Return the `known` rows, and those that the protocol names."""
         pairs = zip(self.names, self._stimuli, strict=False)
         named = [p for n, s in pairs if isinstance(s, Stimulus) for p in s._named_rows(circuit, n)]
         if not named:
@@ -533,6 +565,25 @@ class Protocol:
             return
         parts = [p for s in self._stimuli if isinstance(s, Stimulus) for p in s._numbers(circuit)]
         check_hertz(circuit, [p._replace(factor=max(p.factor, 1)).values for p in parts], seen)
+
+
+def as_stimuli(source: Any, stimuli: Any) -> Stimuli:
+    """Convert whatever a user gives to a Circuit or a Model. Every public function starts here."""
+    return as_protocol(stimuli) or (stimuli if isinstance(stimuli, Rows) else Rows(source, stimuli))
+
+
+def steady_table(source: Any, stimuli: Any, task: str) -> Vectors:
+    """Return named rows for a Circuit or a Model, for a task that can follow no time course."""
+    return steady(source, as_stimuli(source, stimuli), task).table
+
+
+def as_protocol(stimuli: Any) -> Protocol | None:
+    """Return a Protocol for anything that has a time course of its own, and None for rows."""
+    if isinstance(stimuli, Protocol):
+        return stimuli
+    entries = stimuli if isinstance(stimuli, list | tuple) else [stimuli]
+    in_time = any(isinstance(entry, Stimulus | PnSpikes) for entry in entries)
+    return Protocol(stimuli) if in_time or isinstance(stimuli, Mapping) else None
 
 
 def _named(stimuli: Any) -> list[tuple[Any, ...]]:

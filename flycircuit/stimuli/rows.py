@@ -1,12 +1,13 @@
-"""Match a table's columns to a circuit's or a hasher's by their names."""
+"""Match rows' columns and names to a circuit's, and turn them into PN activity."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -524,3 +525,126 @@ def olsen(responses: np.ndarray) -> np.ndarray:
     own = excited**OLSEN_EXPONENT
     lateral = (OLSEN_SUPPRESSION * excited.sum(axis=1, keepdims=True)) ** OLSEN_EXPONENT
     return (own / (own + OLSEN_HALF_MAXIMUM**OLSEN_EXPONENT + lateral)).astype(np.float32)
+
+
+class Clock(NamedTuple):
+    """The steps of a trial, counted from the stimulus's onset."""
+
+    steps: np.ndarray
+    duration: int
+    dt: float
+
+    @property
+    def during(self) -> np.ndarray:
+        return (self.steps >= 0) & (self.steps < self.duration)
+
+    def span(self, name: str, time: float) -> float:
+        """Return a time within the stimulus, in steps that need not be whole."""
+        if time < self.dt * (1 - 1e-6):
+            raise FlycircuitError(f"{name} is shorter than simulation.dt, {self.dt * 1e3:g} ms")
+        return round(time / self.dt, 6)
+
+
+class Frames(NamedTuple):
+    """The PNs' activity through each trial, as a series of rows that each last `steps`."""
+
+    of_trials: Callable[[slice | np.ndarray], np.ndarray]
+    steps: int
+    first_step: int  # before it, the PNs rest whatever the frame
+
+
+class Stimuli(ABC):
+    """Named trials with a time course: all that the package knows of what a user presents.
+
+    A `Protocol` is the general case. `Rows` is the quick one, for any number of steady rows.
+    """
+
+    names: Sequence[Any]
+    baseline: float | None = None  # the circuit's own, as is the duration
+    duration: float | None = None
+    after: float = 0
+    carry: bool = False
+
+    @property
+    def _replayed(self) -> bool:
+        """Whether these are the PNs' own spike times."""
+        return False
+
+    @abstractmethod
+    def _frames(self, model: Any, clock: Clock, check: Callable[[np.ndarray], None]) -> Frames:
+        """Return the trials' activity for a Model, once `check` has seen all of it."""
+
+    @abstractmethod
+    def _steady_rows(self, model: Any) -> np.ndarray | None:
+        """Return each trial's row, or None unless all are steady and have the circuit's timing."""
+
+    @abstractmethod
+    def _typical_rows(self, circuit: Circuit) -> Vectors:
+        """Return the rows that a bare circuit is sized and calibrated on."""
+
+    @abstractmethod
+    def _named_rows(self, circuit: Circuit, known: NamedRows) -> NamedRows:
+        """Return the `known` rows, and those to which these stimuli give a name."""
+
+
+class Rows(Stimuli):
+    """One steady row for each trial, in the order of the columns of a Circuit or a Model."""
+
+    def __init__(self, source: Any, stimuli: Any) -> None:
+        if getattr(stimuli, "ndim", None) == 1 and headings_of(stimuli):
+            stimuli = [stimuli]  # a lone row, such as a Series
+        self.table = checked_table(source, stimuli)
+        self.names = self.table.names
+        self._listed = stimuli if isinstance(stimuli, list | tuple) else ()
+        self._are_odours = bool(odour_names(stimuli))
+
+    @classmethod
+    def checked(cls, rows: np.ndarray, names: Any = None) -> "Rows":
+        """Wrap rows that came through the door already, such as some of a larger set."""
+        wrapped = cls.__new__(cls)
+        wrapped.names = range(len(rows)) if names is None else names
+        wrapped.table = Vectors(rows, wrapped.names)  # type: ignore[arg-type]
+        wrapped._listed, wrapped._are_odours = (), False
+        return wrapped
+
+    def _frames(self, model: Any, clock: Clock, check: Callable[[np.ndarray], None]) -> Frames:
+        circuit, rows = model.circuit, self.table.values
+        for x in activity_blocks(circuit, rows):
+            check(x)
+        onset = -int(clock.steps[0])
+        return Frames(lambda trials: activity(circuit, rows[trials]), len(clock.steps), onset)
+
+    def _steady_rows(self, model: Any) -> np.ndarray:
+        return self.table.values
+
+    def _typical_rows(self, circuit: Circuit) -> Vectors:
+        refuse_clashes(circuit, self._listed, self._named_rows(circuit, NamedRows()))
+        return self.table
+
+    def _named_rows(self, circuit: Circuit, known: NamedRows) -> NamedRows:
+        if self._are_odours:
+            return known
+        # In a list, a Series or a table's row has its own name.
+        names = [str(getattr(row, "name", None) or "") for row in self._listed]
+        return known.joined(Vectors(self.table.values, names) if names else self.table)
+
+
+def steady(model: Any, stimuli: Stimuli, task: str) -> Rows:
+    """Return the stimuli as steady rows, for a task that can follow no time course."""
+    if (rows := stimuli._steady_rows(model)) is None:
+        raise FlycircuitError(
+            f"{task} takes steady stimuli with the circuit's own timing; spike times and other "
+            "time courses need the spiking engine"
+        )
+    return Rows.checked(rows, stimuli.names)
+
+
+def checked_table(source: Any, stimuli: Any) -> Vectors:
+    """Return `table_for` a Circuit or a Model, with the model's names and on the right scale."""
+    circuit = getattr(source, "circuit", source)
+    table = table_for(circuit, stimuli, getattr(source, "named_rows", None))
+    rows = table.values[:0] if odour_names(stimuli) or has_unit(stimuli) else table.values
+    if isinstance(stimuli, list | tuple):
+        rows = table.values[[not (isinstance(row, str) or has_unit(row)) for row in stimuli]]
+    check_hertz(circuit, [rows] if len(rows) else [], getattr(source, "sample", None))
+    return table

@@ -10,7 +10,7 @@ import pytest
 
 from flycircuit import Circuit, Model, Recording, simulate, train
 from flycircuit.cli import main
-from flycircuit.model.trials import Spell, trial_keys
+from flycircuit.model.trials import TrainingRun, trial_keys
 from flycircuit.stimuli.rows import activity
 
 AXES = {
@@ -52,7 +52,7 @@ def test_stdp_learns_the_weights_of_plain_brian2(example, odours, tmp_path):
     rows = odours[[60, 98]]
     circuit = Circuit.load("fly").with_parts(**example("stdp")).replace({"online.epochs": 1})
     model = Model.from_circuit(circuit, rows)
-    (order,) = Spell(1).epochs(2, 1)
+    (order,) = TrainingRun(1).epochs(2, 1)
     keys = trial_keys(1, ["learning 0", "learning 1"])
     expected = by_hand("stdp", model, rows[order], keys, tmp_path)["weights"] - model.weights
     change = train(model, rows, seed=1).weights - model.weights

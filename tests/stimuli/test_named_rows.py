@@ -12,7 +12,8 @@ from scipy.sparse import coo_matrix
 import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, Model, Protocol, Stimulus
 from flycircuit.cli import main
-from flycircuit.model.trials import trials_of, wired
+from flycircuit.model.model import as_model
+from flycircuit.model.trials import trials_of
 from flycircuit.stimuli.rows import activity
 
 FLY, ADULT = (Circuit.load(name).replace({"kc.count": 200}) for name in ("fly", "adult"))
@@ -61,9 +62,9 @@ def test_every_model_that_is_made_from_named_rows_remembers_them(mine, tmp_path)
         fc.train(FLY, MINE, engine="rate"),
         fc.train(plain, MINE, engine="rate"),
         Model.from_circuit(FLY, [own]),
-        wired(FLY, Protocol(MINE)),
-        wired(FLY, {"ethyl acetate": Stimulus.pulses(own.to_numpy(), 0.1, 0.2)}),
-        wired(FLY, {"CS+": own}),
+        as_model(FLY, Protocol(MINE)),
+        as_model(FLY, {"ethyl acetate": Stimulus.pulses(own.to_numpy(), 0.1, 0.2)}),
+        as_model(FLY, {"CS+": own}),
     ):
         assert means(model, "ethyl acetate", [own])
     assert means(plain, "ethyl acetate", [HALLEM.row("ethyl acetate")])
@@ -76,17 +77,17 @@ def test_remembered_rows_follow_their_glomeruli(mine):
 
 def test_a_trial_that_is_named_after_its_odour_does_not_redefine_it():
     protocol = Protocol({"hexanal": 0.5 * Stimulus("hexanal")})
-    assert means(wired(FLY, protocol), protocol, [HALLEM.row("hexanal") / 2])
+    assert means(as_model(FLY, protocol), protocol, [HALLEM.row("hexanal") / 2])
 
 
 def test_a_name_beside_another_row_of_that_name_is_refused():
     own = MINE.iloc[0]
     for stimuli in ({"mine": own, "bundled": "ethyl acetate"}, [own, "ethyl acetate"]):
         with pytest.raises(FlycircuitError, match="both a bundled odour and one of these rows"):
-            wired(FLY, stimuli)
+            as_model(FLY, stimuli)
     row = HALLEM.row("hexanal")
     same = {"hexanal": row, "mine": 2 * row, "weak": 0.5 * Stimulus("hexanal") + Stimulus("mine")}
-    assert means(wired(FLY, same), same, [row, 2 * row, 2.5 * row])
+    assert means(as_model(FLY, same), same, [row, 2 * row, 2.5 * row])
 
 
 def test_a_name_for_different_rows_is_refused_when_it_is_asked_for():
@@ -171,7 +172,7 @@ def test_air_and_weak_odours_are_not_refused(mine):
             ({"scaled": 350 * Stimulus(row / 350)}, [row]),
             ([np.asarray(row) / 1000 * pq.Hz], [row / 1000]),
         ):
-            assert means(wired(source, stimuli), stimuli, rows)
+            assert means(as_model(source, stimuli), stimuli, rows)
     assert means(Model.from_circuit(FLY, series), series[:1], series[:1])
 
 

@@ -1,0 +1,68 @@
+"""Every function takes the same kinds of stimuli, and gives the same for the same odours."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from flycircuit import (
+    Circuit,
+    FlycircuitError,
+    Model,
+    Protocol,
+    SoftHash,
+    Stimulus,
+    expected_counts,
+    load_dataset,
+    quantise,
+    simulate,
+    train,
+)
+
+NAMES = ["ethyl acetate", "2-heptanone"]
+HALLEM = load_dataset("odours")
+ROWS = np.array([HALLEM.row(name) for name in NAMES])
+KINDS = {
+    "names": NAMES,
+    "frame": pd.DataFrame(ROWS, ["a", "b"], HALLEM.columns).iloc[:, ::-1],
+    "stimuli": [Stimulus(name) for name in NAMES],
+    "mixed": [NAMES[0], Stimulus(ROWS[1])],
+    "dictionary": {"a": NAMES[0], "b": ROWS[1]},
+    "protocol": Protocol(NAMES),
+}
+FUNCTIONS = {
+    "simulate": lambda model, stimuli: simulate(model, stimuli).counts(),
+    "PNs' twin": lambda model, stimuli: expected_counts(model, stimuli, group="PN"),
+    "drives": lambda model, stimuli: model.drives(stimuli),
+    "from_circuit": lambda m, stimuli: Model.from_circuit(m.circuit, stimuli).calibration.median,
+    "replace": lambda model, stimuli: model.replace({}, stimuli).calibration.median,
+    "quantise": lambda model, stimuli: quantise(model, 4, stimuli).calibration.median,
+    "train": lambda model, stimuli: train(model, stimuli, engine="rate").weights,
+}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+@pytest.mark.parametrize("stimuli", KINDS.values(), ids=KINDS)
+def test_each_kind_gives_what_its_rows_give(fly, function, stimuli):
+    expected = function(fly, ROWS)
+    assert expected.any()
+    np.testing.assert_allclose(function(fly, stimuli), expected, rtol=1e-5)
+
+
+def test_a_time_course_has_its_mean_drive(fly):
+    half = Stimulus.pulses(ROWS[0], "50 ms", "100 ms")
+    ends = fly.drives([ROWS[0], 0 * ROWS[0]])
+    assert fly.drives(half)[0] == pytest.approx(ends.mean(axis=0), rel=1e-4)
+
+
+def test_what_cannot_follow_time_says_so(fly):
+    pulses = Stimulus.pulses(ROWS[0], "50 ms", "100 ms")
+    for call in (lambda s: train(fly, s, engine="rate"), SoftHash.from_fitted(fly).transform):
+        with pytest.raises(FlycircuitError, match="time courses need the spiking engine"):
+            call(pulses)
+
+
+def test_a_stream_has_a_twin_for_a_protocol_of_rows(digits):
+    model = Model.from_circuit(Circuit.load("streaming"), digits)
+    by_rows = expected_counts(model, digits[:4])
+    assert by_rows.sum() > 1000
+    assert np.array_equal(expected_counts(model, Protocol(digits[:4])), by_rows)
