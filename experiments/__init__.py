@@ -1,1 +1,1 @@
-"""The script behind each figure, by the question that it answers. See docs/experiments.md."""
+"""The script behind each figure, by the question that it answers. See docs/contributing.md."""

@@ -1,15 +1,14 @@
-"""Draw every figure again from its CSV, and bring the manual's gallery up to date."""
+"""Draw every figure again from its CSV."""
 
 import argparse
 from importlib import import_module
 from pathlib import Path
 
-from experiments.common.gallery import PAGE, gallery
 from experiments.common.harness import FIGURES, FORMATS, redraw
 from flycircuit import FlycircuitError
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--out", type=Path, help="the folder; by default figures/, with the gallery")
+parser.add_argument("--out", type=Path, help="the folder; by default figures/")
 parser.add_argument("--format", choices=FORMATS, default="png")
 options = parser.parse_args()
 
@@ -18,7 +17,5 @@ try:
         question = table.parent.name
         file = (options.out or FIGURES) / question / f"{table.stem}.{options.format}"
         redraw(import_module(f"experiments.{question}.{table.stem}").draw, table, file)
-    if not options.out:
-        PAGE.write_text(gallery(), encoding="utf-8")
 except (FlycircuitError, OSError) as error:
     parser.exit(1, f"error: {error}\n")

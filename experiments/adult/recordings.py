@@ -1,6 +1,6 @@
 """The recordings that `adult` is held against, and the measures that its experiments share.
 
-They are read from the folder fly/ in $FLYCIRCUIT_DATA; docs/adult.md says where to get them.
+They are read from the folder fly/ in $FLYCIRCUIT_DATA; README.md here says where to get them.
 --quick runs on random stand-ins of the same layout.
 """
 
@@ -32,7 +32,7 @@ _STAND_INS = ["ethyl acetate", "1-hexanol", "2-heptanone", "benzaldehyde", "lina
 def _read(name: str) -> pd.DataFrame:
     file = data_folder() / "fly" / name
     if not file.is_file():
-        raise FlycircuitError(f"there is no file {file}; docs/adult.md says where to get it")
+        raise FlycircuitError(f"there is no file {file}; see experiments/adult/README.md")
     return pd.read_csv(file, dtype={"cell": str})
 
 

@@ -57,9 +57,7 @@ def features(run: Run, name: str) -> np.ndarray:
     if name == "SIFT10K":
         file = data_folder(None) / "sift10K_byte.h5"
         if not file.is_file():
-            raise FlycircuitError(
-                f"there is no {file}; docs/weighted-search.md says where to get it"
-            )
+            raise FlycircuitError(f"there is no {file}; see experiments/weighted_search/README.md")
         with h5py.File(file) as arrays:
             return np.vstack([arrays["dataset"][:], arrays["query"][:]], dtype=np.float32)
     x = load_dataset(name).values.astype(np.float32)

@@ -29,7 +29,7 @@ _STEP = 1e-4  # s. snnTorch imports every graph at this step.
 
 
 def to_nir(model: Model, path: StrPath | None = None, *, bits: int = 8) -> Any:
-    """The model as a nir.NIRGraph with integer weights. docs/streaming.md says what differs.
+    """Return a nir.NIRGraph with integer weights. experiments/streaming/ says what differs.
 
     Its input is the PNs in each step of simulation.dt: 1 for a spike, -1 for an OFF event, else 0.
     Its output is the KCs' spikes, and a code is the KCs that fired in an input's last window.

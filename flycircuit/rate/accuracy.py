@@ -24,7 +24,7 @@ _ROUNDS, _LEAST_TRIALS, _MOST_TRIALS = 16, 64, 512  # of a check, and the trials
 
 Ranges = Mapping[str, tuple[float, float]]
 
-# The lowest and highest of what `_measures` defines. docs/model.md says how they were tested.
+# The lowest and highest of what `_measures` defines. experiments/checks/ has their test.
 _ANY_FLY: Ranges = {
     "kcs": (400, np.inf),
     "claws": (3, 14),

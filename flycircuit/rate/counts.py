@@ -1,4 +1,4 @@
-"""Expected spike counts, from the parts' rate twins. docs/model.md has the method."""
+"""Expected spike counts, from the parts' rate twins. experiments/checks/ has the method."""
 
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any

@@ -195,9 +195,15 @@ def read_monitors(
         raise FlycircuitError(f"there are {len(labels)} names for {count} trials")
 
     spikes, sizes, traces, units = {}, {}, {}, {}
+    sources: dict[str, Any] = {}
     apl = np.full((count, dynamics.steps), np.nan, np.float32)  # unless all its sites were watched
     for name, monitor in monitors:
         steps = np.rint(np.asarray(monitor.t_[:]) / dt).astype(np.int64)
+        cells = getattr(monitor.source, "start", 0), len(monitor.source)
+        if sources.setdefault(name.split(".")[0], cells) != cells:
+            raise FlycircuitError(
+                f"the monitors of {name} watch different cells; give each a name of its own"
+            )
         if hasattr(monitor, "num_events"):
             name += "" if monitor.event == "spike" or name != "PN" else f"_{monitor.event}"
             spikes[name] = Spikes.at(steps, np.array(monitor.i[:]), dynamics.steps)

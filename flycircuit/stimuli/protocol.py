@@ -243,10 +243,14 @@ class Stimulus:
         changes = np.diff([part.shown(clock) for part in self._parts]).any(axis=0)
         return math.gcd(len(clock.steps), *(1 + np.flatnonzero(changes)).tolist())
 
+    def _rows(self, clock: Clock, frame_steps: int) -> np.ndarray:
+        """Return the input in each frame of the trial."""
+        parts = ((part.values, part.shown(clock)[::frame_steps]) for part in self._parts)
+        return np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
+
     def _activity(self, circuit: Circuit, clock: Clock, frame_steps: int) -> np.ndarray:
         """Return the PNs' activity in each frame of the trial."""
-        parts = ((part.values, part.shown(clock)[::frame_steps]) for part in self._parts)
-        rows = np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
+        rows = self._rows(clock, frame_steps)
         x, present = np.tile(resting_activity(circuit), (len(rows), 1)), rows.any(axis=1)
         if present.any():  # clean air has no norm to scale by
             x[present] = activity(circuit, rows[present])

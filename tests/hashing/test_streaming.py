@@ -192,7 +192,7 @@ def test_spike_times_do_what_their_rows_do(circuit, model, rows):
     assert np.corrcoef(*(change.ravel() for change in changes))[0, 1] > 0.98
     hasher = fc.SpikingSoftHash(circuit=circuit).fit(dict(zip("abcdefgh", given, strict=True)))
     assert hasher.weights_ - start.weights == pytest.approx(changes[0], abs=1e-6)
-    with pytest.raises(fc.FlycircuitError, match="rate engine takes rows"):
+    with pytest.raises(fc.FlycircuitError, match="rate engine takes steady"):
         fc.train(model, given, engine="rate")
 
 

@@ -1,4 +1,4 @@
-"""Where the twin is trusted without a check, at settings and stimuli that are drawn at random."""
+"""Where the twin and the time step are trusted, at settings and stimuli drawn at random."""
 
 import re
 from operator import attrgetter
@@ -79,3 +79,24 @@ def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, recor
     record_property("ratio", f"{expected / mean:.3f} ± {error / mean:.3f}")
     assert mean > 20
     assert abs(expected - mean) < accuracy.MOST_ERROR * mean + 2 * error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(90))
+def test_an_accepted_step_is_within_a_twentieth_of_a_fine_one(seed, record_property):
+    random, coarse = np.random.default_rng(2000 + seed), np.zeros(1)
+    while coarse.mean() < 10:
+        try:
+            model, stimuli = drawn(("fly", "adult", "flywire")[seed % 3], random)
+            stimuli = stimuli if isinstance(stimuli, Protocol) else Protocol(stimuli)
+            stimuli.names *= 160 // len(stimuli)
+            stimuli.duration = min(stimuli.duration or 0.5, 0.5)
+            coarse = simulate(model, stimuli).counts().sum(axis=1)
+        except FlycircuitError as error:
+            if not re.search(r"simulation\.dt|no effect", str(error)):
+                raise
+    finer = model.replace({"simulation.dt": "0.2 ms", "simulation.exact_decay": True})
+    fine = simulate(finer, stimuli, seed=1).counts().sum(axis=1)
+    ratio, error = coarse.mean() / fine.mean(), np.std(coarse - fine) / fine.mean() / np.sqrt(160)
+    record_property("ratio", f"{ratio:.3f} ± {error:.3f}")
+    assert abs(ratio - 1) < 0.05 + 2 * error

@@ -42,7 +42,7 @@ COUNTER = Neuron(
 def test_a_kcs_twin_follows_a_protocol(name, request):
     model = request.getfixturevalue(name).with_parts(kc=RECTIFIER)
     pulses = [Stimulus.pulses("ethyl acetate", "150 ms", "300 ms")]
-    spikes = simulate(model, Protocol(pulses, repeats=60, duration=0.6))
+    spikes = simulate(model, Protocol(pulses, repeats=150, duration=0.6))
     protocol = Protocol(pulses, duration=0.6)
     counts = spikes.counts().mean(axis=0), expected_counts(model, protocol)[0]
     assert counts[0].sum() > 100

@@ -97,6 +97,6 @@ def test_a_stimulus_that_cannot_be_presented_is_named(fly, stimuli, cause):
         simulate(fly, Protocol(stimuli))
 
 
-def test_the_rate_engine_does_not_learn_from_a_protocol(fly, odours):
-    with pytest.raises(FlycircuitError, match="the rate engine takes rows"):
-        fc.train(fly, Protocol(odours), engine="rate")
+def test_the_rate_engine_does_not_learn_from_a_time_course(fly, odours):
+    with pytest.raises(FlycircuitError, match="the rate engine takes steady"):
+        fc.train(fly, Protocol(odours, duration=1), engine="rate")

@@ -2,7 +2,7 @@
 
 It filters its input into u, which estimates <x, w>, and fires with a hazard exponential in u + b.
 Inhibition is common to all KCs and cancels from their ratios, so each one's share of the spikes is
-softmax((u + b) / T), which is eq. 5 of SoftHash. docs/model.md explains the rate twin.
+softmax((u + b) / T), which is eq. 5 of SoftHash. experiments/checks/ explains the twin.
 """
 
 from collections.abc import Mapping

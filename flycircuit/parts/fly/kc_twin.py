@@ -1,7 +1,7 @@
 """The sums behind the built-in KC's rate twin: for a steady row, and for one stride of any input.
 
-docs/model.md has the method. Drives are in units of the temperature. The loops are short and in
-float32, so that they vectorise.
+experiments/checks/README.md has the method. Drives are in units of the temperature. The loops are
+short and in float32, so that they vectorise.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""The parts of the circuit `streaming`, which docs/streaming.md explains."""
+"""The parts of the circuit `streaming`, which docs/hashing.md explains."""
 
 from flycircuit.parts.streaming.apl import APL
 from flycircuit.parts.streaming.kc import KC
