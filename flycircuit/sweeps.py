@@ -276,6 +276,8 @@ def _saved(file: Path) -> Outcome | None:
 
 @contextmanager
 def _cores(jobs: int) -> Iterator[None]:
+    # After Ctrl+C, joblib's own helper process may warn of a lock that it then cleans up.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker:UserWarning")
     try:
         with parallel_config("loky", n_jobs=jobs, initializer=_serve, initargs=(os.getpid(),)):
             yield

@@ -43,6 +43,7 @@ class Job:
         self.parts = _run_parts_file(self.parts_file) if self.parts_file else {}
         # Edits to a run's circuit.toml count as settings, and so are checked and recorded.
         self.changes = edits_in(self.name) | dict(map(_setting, options.pop("set")))
+        self._excused: set[str] = set()
         self._facts = {"command": command, "seed": self.seed, "parts": self.parts_file, **options}
         self.folder.inputs = [self.source, options.get("queries"), options.get("responses")]
 
@@ -72,12 +73,15 @@ class Job:
 
     def model(self, stimuli: Vectors | Protocol) -> Model:
         """Return MODEL with the job's parts and settings, wired for the stimuli if need be."""
-        model, bound = presented(self.base().replace(self.changes), stimuli)
+        base = self.base()
+        model, bound = presented(base.replace(self.changes), stimuli)
+        if circuit_of(base).code.k > model.circuit.kc.count:
+            self._excused.add("code.k")  # the saved model needs a smaller k to serve as a hasher
         return model._up_to_date(bound) if None in vars(model.circuit.readout).values() else model
 
     def refuse_unused(self, read: Collection[str], task: str) -> None:
         """Refuse any --set of a parameter that the task does not read."""
-        refuse_idle(self.changes, read, task)
+        refuse_idle(self.changes, {*read, *self._excused}, task)
 
     def heading(self) -> str:
         """Return the sentence that says which circuit ran."""
