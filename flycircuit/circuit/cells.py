@@ -10,7 +10,7 @@ from flycircuit.support.validators import OTHER, ByType
 
 
 def cell_count(circuit: Tables, group: str) -> int:
-    """The size of a population, named in any letter case."""
+    """Return the size of a population, named in any letter case."""
     table = group.lower()
     if table == "apl":
         return circuit.apl.sites
@@ -20,6 +20,7 @@ def cell_count(circuit: Tables, group: str) -> int:
 
 
 def pn_count(circuit: Tables) -> int:
+    """Return the number of PNs, which is 0 while input.features is still "auto"."""
     if circuit.connectome:
         return len(circuit.connectome.pn_ids)
     return (circuit.input.features or 0) * circuit.pn.per_feature
@@ -31,14 +32,14 @@ def cell_ids(circuit: Tables, group: str) -> Sequence[str]:
 
 
 def pn_glomeruli(circuit: Tables) -> Sequence[str]:
-    """Each PN's, or none if the input's columns have no names."""
+    """Return each PN's glomerulus, or none if the input's columns have no names."""
     if circuit.connectome:
         return circuit.connectome.glomeruli
     return [name for name in circuit.input.glomeruli for _ in range(circuit.pn.per_feature)]
 
 
 def pn_features(circuit: Tables) -> np.ndarray:
-    """The column of the input that reaches each PN, or -1 if none does."""
+    """Return the column of the input that reaches each PN, or -1 if none does."""
     if not circuit.connectome:
         return np.arange(pn_count(circuit)) // circuit.pn.per_feature
     columns = {name.casefold(): c for c, name in enumerate(circuit.input.glomeruli)}
@@ -46,7 +47,7 @@ def pn_features(circuit: Tables) -> np.ndarray:
 
 
 def silenced_pns(circuit: Tables) -> list[int]:
-    """A glomerulus also goes by the name of its column, which is usually its receptor."""
+    """List the PNs of pn.silenced_glomeruli. A column's name, such as a receptor, counts too."""
     glomeruli, columns = pn_glomeruli(circuit), circuit.input.columns
     if not circuit.pn.silenced_glomeruli:
         return []
@@ -58,23 +59,23 @@ def silenced_pns(circuit: Tables) -> list[int]:
     known, pns = {name.casefold() for name in receptors}, []
     for name in circuit.pn.silenced_glomeruli:
         by_column = name.casefold() in known or not glomeruli
-        pns += _named("glomerulus", name, receptors if by_column else glomeruli)
+        pns += _cells_named("glomerulus", name, receptors if by_column else glomeruli)
     return pns
 
 
 def kcs_of_type(circuit: Tables, name: str) -> list[int]:
-    """A type includes its subtypes, which follow a hyphen: KCg has KCg-m and KCg-d."""
+    """List the KCs of a type and its subtypes, which follow a hyphen: KCg has KCg-m and KCg-d."""
     types = circuit.connectome.kc_types if circuit.connectome else ()
     if not any(types):
         raise FlycircuitError(
             f"there is no KC type {name!r}: only a connectome with a kc_type column gives KCs types"
         )
-    families = [own.split("-")[0] for own in types]
-    return _named("KC type", name, types if "-" in name else families)
+    families = [kc_type.split("-")[0] for kc_type in types]
+    return _cells_named("KC type", name, types if "-" in name else families)
 
 
 def alive(circuit: Tables, group: str = "KC") -> np.ndarray:
-    """False for each silenced cell."""
+    """Return a mask of the group's cells that is False for each silenced one."""
     living, table = np.ones(cell_count(circuit, group), bool), group.lower()
     silenced = silenced_pns(circuit) if table == "pn" else []
     if table not in ("pn", "apl", "mbon"):
@@ -91,13 +92,16 @@ def alive(circuit: Tables, group: str = "KC") -> np.ndarray:
 
 
 def per_cell(circuit: Tables, table: str, name: str) -> np.ndarray:
-    """A parameter for each cell. A connectome's synapses with APL count, relative to their mean."""
+    """Return a parameter's value in each cell.
+
+    With a connectome, a KC's two scales are multiplied by its synapses with APL, over their mean.
+    """
     value, count = getattr(getattr(circuit, table), name), cell_count(circuit, table)
     if isinstance(value, ByType):
         values = np.full(count, dict(value.values).get(OTHER, np.nan))
-        for kind, own in sorted(value.values, key=lambda item: "-" in item[0]):
-            if kind != OTHER:
-                values[_of_type(circuit, table, kind)] = own
+        for cell_type, type_value in sorted(value.values, key=lambda item: "-" in item[0]):
+            if cell_type != OTHER:
+                values[_cells_of_type(circuit, table, cell_type)] = type_value
         if np.isnan(values).any():
             raise FlycircuitError(f'{table}.{name} leaves out some types; give "{OTHER}" a value')
     elif isinstance(value, tuple) and len(value) != count:
@@ -116,21 +120,21 @@ def per_kc(circuit: Tables, name: str) -> np.ndarray:
 
 
 def kc_positions(circuit: Tables) -> np.ndarray:
-    """Where each KC meets APL, from 0 to 1. With "auto", they lie evenly, and type by type."""
+    """Return where each KC meets APL, from 0 to 1. With "auto", they lie evenly, type by type."""
     if circuit.kc.position is not None:
         return per_kc(circuit, "position")
     types = circuit.connectome.kc_types if circuit.connectome else [""] * circuit.kc.count
-    ranks = np.argsort(np.argsort([_plain(name) for name in types], kind="stable"))
+    ranks = np.argsort(np.argsort([_normalised(name) for name in types], kind="stable"))
     return (ranks + 0.5) / len(ranks)
 
 
 def apl_sites(circuit: Tables) -> np.ndarray:
-    """The stretch of APL that inhibits each KC."""
+    """Return the stretch of APL that inhibits each KC."""
     return (kc_positions(circuit) * circuit.apl.sites).astype(int).clip(max=circuit.apl.sites - 1)
 
 
 def varying(circuit: Tables) -> list[tuple[str, str]]:
-    """The table and the name of each parameter that is given by cell or by type."""
+    """List the table and the name of each parameter that is given by cell or by type."""
     tables = {"pn": circuit.pn, "kc": circuit.kc, "apl": circuit.apl, "mbon": circuit.mbon}
     tables |= circuit.added
     return [
@@ -196,24 +200,23 @@ def check_cells(circuit: Tables) -> None:
             per_cell(circuit, table, name)
 
 
-def _of_type(circuit: Tables, table: str, name: str) -> list[int]:
+def _cells_of_type(circuit: Tables, table: str, name: str) -> list[int]:
+    """List the cells of a type, which is a glomerulus for PNs and a compartment for MBONs."""
     if table == "mbon":
-        return _named("compartment", name, circuit.mbon.compartments)
-    if table not in ("pn", "kc"):
-        raise FlycircuitError(f"the cells of {table} have no types, such as {name!r}")
-    return (
-        kcs_of_type(circuit, name)
-        if table == "kc"
-        else _named("glomerulus", name, pn_glomeruli(circuit))
-    )
+        return _cells_named("compartment", name, circuit.mbon.compartments)
+    if table == "pn":
+        return _cells_named("glomerulus", name, pn_glomeruli(circuit))
+    if table == "kc":
+        return kcs_of_type(circuit, name)
+    raise FlycircuitError(f"the cells of {table} have no types, such as {name!r}")
 
 
-def _named(kind: str, name: str, names: Iterable[str]) -> list[int]:
-    cells = [cell for cell, own in enumerate(names) if _plain(own) == _plain(name)]
+def _cells_named(kind: str, name: str, names: Iterable[str]) -> list[int]:
+    cells = [cell for cell, label in enumerate(names) if _normalised(label) == _normalised(name)]
     if not cells:
         raise unknown(kind, name, sorted(set(names) - {""}))
     return cells
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return name.casefold().replace("'", "p")  # FlyWire spells KCa'b' both ways

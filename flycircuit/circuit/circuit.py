@@ -1,4 +1,8 @@
-"""A Circuit: its parts, and their frozen, validated parameters with units."""
+"""The Circuit class, and how one is read from TOML, changed and written again.
+
+Every change takes one path: the circuit is flattened to `Settings`, those are edited, and a new
+circuit is validated from them.
+"""
 
 import functools
 import re
@@ -13,11 +17,11 @@ import numpy as np
 import tomli_w
 
 from flycircuit.circuit.cells import cell_count, check_cells, code_size
-from flycircuit.circuit.connectome import Connectome, read_connectome
+from flycircuit.circuit.connectome import Connectome
 from flycircuit.circuit.effects import with_idle_changes
 from flycircuit.circuit.schema import (
     COMMON,
-    PLAIN,
+    DEFAULTS,
     WIRING_FILES,
     WIRING_OPTIONS,
     WIRING_SOURCES,
@@ -25,6 +29,7 @@ from flycircuit.circuit.schema import (
     Tables,
     defaults_of,
     kinds_of,
+    parameter_of,
 )
 from flycircuit.parts.compose import check_groups, lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
@@ -58,7 +63,7 @@ class Circuit(Tables):
 
     @staticmethod
     def names() -> list[str]:
-        """The circuits that come with the package.
+        """List the circuits that come with the package.
 
         >>> "fly" in Circuit.names()
         True
@@ -77,7 +82,7 @@ class Circuit(Tables):
         2000
         """
         if str(source).lower() in cls.names():
-            return _named(str(source).lower())
+            return _load_named(str(source).lower())
         file = Path(source)
         if not file.is_file() and not file.suffix:
             raise unknown("circuit", str(source), cls.names())
@@ -86,7 +91,7 @@ class Circuit(Tables):
         return circuit
 
     def replace(self, changes: Mapping[str, Any]) -> "Circuit":
-        """A copy with `changes`, which has values with their units by dotted name.
+        """Return a copy with `changes`, which has values with their units by dotted name.
 
         A neuron's parameter takes a number, a list with one for each cell, or values for some
         types of cell. A Series goes by its index. New wiring.edges bring their own cells and
@@ -97,10 +102,10 @@ class Circuit(Tables):
         """
         if not hasattr(changes, "items"):
             raise FlycircuitError('the changes must be a dictionary, as in {"apl.gain": 0}')
-        return _changed(self, _flatten(changes), Path())
+        return _apply_changes(self, _flatten(changes), Path())
 
     def with_parts(self, **parts: Part) -> "Circuit":
-        """A copy with your own parts, whose parameters take the place of those that they replace.
+        """Return a copy with your parts, whose parameters take the place of the old parts'.
 
         Parameters
         ----------
@@ -118,23 +123,23 @@ class Circuit(Tables):
         >>> Circuit.load("fly").with_parts(plasticity=instar).plasticity.rate
         0.01
         """
-        settings, own = settings_of(self), dict(self.parts)
+        settings, placed = settings_of(self), dict(self.parts)
         for name, part in parts.items():
-            slot = _slot_for(name, part, own)
-            old = own.get(slot, BUILT_IN.get(slot))
+            slot = _slot_for(name, part, placed)
+            old = placed.get(slot, BUILT_IN.get(slot))
             # A parameter that the new part takes over from the old one keeps its value.
             before = old.declared if old else {}
             dotted = {name: f"{table_of(slot)}.{name}".lower() for name in before}
             kept = {dotted[n] for n in before if part.declared.get(n) is before[n]}
-            gone = set(dotted.values()) - kept
-            settings = {n: v for n, v in settings.items() if n not in gone}
+            dropped = set(dotted.values()) - kept
+            settings = {n: v for n, v in settings.items() if n not in dropped}
             settings |= {n: v for n, v in defaults_of(slot, part).items() if n not in kept}
-            own[slot] = part
-        own = {slot: part for slot, part in own.items() if not is_built_in(slot, part)}
-        require_parts(own)
+            placed[slot] = part
+        placed = {slot: part for slot, part in placed.items() if not is_built_in(slot, part)}
+        require_parts(placed)
         for learning in (False, True):
-            check_groups(lay_out(own, learning=learning, dopamine=True))
-        return with_idle_changes(self, _from_settings(settings, self.connectome, own), ())
+            check_groups(lay_out(placed, learning=learning, dopamine=True))
+        return with_idle_changes(self, _from_settings(settings, self.connectome, placed), ())
 
     def save(self, path: StrPath) -> None:
         """Write every parameter, any connectome and a record of your parts to the TOML file `path`.
@@ -164,7 +169,7 @@ class Circuit(Tables):
 
 def varied(circuit: Circuit, changes: Mapping[str, Any]) -> Circuit:
     """Return `circuit.replace(changes)` for one point of a grid, at which some may be idle."""
-    return _changed(circuit, _flatten(changes), Path(), check=False)
+    return _apply_changes(circuit, _flatten(changes), Path(), check=False)
 
 
 def nearest_named(circuit: Circuit) -> str:
@@ -188,22 +193,23 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def check_names(names: Iterable[str], parts: Mapping[str, Part]) -> None:
-    known, by_type = _dotted(parts), tuple(f"{name}." for name in _by_cell(parts))
+    """Refuse a dotted name that is no parameter of a circuit with these parts."""
+    known, by_type = _kinds_by_name(parts), tuple(f"{name}." for name in _per_cell_names(parts))
     for name in names:
         if name not in ("format", *known) and not name.startswith(by_type):
-            if name in _dotted({}):
+            if name in _kinds_by_name({}):
                 raise FlycircuitError(f"{name} belongs to a built-in part that was replaced")
             raise unknown("parameter", name, known)
 
 
 def settings_of(circuit: Circuit) -> Settings:
-    tables = _written(circuit).items()
-    return {f"{table}.{key}".lower(): value for table, own in tables for key, value in own.items()}
+    """Return every value of the circuit as a file has it, by dotted name in lower case."""
+    return _flatten(_as_toml(circuit))
 
 
 def to_tables(circuit: Circuit) -> dict[str, Any]:
-    """The circuit as the data of a TOML file."""
-    tables = {"format": FORMATS["circuit"], **_written(circuit)}
+    """Return the circuit as the data of a TOML file."""
+    tables = {"format": FORMATS["circuit"], **_as_toml(circuit)}
     if circuit.parts:
         tables["parts"] = {slot: entry_for(part) for slot, part in circuit.parts.items()}
     if circuit.connectome:
@@ -213,7 +219,7 @@ def to_tables(circuit: Circuit) -> dict[str, Any]:
 
 
 def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None = None) -> Circuit:
-    """The circuit that the data of a TOML file describe. The files it names lie in `folder`.
+    """Make a circuit from the data of a TOML file. The files that it names lie in `folder`.
 
     A part that Python has not defined is left as its record, which `require_parts` refuses.
     """
@@ -228,22 +234,8 @@ def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None =
         if base.lower() not in Circuit.names():
             raise unknown("circuit to extend", base, Circuit.names())
         extended, is_users = Circuit.load(base).with_parts(**parts), folder is not None
-        return _changed(extended, settings, folder or Path(), check=is_users)
-    for slot, part in (BUILT_IN | parts).items():
-        settings = defaults_of(slot, part) | settings
-    settings = PLAIN | settings
-    if (
-        settings.get("format", 1) == 1
-        and settings["input.glomeruli"]
-        and not settings["input.columns"]
-    ):
-        settings["input.columns"] = _columns_of(settings["input.glomeruli"], _named("fly"))
-    if "pn" not in parts and "pn.dead_time" not in settings:  # it was that of a step
-        dt = COMMON["simulation"]["dt"].read("simulation.dt", settings.get("simulation.dt", "1 ms"))
-        settings["pn.dead_time"] = f"{dt / 2 * (settings.get('pn.firing') == 'poisson')} s"
-    if "mbon" not in tables:
-        of_fly = {n: v for n, v in settings_of(_named("fly")).items() if n.startswith("mbon.")}
-        settings = {n: v for n, v in of_fly.items() if n in _dotted(parts)} | settings
+        return _apply_changes(extended, settings, folder or Path(), check=is_users)
+    settings = _with_defaults(settings, parts, has_mbon_table="mbon" in tables)
     if "connectome" not in tables:
         return _from_settings(settings, _read_wiring(settings, folder or Path()), parts)
     try:
@@ -255,17 +247,34 @@ def from_tables(tables: Mapping[str, Any], source: object, folder: Path | None =
     # The stored connectome is that of the settings it was read with, so an edit reads it again.
     edits = {name: settings[name] for name in sources if settings.get(name) != sources[name]}
     circuit = _from_settings(settings | sources, connectome, parts)
-    return _changed(circuit, edits, folder or Path()) if edits else circuit
+    return _apply_changes(circuit, edits, folder or Path()) if edits else circuit
 
 
 @functools.cache
-def _named(name: str) -> Circuit:
+def _load_named(name: str) -> Circuit:
     text = (files("flycircuit.models") / f"{name}.toml").read_text(encoding="utf-8")
     return from_tables(tomllib.loads(text), name)
 
 
+def _with_defaults(settings: Settings, parts: Mapping[str, Part], has_mbon_table: bool) -> Settings:
+    """Fill in what a file may leave out, and what files from earlier versions lack."""
+    for slot, part in (BUILT_IN | dict(parts)).items():
+        settings = defaults_of(slot, part) | settings
+    settings = DEFAULTS | settings
+    is_first_format = settings.get("format", 1) == 1
+    if is_first_format and settings["input.glomeruli"] and not settings["input.columns"]:
+        settings["input.columns"] = _columns_of(settings["input.glomeruli"], _load_named("fly"))
+    if "pn" not in parts and "pn.dead_time" not in settings:  # older files had a step's
+        dt = COMMON["simulation"]["dt"].read("simulation.dt", settings.get("simulation.dt", "1 ms"))
+        settings["pn.dead_time"] = f"{dt / 2 * (settings.get('pn.firing') == 'poisson')} s"
+    if not has_mbon_table:
+        of_fly = {n: v for n, v in settings_of(_load_named("fly")).items() if n.startswith("mbon.")}
+        settings = {n: v for n, v in of_fly.items() if n in _kinds_by_name(parts)} | settings
+    return settings
+
+
 def _slot_for(name: str, part: Part, present: Iterable[str]) -> str:
-    """The slot that `name` means, or else the name of an added part."""
+    """Return the slot that `name` means, or else the name of an added part."""
     kind = getattr(part, "record", {}).get("kind")
     if name.lower() in SLOTS:
         if kind != (needed := SLOTS[name.lower()].__name__):
@@ -274,29 +283,32 @@ def _slot_for(name: str, part: Part, present: Iterable[str]) -> str:
     if kind not in (Population.__name__, Projection.__name__):
         hint = unknown("slot", name, SLOTS)
         raise FlycircuitError(f"{hint} (only a Population or a Projection takes a new name)")
-    taken = {*dir(Circuit), *(own.name for own in fields(Circuit)), "format", "extends"}
+    taken = {*dir(Circuit), *(field.name for field in fields(Circuit)), "format", "extends"}
     taken |= {"regime", "trials", "cells", "run", "clock", "network"}  # the engine's
     if name.lower() in taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise FlycircuitError(f"{name!r:.40} cannot name a part; choose one such as MBON1 or LHN")
     return next((slot for slot in present if slot.lower() == name.lower()), name)
 
 
-def _dotted(parts: Mapping[str, Part]) -> dict[str, Any]:
-    return {f"{t}.{n}".lower(): k for t, own in kinds_of(parts).items() for n, k in own.items()}
+def _kinds_by_name(parts: Mapping[str, Part]) -> dict[str, Any]:
+    return _flatten(kinds_of(parts))
 
 
-def _by_cell(parts: Mapping[str, Part]) -> list[str]:
-    return [name for name, kind in _dotted(parts).items() if isinstance(kind, PerCell)]
+def _per_cell_names(parts: Mapping[str, Part]) -> list[str]:
+    return [name for name, kind in _kinds_by_name(parts).items() if isinstance(kind, PerCell)]
 
 
-def _written(circuit: Circuit) -> dict[str, Any]:
+def _as_toml(circuit: Circuit) -> dict[str, Any]:
     return {
         table: {key: kind.write(vars(getattr(circuit, table))[key]) for key, kind in kinds.items()}
         for table, kinds in kinds_of(circuit.parts).items()
     }
 
 
-def _changed(circuit: Circuit, changes: Settings, folder: Path, check: bool = True) -> Circuit:
+def _apply_changes(
+    circuit: Circuit, changes: Settings, folder: Path, check: bool = True
+) -> Circuit:
+    """Apply the changes and what they imply. With `check`, refuse any that has no effect."""
     old, connectome = settings_of(circuit), circuit.connectome
     settings = old | changes
 
@@ -313,13 +325,15 @@ def _changed(circuit: Circuit, changes: Settings, folder: Path, check: bool = Tr
         implied |= {"wiring.side": "auto", "wiring.glomerulus_names": "auto"}
     settings |= {name: value for name, value in implied.items() if name not in changes}
     # A file that is named again may have changed on disk.
-    named = any(name in changes and Path(str(settings[name])).is_file() for name in WIRING_FILES)
-    if named or any(map(differs, WIRING_SOURCES)):
+    names_a_file = any(
+        name in changes and Path(str(settings[name])).is_file() for name in WIRING_FILES
+    )
+    if names_a_file or any(map(differs, WIRING_SOURCES)):
         implied = {"wiring.pattern": "random"}
         if connectome := _read_wiring(settings, folder):
             implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
         settings |= {name: value for name, value in implied.items() if name not in changes}
-    for name in _by_cell(circuit.parts):  # a change by type leaves the other types be
+    for name in _per_cell_names(circuit.parts):  # a change by type leaves the other types be
         by_type = {n[len(name) + 1 :]: settings.pop(n) for n in changes if n.startswith(f"{name}.")}
         ids = getattr(connectome, f"{name.partition('.')[0]}_ids", ())
         value = settings[name] = _by_index(name, settings[name], ids)
@@ -332,8 +346,8 @@ def _changed(circuit: Circuit, changes: Settings, folder: Path, check: bool = Tr
                 raise FlycircuitError(f"{name} has a value for each cell, so none for a type")
             settings[name] = (dict(rest) if isinstance(rest, Mapping) else {OTHER: rest}) | by_type
     changed = _from_settings(settings, connectome, circuit.parts)
-    asked = {".".join(name.split(".")[:2]) for name in changes} if check else set()
-    return with_idle_changes(circuit, changed, asked)
+    requested = set(map(parameter_of, changes)) if check else set()
+    return with_idle_changes(circuit, changed, requested)
 
 
 def _by_index(name: str, value: Any, ids: Sequence[str]) -> Any:
@@ -348,7 +362,7 @@ def _by_index(name: str, value: Any, ids: Sequence[str]) -> Any:
 
 
 def _columns_of(glomeruli: Any, circuit: Circuit) -> list[str]:
-    """The circuit's column names, each moved with its glomerulus. A new glomerulus has none."""
+    """Return the circuit's column names, each moved with its glomerulus. A new one has none."""
     names = COMMON["input"]["glomeruli"].read("input.glomeruli", glomeruli)
     known = zip(circuit.input.glomeruli, circuit.input.columns, strict=False)
     receptors = {glomerulus.casefold(): column for glomerulus, column in known}
@@ -358,7 +372,7 @@ def _columns_of(glomeruli: Any, circuit: Circuit) -> list[str]:
 
 
 def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
-    """The connectome that the settings name. Their paths are made to start from `folder`."""
+    """Read the connectome that the settings name, and make their paths start from `folder`."""
     kinds, sources = COMMON["wiring"], []
     for name in WIRING_FILES:
         source = kinds["edges"].read(name, settings[name])
@@ -369,9 +383,14 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
     if not edges and any(sources):
         raise FlycircuitError("wiring.kc_to_apl, apl_to_kc and cell_types need wiring.edges")
     options = {n: kinds[n].read(f"wiring.{n}", settings[f"wiring.{n}"]) for n in WIRING_OPTIONS}
-    if not edges and (options["side"] or options["glomerulus_names"]):
-        raise FlycircuitError("wiring.side and glomerulus_names need wiring.edges")
-    return edges and read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, **options)
+    if not edges:
+        if options["side"] or options["glomerulus_names"]:
+            raise FlycircuitError("wiring.side and glomerulus_names need wiring.edges")
+        return None
+    from flycircuit.data.connectome import read_connectome  # pandas is slow to import
+
+    columns = read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, **options)
+    return Connectome(**columns)
 
 
 def _flatten(tables: Mapping[str, Any]) -> Settings:
@@ -388,7 +407,7 @@ def _from_settings(
     settings: Settings, connectome: Connectome | None, parts: Mapping[str, Part]
 ) -> Circuit:
     check_names(settings, parts)
-    known = _dotted(parts)
+    known = _kinds_by_name(parts)
     if stray := settings.keys() - {"format", *known}:  # a type, where the table must be whole
         raise unknown("parameter", min(stray), known)
     if lacking := [name for name in known if name not in settings]:

@@ -1,4 +1,8 @@
-"""A circuit's values, in tables that can tell who reads them."""
+"""The parameters that every circuit has, and the tables that hold their values in SI units.
+
+Each part brings further parameters. The values of the named circuits are in models/*.toml alone.
+A table notes which of its values are read, so that a setting which no task uses can be refused.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,94 +28,6 @@ from flycircuit.support.validators import (
     PerCell,
     Source,
 )
-
-# -- A circuit's values, in tables that can tell who reads them.
-
-_READ: ContextVar[set[str] | None] = ContextVar("parameters read", default=None)
-
-
-class Table:
-    """Frozen values as attributes. Reading them through `vars` goes unnoted."""
-
-    __slots__ = ("__dict__", "_title")
-
-    def __init__(self, title: str, values: Mapping[str, Any]) -> None:
-        object.__setattr__(self, "_title", title)
-        vars(self).update(values)
-
-    def __getattribute__(self, name: str) -> Any:
-        if not name.startswith("_"):
-            note(f"{self._title}.{name}")
-        return object.__getattribute__(self, name)
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise FrozenInstanceError(f"cannot assign to {name!r}; use the circuit's replace")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self._title, vars(self))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Table) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(vars(self).items()))
-
-    def __repr__(self) -> str:
-        return f"{self._title}({', '.join(f'{n}={v!r:.80}' for n, v in vars(self).items())})"
-
-
-@dataclass(frozen=True)
-class Tables:
-    """All that a Circuit holds, without the methods that make one."""
-
-    simulation: Table
-    input: Table
-    pn: Table
-    kc: Table
-    apl: Table
-    wiring: Table
-    plasticity: Table
-    batch: Table
-    online: Table
-    code: Table
-    learning: Table
-    readout: Table
-    mbon: Table
-    connectome: Connectome | None = None  # what the files of wiring held
-    parts: Mapping[str, Part] = field(default_factory=dict, hash=False)  # that are not built in
-    added: Mapping[str, Table] = field(default_factory=dict, hash=False)  # those parts' new tables
-    _idle: tuple[str, ...] = field(default=(), compare=False)  # changes that as yet do nothing
-
-    def __getattr__(self, name: str) -> Table:
-        if name.lower() not in vars(self).get("added", ()):
-            raise AttributeError(f"the circuit has no table {name!r}")
-        return self.added[name.lower()]
-
-
-def note(*names: str) -> None:
-    """Count these parameters as read."""
-    if (read := _READ.get()) is not None:
-        read.update(name.lower() for name in names)
-
-
-@contextmanager
-def noting() -> Iterator[set[str]]:
-    """Yield a set that gathers the dotted name of each parameter that is read."""
-    read: set[str] = set()
-    token = _READ.set(read)
-    try:
-        yield read
-    finally:
-        _READ.reset(token)
-
-
-# -- The parameters that every circuit has, by TOML table. Each part brings its own beside these.
-#
-# Values are held in SI units. The values of the named circuits are in models/*.toml alone.
 
 Kinds = dict[str, dict[str, Kind]]
 
@@ -203,7 +119,7 @@ WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc", "wiring.
 WIRING_OPTIONS = ("synapse_column", "min_synapses", "side", "glomerulus_names")  # of reading them
 WIRING_SOURCES = (*WIRING_FILES, *(f"wiring.{name}" for name in WIRING_OPTIONS))
 # What a file may leave out: no lesion, no connectome, all KCs alike, a global APL and one MBON.
-PLAIN: dict[str, Any] = {
+DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("kc.silenced", "kc.silenced_types", "pn.silenced_glomeruli"), ()),
     **dict.fromkeys(("kc.inhibition_scale", "kc.output_scale"), 1),
     **dict.fromkeys(WIRING_FILES, "none"),
@@ -225,9 +141,95 @@ PLAIN: dict[str, Any] = {
     **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1},
 }
 
+_READ: ContextVar[set[str] | None] = ContextVar("parameters read", default=None)
+
+
+class Table:
+    """Frozen values as attributes. Reading them through `vars` goes unnoted."""
+
+    __slots__ = ("__dict__", "_title")
+
+    def __init__(self, title: str, values: Mapping[str, Any]) -> None:
+        object.__setattr__(self, "_title", title)
+        vars(self).update(values)
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("_"):
+            note(f"{self._title}.{name}")
+        return object.__getattribute__(self, name)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to {name!r}; use the circuit's replace")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self._title, vars(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(vars(self).items()))
+
+    def __repr__(self) -> str:
+        return f"{self._title}({', '.join(f'{n}={v!r:.80}' for n, v in vars(self).items())})"
+
+
+@dataclass(frozen=True)
+class Tables:
+    """All that a Circuit holds, without the methods that make one."""
+
+    simulation: Table
+    input: Table
+    pn: Table
+    kc: Table
+    apl: Table
+    wiring: Table
+    plasticity: Table
+    batch: Table
+    online: Table
+    code: Table
+    learning: Table
+    readout: Table
+    mbon: Table
+    connectome: Connectome | None = None  # what the files of wiring held
+    parts: Mapping[str, Part] = field(default_factory=dict, hash=False)  # that are not built in
+    added: Mapping[str, Table] = field(default_factory=dict, hash=False)  # those parts' new tables
+    _idle: tuple[str, ...] = field(default=(), compare=False)  # changes that as yet do nothing
+
+    def __getattr__(self, name: str) -> Table:
+        if name.lower() not in vars(self).get("added", ()):
+            raise AttributeError(f"the circuit has no table {name!r}")
+        return self.added[name.lower()]
+
+
+def note(*names: str) -> None:
+    """Count these parameters as read."""
+    if (read := _READ.get()) is not None:
+        read.update(name.lower() for name in names)
+
+
+@contextmanager
+def noting() -> Iterator[set[str]]:
+    """Yield a set that gathers the dotted name of each parameter that is read."""
+    read: set[str] = set()
+    token = _READ.set(read)
+    try:
+        yield read
+    finally:
+        _READ.reset(token)
+
+
+def parameter_of(setting: str) -> str:
+    """Return kc.threshold for kc.threshold.KCab, which sets it for one type of cell."""
+    return ".".join(setting.split(".")[:2])
+
 
 def kinds_of(parts: Mapping[str, Part]) -> Kinds:
-    """Every parameter of a circuit with these parts of its own."""
+    """Return the validator of every parameter, by table, in a circuit with these parts."""
     kinds = dict(COMMON)
     for slot, part in (BUILT_IN | dict(parts)).items():
         table, kind = table_of(slot), part.record["kind"]
@@ -241,13 +243,15 @@ def kinds_of(parts: Mapping[str, Part]) -> Kinds:
                     f"{table}.{name.lower()}; give it another name"
                 )
         by_cell = kind in ("Neuron", "Population")
-        kinds[table] = common | {name: own.kind(by_cell) for name, own in part.declared.items()}
+        kinds[table] = common | {
+            name: parameter.kind(by_cell) for name, parameter in part.declared.items()
+        }
     return kinds
 
 
 def defaults_of(slot: str, part: Part) -> dict[str, Any]:
-    """The values that the part brings, by dotted name in lower case."""
-    values = {name: own.default for name, own in part.declared.items()}
+    """Return the values that the part brings, by dotted name in lower case."""
+    values = {name: parameter.default for name, parameter in part.declared.items()}
     if part.record["kind"] == "Population":
         values |= {"count": getattr(part, "count", None), "silenced": ()}
     return {

@@ -13,6 +13,7 @@ import pandas as pd
 
 from flycircuit.data.headings import plain
 from flycircuit.data.sheets import (
+    Sheet,
     Table,
     as_ids,
     as_names,
@@ -58,7 +59,7 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
         return bool(headings & descriptions) and any(map(_ID.fullmatch, headings))
 
     with reading(file):
-        sheet = open_sheet(file)
+        sheet = open_only_sheet(file)
         if (table := find_table(sheet, is_header)) is None:
             raise missing_headings(sheet, "root_id and primary_type (or cell_type)")
         headings = {"class": _CLASS, "instance": ["instance", "name"]}
@@ -96,6 +97,17 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
                 f"line {line} gives cell {short(cell)} a second type or side; keep one"
             )
         return cells.drop_duplicates("id").set_index("id")
+
+
+def open_only_sheet(file: Path) -> Sheet:
+    """Open one of a connectome's files. No setting can choose among a workbook's sheets."""
+    try:
+        return open_sheet(file)
+    except FlycircuitError as error:
+        cause, advises_key, _ = str(error).partition("; choose with --key")
+        if advises_key:
+            raise FlycircuitError(f"{cause}; save the one you want as a separate file") from error
+        raise
 
 
 def describe(rows: pd.DataFrame, end: str, cells: pd.DataFrame | None) -> pd.DataFrame:
@@ -185,19 +197,6 @@ def side_columns(table: Table) -> dict[str, int]:
 def first_of(*columns: pd.Series) -> pd.Series:
     """Take each row's first entry that is not empty."""
     return functools.reduce(lambda first, other: first.mask(first == "", other), columns)
-
-
-def wiring_file(source: str, bundled: str) -> Path:
-    """Return the user's file, or for "flywire" the bundled table of this name."""
-    if source.lower() == "flywire":
-        return Path(__file__).with_name(f"flywire_{bundled}.csv")
-    return Path(source).expanduser()
-
-
-def first_cells(file: Path) -> set[str]:
-    """Collect the cells of a table's first rows, which show the release that its ids are of."""
-    with reading(file):
-        return set().union(*open_sheet(file).head.values())
 
 
 def as_double(cell_id: str) -> float | None:

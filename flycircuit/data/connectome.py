@@ -9,12 +9,25 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from flycircuit.data import cell_types
-from flycircuit.data.cell_types import as_double, describe, first_of, kind_of, may_be_rounded
+from flycircuit.data.cell_types import (
+    as_double,
+    describe,
+    first_of,
+    glomerulus_of,
+    kind_of,
+    may_be_rounded,
+    open_only_sheet,
+    read_cell_types,
+    refuse_all_rounded,
+    side_columns,
+    side_in,
+    todays_glomeruli,
+)
 from flycircuit.data.headings import has_heading, plain, says_id, says_label
 from flycircuit.data.sheets import (
     Sheet,
@@ -27,12 +40,11 @@ from flycircuit.data.sheets import (
     find_table,
     is_number,
     missing_headings,
-    open_sheet,
     refuse_cells,
     rough_numbers,
     to_numbers,
 )
-from flycircuit.data.vectors import listed, reading, short
+from flycircuit.data.vectors import listed, reading, short, warn_of_doubts
 from flycircuit.support.errors import FlycircuitError
 
 _PRE = ("pre", "presynaptic", "source", "from", "upstream")
@@ -47,11 +59,89 @@ _SURE_COUNTS = ("synapses", "syn_count", "n_synapses", "n_syn", "synapse_count",
 _COUNTS = (*_SURE_COUNTS, "weight", "count", "connectivity")
 # neuPrint's regions that hold others, where PNs, KCs and APL meet.
 _OUTER_REGIONS = r"(?:MB|MB\(\+ACA\)|SNP|INP|VLNP)(?:\([LR]\))?|CentralBrain|hemibrain"
+_MOST_KCS = 3000  # of one hemisphere. FlyWire's has 2,597.
 _NOT_FROM_PN = "from other cells than PNs"
 _NEEDS_TYPES = (
     "it needs a glomerulus column, a pn_type such as DM1_lPN, or a file of such types in "
     "wiring.cell_types, as Codex's consolidated_cell_types.csv.gz is"
 )
+
+
+def read_connectome(
+    edges: str,
+    kc_to_apl: str | None,
+    apl_to_kc: str | None,
+    min_synapses: int,
+    cell_types: str | None = None,
+    synapse_column: str | None = None,
+    side: str | None = None,
+    glomerulus_names: str | None = None,
+) -> dict[str, tuple[Any, ...]]:
+    """Return a Connectome's columns, from an edge list or a matrix. Warn once of what was dropped.
+
+    Rows of one pair of cells, such as those of several regions, are summed. `cell_types` is a file
+    with each id's type. `synapse_column` heads the counts, or is "rows" if each row is a synapse.
+    `side` picks a hemisphere's KCs, and `glomerulus_names` says whose names the PNs have.
+    """
+    file, cells, synapse_column = wiring_file(edges, "pn_kc"), None, synapse_column or None
+    if cell_types:
+        cells = read_cell_types(Path(cell_types).expanduser(), sample_ids(file))
+    table, notes = read_pn_kc(file, cells, synapse_column)
+    sides = majority_by_kc(table, "side").reindex(table["kc_id"].unique(), fill_value="")
+    sources = {"kc_to_apl": kc_to_apl, "apl_to_kc": apl_to_kc}
+    files = {name: wiring_file(source, "kc_apl") for name, source in sources.items() if source}
+    apl = {}
+    for name, apl_file in files.items():
+        is_edge_list = apl_file == file
+        apl[name], dropped = read_apl(
+            apl_file, name, sides.index, cells, synapse_column, is_edge_list
+        )
+        if dropped and not is_edge_list:
+            direction = name.replace("_", " ")
+            notes.append(f"wiring.{name}: dropped {dropped:,} rows that are not {direction}")
+
+    with reading(file):
+        table["glomerulus"] = todays_glomeruli(table, cells, glomerulus_names)
+        two_apls = any(has_two_apls(rows, sides.index) for rows in apl.values())
+        side = _chosen_side(list(sides), side, two_apls)
+    if side != "both":
+        apl = {name: apl_rows_of_side(rows, sides, side) for name, rows in apl.items()}
+        table = table[table["kc_id"].isin(sides.index[sides.isin([side, ""])])]
+    kc_ids, not_kcs = set(table["kc_id"]), set()
+    for name, apl_file in files.items():
+        with reading(apl_file):
+            doubted, differences = compare_apl_ids(apl[name], kc_ids, cells, apl_file == file)
+        not_kcs |= doubted  # a cell that either table doubts is dropped from both
+        notes += [f"wiring.{name}: {note}" for note in differences]
+    kcs = pd.concat([table, *apl.values()]).groupby("kc_id")["kc_type"].max().drop(list(not_kcs))
+    if len(kc_ids) < len(sides):  # a matrix lists the other side's PNs too, with zeros
+        table = table[table["synapses"] > 0]
+    pns = table.groupby("pn_id")["glomerulus"].first()
+
+    pairs = table.groupby(["pn_id", "kc_id"], as_index=False)["synapses"].sum()
+    pairs = pairs[pairs["synapses"] >= min_synapses]
+    if pairs.empty:
+        raise FlycircuitError(
+            f"no edge of {short(edges, 200)} has wiring.min_synapses = {min_synapses} or more; "
+            "lower that"
+        )
+    if notes:
+        kept = f"kept {len(pairs):,} edges, {len(pns):,} PNs and {len(kcs):,} KCs"
+        warn_of_doubts(edges, [kept, *notes])
+    return _as_columns(pns, kcs, pairs, apl)
+
+
+def wiring_file(source: str, bundled: str) -> Path:
+    """Return the user's file, or for "flywire" the bundled table of this name."""
+    if source.lower() == "flywire":
+        return Path(__file__).with_name(f"flywire_{bundled}.csv")
+    return Path(source).expanduser()
+
+
+def sample_ids(file: Path) -> set[str]:
+    """Collect the entries of a table's first rows, which show the release that its ids are of."""
+    with reading(file):
+        return set().union(*open_only_sheet(file).head.values())
 
 
 def read_pn_kc(
@@ -63,7 +153,7 @@ def read_pn_kc(
     """
     headings = _headings(pn=_PRE, kc=_POST) | {"glomerulus": ["glomerulus", "glom"]}
     with reading(file):
-        sheet = open_sheet(file)
+        sheet = open_only_sheet(file)
         table = find_table(sheet, lambda h: has_heading(h, headings["pn_id"], headings["kc_id"]))
         if table is not None:
             edges, dropped = _read_edge_list(table, headings, cells, synapse_column)
@@ -107,7 +197,7 @@ def read_apl(
     headings = _headings(kc=kc, apl=apl) | {"direction": ["direction"]}
     beside_kc = [direction, *filter(None, [synapse_column]), *_COUNTS, *headings["apl_id"]]
     with reading(file):
-        sheet = open_sheet(file)
+        sheet = open_only_sheet(file)
         table = find_table(sheet, lambda header: has_heading(header, headings["kc_id"], beside_kc))
         if table is None:
             raise missing_headings(sheet, f"kc_id and synapses (or {direction})")
@@ -147,16 +237,16 @@ def read_apl(
 
 def has_two_apls(table: pd.DataFrame, kcs: pd.Index) -> bool:
     """Tell whether some of these KCs have most synapses with one APL, and some with another."""
-    return bool(strongest(table[table["kc_id"].isin(kcs)], "apl_id").nunique() > 1)
+    return bool(majority_by_kc(table[table["kc_id"].isin(kcs)], "apl_id").nunique() > 1)
 
 
-def strongest(rows: pd.DataFrame, column: str) -> pd.Series:
+def majority_by_kc(rows: pd.DataFrame, column: str) -> pd.Series:
     """Return for each KC the entry of `column` that most of its synapses have, if any has one."""
     totals = rows[rows[column] != ""].groupby(["kc_id", column], as_index=False)["synapses"].sum()
     return totals.sort_values("synapses", kind="stable").groupby("kc_id")[column].last()
 
 
-def of_one_side(table: pd.DataFrame, sides: pd.Series, side: str) -> pd.DataFrame:
+def apl_rows_of_side(table: pd.DataFrame, sides: pd.Series, side: str) -> pd.DataFrame:
     """Keep the rows of one hemisphere's KCs and APL. `sides` are of the edge list's KCs."""
     listed_as = sides.reindex(table["kc_id"], fill_value="").set_axis(table.index)
     table = table.assign(kc_side=first_of(listed_as, table["kc_side"]))
@@ -171,7 +261,7 @@ def of_one_side(table: pd.DataFrame, sides: pd.Series, side: str) -> pd.DataFram
     return table.assign(is_kc=table["is_kc"] & (has_side | is_one_sided))
 
 
-def matched(
+def compare_apl_ids(
     table: pd.DataFrame, kcs: set[str], cells: pd.DataFrame | None, is_edge_list: bool
 ) -> tuple[set[str], list[str]]:
     """Find an APL table's ids that are of no KC of the circuit, and note how it differs from `kcs`.
@@ -209,6 +299,56 @@ def matched(
     return set(strangers), notes
 
 
+def _chosen_side(sides: list[str], side: str | None, two_apls: bool) -> str:
+    """Check wiring.side against the KCs' sides. Return the side to keep, or "" if none is known."""
+    stated = sorted(set(sides) - {""})
+    are_two = len(stated) > 1 or ("" in sides and (two_apls or len(sides) > _MOST_KCS))
+    if side is None and len(stated) > 1:
+        raise FlycircuitError(
+            f"its KCs are of both hemispheres ({', '.join(stated[:4])}); set wiring.side to "
+            '"left" or "right", or to "both" for one circuit with one APL'
+        )
+    if side is None and are_two:
+        sign = "have two APLs" if two_apls else "are too many for one mushroom body"
+        raise FlycircuitError(
+            f"its {len(sides):,} KCs {sign}; give their sides in wiring.cell_types and set "
+            'wiring.side to "left" or "right", or set it to "both" for one circuit with one APL'
+        )
+    unsided = len(sides) - sides.count("left") - sides.count("right")
+    if side in ("left", "right") and stated and unsided:
+        raise FlycircuitError(
+            f"{unsided:,} of its KCs are neither left nor right; for wiring.side, give them a side "
+            "in a column kc_side or in wiring.cell_types"
+        )
+    if side is not None and not (are_two if side == "both" else side in stated):
+        found = f"all its KCs are {stated[0]}" if stated else "no file tells the KCs' sides"
+        raise FlycircuitError(
+            f'wiring.side is "{side}", but {found}; set it to "auto", or give files with the sides'
+        )
+    return side or "".join(stated)
+
+
+def _as_columns(
+    pns: pd.Series, kcs: pd.Series, pairs: pd.DataFrame, apl: Mapping[str, pd.DataFrame]
+) -> dict[str, tuple[Any, ...]]:
+    """Number the cells in the order of their ids. `pns` has their glomeruli, and `kcs` types."""
+    kcs, pns = (c.loc[sorted(c.index, key=lambda name: (len(name), name))] for c in (kcs, pns))
+    columns = {
+        "pn_ids": pns.index,
+        "glomeruli": pns,
+        "kc_ids": kcs.index,
+        "kc_types": kcs,
+        "kc_to_apl": np.ones(len(kcs)),  # unless a table gives them
+        "apl_to_kc": np.ones(len(kcs)),
+        "pre": pns.index.get_indexer(pairs["pn_id"]),
+        "post": kcs.index.get_indexer(pairs["kc_id"]),
+        "synapses": pairs["synapses"],
+    }
+    for name, rows in apl.items():
+        columns[name] = rows.groupby("kc_id")["synapses"].sum().reindex(kcs.index, fill_value=0)
+    return {name: tuple(column.tolist()) for name, column in columns.items()}
+
+
 def _headings(**ends: Sequence[str]) -> dict[str, list[str]]:
     """Spell the headings of an edge's two ends, such as kc_id, post_root_id and type_post."""
     headings = {
@@ -244,7 +384,7 @@ def _read_edge_list(
     synapse_column: str | None,
 ) -> tuple[pd.DataFrame, Counter[str]]:
     columns = table.find_all(headings)
-    for heading, c in cell_types.side_columns(table).items():
+    for heading, c in side_columns(table).items():
         is_of_pn = re.search("pn|pre(?!d)|source|from|upstream", heading)
         columns.setdefault("pn_side" if is_of_pn else "kc_side", c)
     if not ("glomerulus" in columns or _has_types(columns, "pn")) and cells is None:
@@ -351,17 +491,17 @@ def _from_pn_to_kc(
         if cells is not None:
             stated = cells["glomerulus"].reindex(rows["pn_id"], fill_value="").set_axis(rows.index)
             rows["is_renamed"] = rows["pn_id"].isin(cells.index[cells["is_renamed"]])
-        rows["glomerulus"] = first_of(stated, each(cell_types.glomerulus_of, rows["pn_type"]))
+        rows["glomerulus"] = first_of(stated, each(glomerulus_of, rows["pn_type"]))
 
     # A KC is on the side of its synapses and of its PNs, except those that cross the midline.
-    by_region = each(cell_types.side_in, rows["region"])
+    by_region = each(side_in, rows["region"])
     by_region = by_region.mask(rows["region"].str.contains("[bg]'?L|_ML|CRE"), "")
     by_pn = rows["pn_side"].mask(rows["pn_type"].str.contains("(?:i[lv]|sm)2?PN"), "")
     rows["side"] = first_of(rows["kc_side"], by_region, by_pn)
 
     from_pn = _is_kind(rows, "pn", rows["pn_vouched"] | (stated != ""))
     to_kc = _is_kind(rows, "kc", rows["kc_vouched"])
-    cell_types.refuse_all_rounded(set(rows["kc_id"][from_pn]))
+    refuse_all_rounded(set(rows["kc_id"][from_pn]))
     if not (from_pn & to_kc).any():
         raise FlycircuitError(
             "no edge is from a PN to a KC. A PN has a type such as DM1_lPN, and a KC one such as "

@@ -1,4 +1,10 @@
-"""Join a circuit's parts with what they are given, into the whole text of each group."""
+"""Join a circuit's parts into the whole text of each group, and check and analyse the result.
+
+- `lay_out` adds to the parts' lines all that they are given: time, seeds, lesions and resets.
+- `check_groups`, `unread_input` and `check_time_step` find parts that would not run as they read.
+  Names and units are left for Brian2 to check.
+- `time_constants` and `mean_effects` evaluate the equations as a trial begins, without Brian2.
+"""
 
 import ast
 import functools
@@ -24,21 +30,34 @@ from flycircuit.parts.equations import (
     mentioned,
     times_to_move,
 )
-from flycircuit.parts.given import TABLES
 from flycircuit.parts.part import Dynamic, Parameter, Part, Projection
 from flycircuit.parts.slots import Placed, Site, place
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.units import UNITS, brian_unit
 from flycircuit.support.validators import Choice, Flag, Number
 
-# -- Join a circuit's parts with what they are given, into the whole text of each group.
-
 _STREAM = 2**20  # more than the steps of a trial, so that each rand() has numbers of its own
+
+# A lesion acts through these, so a synapse that left one out could not be cut.
+_GAINS = {"KC_APL": ("charge", "apl.input_gain"), "APL_KC": ("strength", "apl.gain")}
+_LOOP = ("PN_KC", "APL_KC", "KC_APL")  # the projections that every circuit has
+_XI = r"\bxi(?:_\w+)?\b"
+
+# The fewest steps that a time constant must span. The other methods are stable at any step.
+_LEAST_STEPS = {"euler": 2, "heun": 2, "milstein": 2, "rk2": 2, "rk4": 1}
+_MOST_ROUNDING = 0.05  # of a refractory period, which Brian2 rounds down to whole steps
+_MISTAKES = ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError  # Brian2 names them
+_FUNCTIONS: dict[str, Any] = {
+    "int": lambda x: np.trunc(1.0 * x),
+    "exprel": lambda x: np.where(x == 0, 1.0, np.expm1(x) / x),
+    "timestep": lambda time, dt: np.floor(time / dt + 1e-3),
+    **dict.fromkeys(given.TABLES, lambda *_: 0.0),
+}
 
 
 @dataclass
 class Network:
-    """Variables go by names such as "KC.theta", and their values are in SI units."""
+    """The groups with their sizes, wiring and values. Values go by names such as "KC.b", in SI."""
 
     groups: dict[str, Group]
     sizes: dict[str, int]  # the cells or the synapses of each group
@@ -72,12 +91,14 @@ def lay_out(
     carry: bool = False,
     by_cell: Collection[str] = (),
 ) -> dict[str, Group]:
-    """The network's groups by name. `by_cell` has the parameters that differ from cell to cell."""
+    """Return the groups by name. `by_cell` has the parameters that differ from cell to cell."""
     sites, streams = place(parts, learning, dopamine), itertools.count(1)
     groups = {}
     for name, site in sites.items():
-        lines = [line for placed in site.placed for line in _own_lines(placed, by_cell)]
-        lines += _synapse_duties(name, site, lines) if site.ends else _cell_duties(name, lines)
+        lines = [line for placed in site.placed for line in _lines_of_part(placed, by_cell)]
+        lines += (
+            _lines_for_synapses(name, site, lines) if site.ends else _lines_for_cells(name, lines)
+        )
         bears_single = all(placed.bears_single for placed in site.placed)
         groups[name] = Group(name, tuple(lines), site.ends, bears_single)
     moving = _moving_back(groups, times_to_move(groups, carry))
@@ -99,16 +120,133 @@ def lay_out(
 
 
 def changed(groups: Mapping[str, Group]) -> set[str]:
-    """The variables, by names such as "KC.b", that a statement or an equation changes."""
+    """Return the variables, by names such as "KC.b", that a statement or an equation changes."""
     names = set()
     for group in groups.values():
         names |= {group.reaches(line.assigned) for line in group.lines if line.assigned}
-        names |= {(group.name, name) for name, own in group.equations.items() if own.differential}
+        equations = group.equations.values()
+        names |= {(group.name, equation.name) for equation in equations if equation.differential}
     return {".".join(pair) for pair in names}
 
 
-def _own_lines(placed: Placed, by_cell: Collection[str]) -> Iterator[Line]:
-    """The part's lines, with a value and a declaration for each parameter that they use."""
+def check_groups(groups: Mapping[str, Group]) -> None:
+    """Refuse parts that do not fit their slots, and name the line at fault."""
+    for name in ("PN", "KC"):
+        if "spike" not in groups[name].events:
+            raise FlycircuitError(f"the {name.lower()} part needs a threshold, or it cannot fire")
+    for name, (gain, lesion) in _GAINS.items():
+        if gain not in mentioned(groups[name].lines):
+            raise FlycircuitError(
+                f"the {name.lower()} part must use {gain}, through which {lesion} acts"
+            )
+    for group in groups.values():
+        for line in group.lines:
+            if cause := _fault(line, group, groups):
+                raise FlycircuitError(line.fault(cause))
+
+
+def unread_input(parts: Mapping[str, Part]) -> str:
+    """Say which cell never reads its input, so that a stimulus or a lesion could not move it."""
+    return _unread_input(tuple(parts.items()))
+
+
+def time_constants(network: Network, group: str) -> dict[str, np.ndarray]:
+    """Return each differential equation's time constants in seconds: NaN where it does not decay.
+
+    A time constant is one over the slope of the equation against its own variable.
+    """
+    equations = [(line.equation, line) for line in network.groups[group].lines]
+    changing = {
+        equation.name: line for equation, line in equations if equation and equation.differential
+    }
+    start = _InitialState(network, group) if changing else {}
+    return {name: _time_constant(start, name, line) for name, line in changing.items()}
+
+
+def check_time_step(network: Network, group: str) -> None:
+    """Refuse a step that is too coarse for any one cell or synapse."""
+    text, dt, taus = network.groups[group], network.values["dt"], network.taus[group]
+    method = next((line.text for line in text.section("method")), "euler")
+    least = _LEAST_STEPS.get(method, 0)
+    for line in text.section("equations"):
+        if (equation := line.equation) and "event-driven" not in equation.flags:
+            shortest = np.fmin.reduce(taus.get(equation.name, np.nan), axis=None, initial=np.inf)
+            if shortest < least * dt * (1 - 1e-4):
+                cause = (
+                    f"its time constant, {shortest * 1e3:.3g} ms, must span "
+                    f"{'two steps' if least == 2 else 'a step'} of simulation.dt = {dt * 1e3:g} "
+                    'ms; shorten dt, or set a method= such as "exponential_euler"'
+                )
+                raise FlycircuitError(line.fault(cause))
+    for line in text.section("refractory"):
+        periods = np.atleast_1d(_InitialState(network, group).value(line))
+        if periods.dtype != bool:  # or it is a condition
+            kept = np.floor(periods / dt + 1e-3) * dt
+            for cell in np.flatnonzero(periods - kept > _MOST_ROUNDING * periods):
+                cause = (
+                    f"{periods[cell] * 1e3:.3g} ms would run as {kept[cell] * 1e3:g} ms; make it a "
+                    f"multiple of simulation.dt = {dt * 1e3:g} ms, or shorten dt"
+                )
+                raise FlycircuitError(line.fault(cause))
+
+
+def mean_effects(network: Network, name: str) -> list[tuple[str, str | None, np.ndarray]] | None:
+    """Return what a projection does on average, or None unless that is linear and at once.
+
+    Each effect is an input of the target's twin, the source's variable (None for its spikes), and
+    the matrix of targets × sources that turns the one into the other.
+    """
+    group, start, changing = (
+        network.groups[name],
+        _InitialState(network, name),
+        changed(network.groups),
+    )
+    effects: list[tuple[str, str | None, np.ndarray]] = []
+
+    def varies(word: str) -> bool:
+        owner, variable = group.reaches(word)
+        equation = network.groups[owner].equations.get(variable)
+        if not equation or (owner == name and not equation.stored):
+            return False  # no variable, or a subexpression whose own line is judged
+        return f"{owner}.{variable}" in changing or f"{owner}.{variable}" not in network.values
+
+    def as_matrix(by_synapse: Any) -> np.ndarray:
+        matrix = np.zeros(network.wiring[name].shape)
+        matrix[network.wiring[name]] = by_synapse
+        return matrix
+
+    for line in group.lines:
+        if not line.code or (line.section == "on_pre" and group.event_of(line.key) == "off"):
+            continue
+        owner, variable = group.written_by(line) or (name, "")
+        read = set(filter(varies, mentioned([line])))
+        increment = re.match(r"\w+ ?([-+])=(.*)", line.text)
+        on_spike = line.section == "on_pre" and group.event_of(line.key) == "spike"
+        if line.equation and "summed" in line.equation.flags:
+            if len(read) != 1 or not (word := read.pop()).endswith("_pre"):
+                return None
+            sums = []
+            for start[word] in (1.0, 0.0, -2.0):
+                sums.append(start.value(line))
+            if np.any(sums[1]) or not np.allclose(sums[2], -2 * sums[0]):
+                return None
+            effects.append((variable, word.removesuffix("_pre"), as_matrix(sums[0])))
+        elif (
+            on_spike and increment and variable in network.groups[owner].equations and owner != name
+        ):
+            added = Line("on_pre", f"added = {increment[1]}({increment[2]})")
+            if str(line.assigned).endswith("_pre") or any(map(varies, mentioned([added]))):
+                return None
+            effects.append((f"{variable}_input", None, as_matrix(start.value(added))))
+        elif read or not (on_spike or line.equation):
+            return None
+        elif on_spike:  # a temporary value
+            start[str(line.assigned)] = start.value(line)
+    return effects
+
+
+def _lines_of_part(placed: Placed, by_cell: Collection[str]) -> Iterator[Line]:
+    """Yield the part's lines, with a value and a declaration for each parameter that they use."""
     lines, part = placed.part.lines, placed.label
     yield from (line._replace(part=part) for line in lines)
     defined, computed = equations_of(lines), placed.part.constants
@@ -132,10 +270,12 @@ def _unit(parameter: Parameter) -> str:
     return "boolean" if isinstance(kind, Flag) else "integer"
 
 
-def _cell_duties(name: str, lines: list[Line]) -> list[Line]:
+def _lines_for_cells(name: str, lines: list[Line]) -> list[Line]:
     """Keep the trial's time, and keep silenced cells and KCs that are not released from firing."""
     offered = [given.TRIALS, *_offered(name).values()]
-    reserved = {own for part in offered for own in equations_of(part.lines)} - given.MAY_BE_DEFINED
+    reserved = {
+        variable for part in offered for variable in equations_of(part.lines)
+    } - given.MAY_BE_DEFINED
     for line in lines:
         if line.equation and line.equation.name in reserved:
             raise FlycircuitError(line.fault(f"flycircuit uses the name {line.equation.name} here"))
@@ -145,26 +285,26 @@ def _cell_duties(name: str, lines: list[Line]) -> list[Line]:
     return [*given.TRIALS.lines, *gates]
 
 
-def _synapse_duties(name: str, site: Site, lines: list[Line]) -> list[Line]:
+def _lines_for_synapses(name: str, site: Site, lines: list[Line]) -> list[Line]:
     """Give the synapses a weight, and keep that of PN→KC from going below its least."""
     if name in ("KC_APL", "APL_KC"):
         return []
     owner, table = site.placed[0].owner, site.placed[0].table
-    duties, unit = [Line("learned", "w"), Line("constants", "1.0", "w")], "1"
+    added, unit = [Line("learned", "w"), Line("constants", "1.0", "w")], "1"
     if isinstance(owner, Projection):
         if owner.matrix is None:
-            duties[1] = Line("parameters", f"{table}.weight", "w")
+            added[1] = Line("parameters", f"{table}.weight", "w")
         unit = _unit(owner.one_weight)
     if "w" not in equations_of(lines):
-        duties.append(Line("equations", f"w : {unit}"))
+        added.append(Line("equations", f"w : {unit}"))
     if name == "PN_KC":
         writers = dict.fromkeys((line.section, line.key) for line in lines if line.assigned == "w")
-        duties += [Line(at, "w = clip(w, least_w_post, inf)", key) for at, key in writers]
-    return duties
+        added += [Line(at, "w = clip(w, least_w_post, inf)", key) for at, key in writers]
+    return added
 
 
 def _moving_back(groups: Mapping[str, Group], times: list[Variable]) -> dict[str, list[Line]]:
-    """Each group's lines that move stored times back, as a trial goes on from the last one."""
+    """Return each group's lines that move stored times back, as a trial follows the last one."""
     lines: dict[str, list[Line]] = {name: [] for name in groups}
     event = Line("threshold", "step == 0 and trial >= resets", "next_trial")
     for name, variable in times:
@@ -174,7 +314,7 @@ def _moving_back(groups: Mapping[str, Group], times: list[Variable]) -> dict[str
         else:
             lines[name].append(Line("reset", f"{variable} -= trial_steps * dt", "next_trial"))
         lines[ends[0] if ends else name].append(event)
-    return {name: list(dict.fromkeys(own)) for name, own in lines.items()}
+    return {name: list(dict.fromkeys(lines[name])) for name in groups}
 
 
 def _seeded(group: Group, streams: Iterator[int]) -> Iterator[Line]:
@@ -214,7 +354,7 @@ def _offered(name: str) -> Mapping[str, Dynamic]:
 
 
 def _completed(group: Group, wanted: set[tuple[str, str]]) -> Group:
-    """The group with all that it is given, and with the statements that begin a trial."""
+    """Return the group with all that it is given, and with the statements that begin a trial."""
     offered = given.TO_SYNAPSES.get(group.name, {}) if group.ends else _offered(group.name)
     lines, names = list(group.lines), {name for at, name in wanted if at == group.name}
     while lacking := (names | mentioned(lines)) & offered.keys() - equations_of(lines).keys():
@@ -229,6 +369,8 @@ def _completed(group: Group, wanted: set[tuple[str, str]]) -> Group:
 
 
 def _without_off(group: Group) -> Group:
+    """Drop the PNs' event "off" and its pathways, which only negative inputs need."""
+
     def is_off(line: Line) -> bool:
         if group.name == "PN":
             return line.key == "off" and line.section in ("threshold", "reset")
@@ -238,52 +380,25 @@ def _without_off(group: Group) -> Group:
     return replace(group, lines=tuple(line for line in group.lines if not is_off(line)))
 
 
-# -- Refuse parts that do not fit their slots. Names and units are Brian2's to check, at a build.
-
-# A lesion acts through these, so a synapse that left one out could not be cut.
-_GAINS = {"KC_APL": ("charge", "apl.input_gain"), "APL_KC": ("strength", "apl.gain")}
-_LOOP = ("PN_KC", "APL_KC", "KC_APL")  # the projections that every circuit has
-_XI = r"\bxi(?:_\w+)?\b"
-
-
-def check_groups(groups: Mapping[str, Group]) -> None:
-    for name in ("PN", "KC"):
-        if "spike" not in groups[name].events:
-            raise FlycircuitError(f"the {name.lower()} part needs a threshold, or it cannot fire")
-    for name, (gain, lesion) in _GAINS.items():
-        if gain not in mentioned(groups[name].lines):
-            raise FlycircuitError(
-                f"the {name.lower()} part must use {gain}, through which {lesion} acts"
-            )
-    for group in groups.values():
-        for line in group.lines:
-            if cause := _fault(line, group, groups):
-                raise FlycircuitError(line.fault(cause))
-
-
-def unread_input(parts: Mapping[str, Part]) -> str:
-    """Say which cell never reads its input, so that a stimulus or a lesion could not move it."""
-    return _unread_input(tuple(parts.items()))
-
-
 @functools.lru_cache(maxsize=32)
 def _unread_input(parts: tuple[tuple[str, Part], ...]) -> str:
     frozen, learning = (lay_out(dict(parts), learning=on, dopamine=on) for on in (False, True))
-    if ("PN", "event spike") not in _moved_by([("PN", "x")], frozen):
-        return _unread(frozen, [("PN", "x")], "the stimulus")
+    if ("PN", "!spike") not in _downstream_of([("PN", "x")], frozen):
+        return _unread_message(frozen, [("PN", "x")], "the stimulus")
     for name in _LOOP:
-        if ("KC", "event spike") not in _moved_by(inputs := _delivered(frozen[name]), frozen):
-            return _unread(frozen, inputs, name)
+        if ("KC", "!spike") not in _downstream_of(inputs := _delivered(frozen[name]), frozen):
+            return _unread_message(frozen, inputs, name)
     # An added projection may serve a rule alone, and a cell that never fires may only record.
     for name, group in learning.items():
         if group.ends and name not in _LOOP and "spike" in learning[group.ends[1]].events:
-            moved = _moved_by(inputs := _delivered(group), learning)
-            if inputs and not any(effect.startswith("event ") for _, effect in moved):
-                return _unread(learning, inputs, name)
+            moved = _downstream_of(inputs := _delivered(group), learning)
+            if inputs and not any(effect.startswith("!") for _, effect in moved):
+                return _unread_message(learning, inputs, name)
     return ""
 
 
-def _unread(groups: Mapping[str, Group], inputs: list[Variable], source: str) -> str:
+def _unread_message(groups: Mapping[str, Group], inputs: list[Variable], source: str) -> str:
+    """Return the message for inputs that lead to no spike."""
     if not inputs:
         return (
             f"the {source.lower()} part delivers nothing; have it change a variable of its target"
@@ -303,20 +418,13 @@ def _delivered(projection: Group) -> list[Variable]:
     return [variable for variable in written if variable and variable[0] in projection.ends]
 
 
-def _moved_by(inputs: list[Variable], groups: Mapping[str, Group]) -> set[Variable]:
-    """Find each variable, and each event such as "event spike", that depends on the inputs."""
+def _downstream_of(inputs: list[Variable], groups: Mapping[str, Group]) -> set[Variable]:
+    """Find each variable, and each event such as "!spike", that depends on the inputs."""
     effects = defaultdict(set)
     for group in groups.values():
         for line in group.lines:
-            causes, effect = set(map(group.reaches, mentioned([line]))), group.written_by(line)
-            if line.section in ("threshold", "refractory"):
-                effect = group.name, f"event {line.key or 'spike'}"
-            elif line.section == "reset":
-                causes.add((group.name, f"event {line.key}"))
-            elif line.section in ("on_pre", "on_post"):
-                cells = group.ends[line.section == "on_post"]
-                causes.add((cells, f"event {group.event_of(line.key)}"))
-            if effect:
+            causes = {*map(group.reaches, mentioned([line])), group.trigger_of(line)}
+            if effect := group.event_decided_by(line) or group.written_by(line):
                 for cause in causes:
                     effects[cause].add(effect)
     moved, fresh = set(inputs), set(inputs)
@@ -326,6 +434,7 @@ def _moved_by(inputs: list[Variable], groups: Mapping[str, Group]) -> set[Variab
 
 
 def _fault(line: Line, group: Group, groups: Mapping[str, Group]) -> str | None:
+    """Return what is wrong with a line, if anything is."""
     if re.search(r"\bpoisson ?\(", line.code):
         return "poisson() cannot follow the trial's seed; use rand() or randn()"
     if cause := _noise_fault(line, group):
@@ -334,7 +443,7 @@ def _fault(line: Line, group: Group, groups: Mapping[str, Group]) -> str | None:
         return _equation_fault(line, group) or _sum_fault(line, group, groups)
     if line.section in ("learned", "constants"):
         name = line.key or line.text
-        if not (name in group.equations and group.equations[name].stored):
+        if not group.stores(name):
             return f"the equations must declare {name}, with its unit"
     if line.assigned:
         owner, name = group.reaches(line.assigned)
@@ -346,7 +455,7 @@ def _fault(line: Line, group: Group, groups: Mapping[str, Group]) -> str | None:
         cells, event = group.ends[line.section == "on_post"], group.event_of(line.key)
         if event not in groups[cells].events:
             return f"{cells} has no " + ("threshold" if event == "spike" else f"event {event}")
-    if line.section == "method" and len({own.text for own in group.section("method")}) > 1:
+    if line.section == "method" and len({method.text for method in group.section("method")}) > 1:
         return "another part of this group has another method"
     return None
 
@@ -355,7 +464,7 @@ def _equation_fault(line: Line, group: Group) -> str | None:
     if not (equation := line.equation):
         return 'it is no equation; one ends in its unit, as in "dv/dt = -v / tau : 1"'
     name, flags = equation.name, equation.flags
-    if sum(bool(own.equation and own.equation.name == name) for own in group.lines) > 1:
+    if sum(bool(other.equation and other.equation.name == name) for other in group.lines) > 1:
         return f"{name} is defined twice in {group.name}; give one of them another name"
     if "constant" in flags and name in group.state:
         return f"{name} has no value; give it one in parameters"
@@ -373,7 +482,7 @@ def _sum_fault(line: Line, group: Group, groups: Mapping[str, Group]) -> str | N
     if name in groups[cells].equations and not groups[cells].may_change(name):
         return f"{name} is a parameter or a subexpression of {cells}, and cannot be a sum"
     for other in groups.values():
-        summed = (own for own, equation in other.equations.items() if "summed" in equation.flags)
+        summed = (each.name for each in other.equations.values() if "summed" in each.flags)
         if other is not group and total in map(other.reaches, summed):
             return (
                 f"{other.name} sums into {name} too, and Brian2 allows one sum for a variable; "
@@ -383,7 +492,7 @@ def _sum_fault(line: Line, group: Group, groups: Mapping[str, Group]) -> str | N
 
 
 def _noise_fault(line: Line, group: Group) -> str | None:
-    """Brian2's own rules for noise. It cannot apply them to the numbers that follow our seed."""
+    """Apply Brian2's rules for noise, which it cannot do for numbers that follow our seed."""
     equation, draws = line.equation, re.findall(r"\b(randn?) ?\(", line.typed)
     differential = bool(equation and equation.differential)
     euler = all(method.text == "euler" for method in group.section("method"))
@@ -399,113 +508,12 @@ def _noise_fault(line: Line, group: Group) -> str | None:
         return f"{noises[0]} belongs in a differential equation that runs at every step"
     if not euler:
         return 'xi works only with method="euler", and only where no variable multiplies it'
-    if "xi" in noises and sum("xi" in re.findall(_XI, own.typed) for own in group.lines) > 1:
+    if "xi" in noises and sum("xi" in re.findall(_XI, other.typed) for other in group.lines) > 1:
         return "only one equation may use xi; write xi_1 and xi_2 for separate noises"
     return None
 
 
-# -- The time scales of a group's equations, in each of its cells or synapses as a trial begins.
-
-# The fewest steps that a time constant must span. The other methods are stable at any step.
-_LEAST_STEPS = {"euler": 2, "heun": 2, "milstein": 2, "rk2": 2, "rk4": 1}
-_MOST_ROUNDING = 0.05  # of a refractory period, which Brian2 rounds down to whole steps
-_FAULTS = ArithmeticError, SyntaxError, TypeError, ValueError, RecursionError  # Brian2 names them
-_FUNCTIONS: dict[str, Any] = {
-    "int": lambda x: np.trunc(1.0 * x),
-    "exprel": lambda x: np.where(x == 0, 1.0, np.expm1(x) / x),
-    "timestep": lambda time, dt: np.floor(time / dt + 1e-3),
-    **dict.fromkeys(TABLES, lambda *_: 0.0),
-}
-
-
-def time_constants(network: Network, group: str) -> dict[str, np.ndarray]:
-    """Return each differential equation's time constants in seconds: NaN where it does not decay.
-
-    A time constant is one over the slope of the equation against its own variable.
-    """
-    lines = [line for line in network.groups[group].lines if line.equation]
-    changing = {own.name: line for line in lines if (own := line.equation) and own.differential}
-    start = _Start(network, group) if changing else {}
-    return {name: _time_constant(start, name, line) for name, line in changing.items()}
-
-
-def check_time_step(network: Network, group: str) -> None:
-    """Refuse a step that is too coarse for any one cell or synapse."""
-    text, dt, taus = network.groups[group], network.values["dt"], network.taus[group]
-    method = next((line.text for line in text.section("method")), "euler")
-    least = _LEAST_STEPS.get(method, 0)
-    for line in text.section("equations"):
-        if (equation := line.equation) and "event-driven" not in equation.flags:
-            shortest = np.fmin.reduce(taus.get(equation.name, np.nan), axis=None, initial=np.inf)
-            if shortest < least * dt * (1 - 1e-4):
-                cause = (
-                    f"its time constant, {shortest * 1e3:.3g} ms, must span "
-                    f"{'two steps' if least == 2 else 'a step'} of simulation.dt = {dt * 1e3:g} "
-                    'ms; shorten dt, or set a method= such as "exponential_euler"'
-                )
-                raise FlycircuitError(line.fault(cause))
-    for line in text.section("refractory"):
-        periods = np.atleast_1d(_Start(network, group).value(line))
-        if periods.dtype != bool:  # or it is a condition
-            kept = np.floor(periods / dt + 1e-3) * dt
-            for cell in np.flatnonzero(periods - kept > _MOST_ROUNDING * periods):
-                cause = (
-                    f"{periods[cell] * 1e3:.3g} ms would run as {kept[cell] * 1e3:g} ms; make it a "
-                    f"multiple of simulation.dt = {dt * 1e3:g} ms, or shorten dt"
-                )
-                raise FlycircuitError(line.fault(cause))
-
-
-def mean_effects(network: Network, name: str) -> list[tuple[str, str | None, np.ndarray]] | None:
-    """Return what a projection does on average, or None unless that is linear and at once.
-
-    Each effect is an input of the target's twin, the source's variable (None for its spikes), and
-    the matrix of targets × sources that turns the one into the other.
-    """
-    group, start, moved = network.groups[name], _Start(network, name), changed(network.groups)
-    effects: list[tuple[str, str | None, np.ndarray]] = []
-
-    def varies(word: str) -> bool:
-        owner, variable = group.reaches(word)
-        equation = network.groups[owner].equations.get(variable)
-        if not equation or (owner == name and not equation.stored):
-            return False  # no variable, or a subexpression whose own line is judged
-        return f"{owner}.{variable}" in moved or f"{owner}.{variable}" not in network.values
-
-    def as_matrix(by_synapse: Any) -> np.ndarray:
-        matrix = np.zeros(network.wiring[name].shape)
-        matrix[network.wiring[name]] = by_synapse
-        return matrix
-
-    for line in group.lines:
-        if not line.code or (line.section == "on_pre" and group.event_of(line.key) == "off"):
-            continue
-        owner, variable = group.written_by(line) or (name, "")
-        read = set(filter(varies, mentioned([line])))
-        step = re.match(r"\w+ ?([-+])=(.*)", line.text)
-        on_spike = line.section == "on_pre" and group.event_of(line.key) == "spike"
-        if line.equation and "summed" in line.equation.flags:
-            if len(read) != 1 or not (word := read.pop()).endswith("_pre"):
-                return None
-            sums = []
-            for start[word] in (1.0, 0.0, -2.0):
-                sums.append(start.value(line))
-            if np.any(sums[1]) or not np.allclose(sums[2], -2 * sums[0]):
-                return None
-            effects.append((variable, word.removesuffix("_pre"), as_matrix(sums[0])))
-        elif on_spike and step and variable in network.groups[owner].equations and owner != name:
-            added = Line("on_pre", f"added = {step[1]}({step[2]})")
-            if str(line.assigned).endswith("_pre") or any(map(varies, mentioned([added]))):
-                return None
-            effects.append((f"{variable}_input", None, as_matrix(start.value(added))))
-        elif read or not (on_spike or line.equation):
-            return None
-        elif on_spike:  # a temporary value
-            start[str(line.assigned)] = start.value(line)
-    return effects
-
-
-class _Start(dict[str, Any]):
+class _InitialState(dict[str, Any]):
     """A group's variables as a trial begins, each worked out when it is asked for."""
 
     def __init__(self, network: Network, group: str) -> None:
@@ -527,21 +535,21 @@ class _Start(dict[str, Any]):
             return self.setdefault(name, value)
         if name in group.equations:
             lines = (line for line in group.lines if group.written_by(line) == (group.name, name))
-            return 0.0 if group.equations[name].stored else self.value(next(lines))
+            return 0.0 if group.stores(name) else self.value(next(lines))
         if not group.ends and name == "i":
             return np.arange(self["N"])
         if group.ends:
             (cells, variable), of_source = group.reaches(name), name.endswith("_pre") or name == "i"
             if variable in network.groups[cells].equations or name in ("i", "j"):
                 cells = group.ends[not of_source]
-                by_cell = _Start(network, cells)["i" if name in ("i", "j") else variable]
+                by_cell = _InitialState(network, cells)["i" if name in ("i", "j") else variable]
                 ends = np.nonzero(network.wiring[group.name])[int(of_source)]
                 return self.setdefault(name, by_cell[ends] if np.ndim(by_cell) else by_cell)
         return 10.0 ** UNITS[name][0] if name in UNITS else getattr(np, name, 0.0)
 
     def value(self, line: Line) -> Any:
         """Return what a line works out, or NaN if it has a mistake, which Brian2 will name."""
-        with np.errstate(all="ignore"), suppress(*_FAULTS):
+        with np.errstate(all="ignore"), suppress(*_MISTAKES):
             return eval(_for_arrays(line), {"__builtins__": {}}, self)  # a part's, never a file's
         return np.nan
 
@@ -550,7 +558,7 @@ def _time_constant(start: Any, variable: str, line: Line) -> np.ndarray:
     value = start[variable]
 
     def slope(nudge: Any) -> np.ndarray:
-        """NaN where rounding hides the change."""
+        """Return the slope over this nudge, or NaN where rounding hides the change."""
         start[variable] = value + nudge  # past any jump at the start, such as that of int(v > 0)
         before = start.value(line)
         start[variable] = value + 2 * nudge

@@ -1,4 +1,12 @@
-"""As much of Brian2's language as putting parts together needs. Brian2 checks the rest."""
+"""Read as much of Brian2's language as joining parts needs, and rewrite time and delays in it.
+
+A `Line` is one equation or statement, and a `Group` has all those of a population or a projection.
+Brian2 checks the names and the units, when the network is built.
+
+In a part, `t` counts from the stimulus's onset, so it runs back as each trial begins. A time that a
+part has stored, as in `previous = t`, must move back with it if it outlasts its trial. Otherwise
+`t - previous` would be wrong. `times_to_move` finds such times.
+"""
 
 import ast
 import re
@@ -10,15 +18,20 @@ from typing import NamedTuple
 
 from flycircuit.support.errors import FlycircuitError
 
-# -- As much of Brian2's language as putting parts together needs. Brian2 checks the rest.
-
 NAME = r"(?<![\w.])[A-Za-z_]\w*"
 STATEMENTS = ("reset", "on_pre", "on_post", "each_step", "start")  # sections that assign
 EXPRESSIONS = ("threshold", "refractory")
-Variable = tuple[str, str]  # the name of its group, and its own
+Variable = tuple[str, str]  # a group, and one of its variables or, after a "!", of its events
 
 _FLAGS = r" ?\( ?((?:shared|constant|unless|summed|linked|event-|clock-)[a-z ,-]*)\)"
 _EQUATION = re.compile(rf"(?:d(\w+) ?/ ?dt|(\w+)) ?(?:=([^:]+))?: ?(.+?)(?:{_FLAGS})?")
+
+_TIMES = re.compile("(t|t_in_timesteps|lastspike)(?:_pre|_post)?|(lastupdate)")  # Brian2's own
+_SIGNALS = ("sin", "cos", "exp")  # what these make of t is no time
+_ROUNDS = 8  # the longest chain of copies of a time that is followed
+
+MOST_STEPS = 3000  # of a synaptic delay
+_BITS = 30  # in each integer of a delay line
 
 
 class Line(NamedTuple):
@@ -35,6 +48,7 @@ class Line(NamedTuple):
         return f"{self.section}{key}: {self.typed or self.text}"
 
     def fault(self, cause: str) -> str:
+        """Return a message that names the part, quotes this line and gives the cause."""
         part = self.part or "what a part is given"
         return f'in {part}, "{self!s:.150}": {cause:.170}'
 
@@ -67,6 +81,8 @@ class Line(NamedTuple):
 
 
 class Equation(NamedTuple):
+    """The pieces of a line such as "dv/dt = -v / tau : volt (unless refractory)"."""
+
     name: str
     differential: bool
     expression: str  # empty for a variable that is only declared
@@ -118,7 +134,11 @@ class Group:
     def state(self) -> list[str]:
         """The variables that start afresh with each trial."""
         kept = {*self.learned, *(line.key for line in self.section("constants", "parameters"))}
-        return [name for name, own in self.equations.items() if own.stored and name not in kept]
+        return [name for name in self.equations if self.stores(name) and name not in kept]
+
+    def stores(self, name: str) -> bool:
+        """Return whether the equations declare this variable, and not as a subexpression."""
+        return name in self.equations and self.equations[name].stored
 
     def may_change(self, name: str) -> bool:
         return name in self.state or name in self.learned
@@ -127,21 +147,31 @@ class Group:
         return {line.key: line.text for line in self.section("on_event")}.get(pathway, "spike")
 
     def reaches(self, name: str) -> Variable:
-        """The group and the variable that a name in this group's text stands for."""
+        """Return the group and the variable that a name in this group's text stands for."""
         is_summed = name in self.equations and "summed" in self.equations[name].flags
         if not self.ends or (name in self.equations and not is_summed):
             return self.name, name
         return self.ends[not name.endswith("_pre")], re.sub("_(pre|post)$", "", name)
 
     def written_by(self, line: Line) -> Variable | None:
-        """The variable to which one of this group's equations or statements gives a value."""
+        """Return the variable to which an equation or a statement of this group gives a value."""
         equation = line.equation
         name = equation.name if equation and equation.expression else line.assigned
         return self.reaches(name) if name else None
 
+    def event_decided_by(self, line: Line) -> Variable | None:
+        """Return the event of which a threshold or a refractory period is a condition."""
+        return (self.name, f"!{line.key or 'spike'}") if line.section in EXPRESSIONS else None
+
+    def trigger_of(self, line: Line) -> Variable | None:
+        """Return the event at which a statement runs, if it waits for one."""
+        if line.section in ("on_pre", "on_post"):
+            return self.ends[line.section == "on_post"], f"!{self.event_of(line.key)}"
+        return (self.name, f"!{line.key}") if line.section == "reset" else None
+
 
 def split(section: str, text: str, key: str = "") -> list[Line]:
-    """The lines of `text` without comments. An equation goes on until the colon of its unit."""
+    """Split `text` into lines without comments. An equation goes on until its unit's colon."""
     rows = [row.partition("#")[0] for row in text.splitlines()]
     if section == "equations":
         rows = "".join(row + ("\n" if ":" in row else " ") for row in rows).splitlines()
@@ -154,22 +184,13 @@ def split(section: str, text: str, key: str = "") -> list[Line]:
 
 
 def mentioned(lines: Iterable[Line]) -> set[str]:
+    """Return every name in the lines' code."""
     names = {name for line in lines for name in re.findall(NAME, line.code)}
     return names - {"True", "False", "and", "or", "not"}
 
 
 def equations_of(lines: Iterable[Line]) -> dict[str, Equation]:
     return {equation.name: equation for line in lines if (equation := line.equation)}
-
-
-# -- What `t` means in a part: the time from the stimulus's onset.
-#
-# So `t` runs back as each trial begins. A time that a part has stored, as in `previous = t`, must
-# move back with it if it outlasts its trial. Otherwise `t - previous` would be wrong.
-
-_TIMES = re.compile("(t|t_in_timesteps|lastspike)(?:_pre|_post)?|(lastupdate)")  # Brian2's own
-_SIGNALS = ("sin", "cos", "exp")  # what these make of t is no time
-_ROUNDS = 8  # the longest chain of copies of a time that is followed
 
 
 def from_onset(word: str, suffix: str, within_step: bool) -> str:
@@ -196,13 +217,13 @@ def times_to_move(groups: Mapping[str, Group], carry: bool) -> list[Variable]:
     # The shortest lines first, so that a refusal names a stored time and not what follows from it.
     for variable, line in sorted(times.changed_by.items(), key=lambda pair: len(pair[1].code)):
         group, name = groups[variable[0]], variable[1]
-        equation, pace = group.equations.get(name), times.paces.get(variable, 0)
-        if not (equation and equation.stored and variable in times.read):
+        if not (group.stores(name) and variable in times.read):
             continue
+        pace = times.paces.get(variable, 0)
         if pace and name in group.learned:
             cause = f"{name} keeps a time, but t begins anew in each trial; take it out of learned="
             raise FlycircuitError(line.fault(cause))
-        against_t = variable in times.absolute and equation.unit == "second"
+        against_t = variable in times.absolute and group.equations[name].unit == "second"
         if pace == 1 and not against_t:
             movable.append(variable)
         elif carry and (pace or (against_t and line.section != "start")):
@@ -213,6 +234,37 @@ def times_to_move(groups: Mapping[str, Group], carry: bool) -> list[Variable]:
                 )
             )
     return movable
+
+
+def delayed(groups: Mapping[str, Group], delays: Mapping[str, int]) -> dict[str, Group]:
+    """Return the groups with each projection's on_pre put off by its number of steps.
+
+    Brian2's queue of spikes cannot be handed from one chunk of trials to the next, nor emptied as a
+    trial begins. So each source cell gets a delay line of ordinary variables, which is carried and
+    reset as they are. Each of its bits stands for a time step. An event sets the bit that lies the
+    delay ahead, every step shifts the bits down by one, and the synapses hear the event when its
+    bit comes to the end.
+    """
+    groups = dict(groups)
+    for name, steps in delays.items():
+        projection, source = groups[name], groups[groups[name].ends[0]]
+        # The engine's own pathways, which begin a trial, come at once.
+        pathways = {line.key: None for line in projection.section("on_pre") if line.part}
+        if not pathways:
+            raise FlycircuitError(f"{name} has no on_pre, so its delay would have no effect")
+        if steps > MOST_STEPS:
+            raise FlycircuitError(f"the delay of {name} may span {MOST_STEPS:,} steps at the most")
+        if not steps:
+            continue
+        events = {pathway: projection.event_of(pathway) for pathway in pathways}
+        lines = [line for e in dict.fromkeys(events.values()) for line in _delay_line(e, steps)]
+        lines = [line for line in lines if line not in source.lines]  # equal delays share a line
+        groups[source.name] = replace(source, lines=(*source.lines, *lines))
+        arrivals = (
+            Line("on_event", _arrival_event(e, steps), pathway) for pathway, e in events.items()
+        )
+        groups[name] = replace(projection, lines=(*projection.lines, *arrivals))
+    return groups
 
 
 class _Times:
@@ -272,47 +324,13 @@ class _Times:
         return 0 if is_test or is_signal else nan
 
 
-# -- Synaptic delays, as a delay line in each source cell.
-#
-# Brian2's own queue of spikes cannot be handed from one chunk of trials to the next, nor emptied
-# as a
-# trial begins. A delay line is made of ordinary variables, so it is carried and reset as they are.
-# Each of its bits stands for a time step. An event sets the bit that lies the delay ahead, every
-# step shifts the bits down by one, and the synapses hear the event when its bit comes to the end.
-
-MOST_STEPS = 3000
-_BITS = 30  # in each of the line's integers
-
-
-def delayed(groups: Mapping[str, Group], delays: Mapping[str, int]) -> dict[str, Group]:
-    """Return the groups with each projection's on_pre put off by its number of steps."""
-    groups = dict(groups)
-    for name, steps in delays.items():
-        projection, source = groups[name], groups[groups[name].ends[0]]
-        # The engine's own pathways, which begin a trial, come at once.
-        pathways = {line.key: None for line in projection.section("on_pre") if line.part}
-        if not pathways:
-            raise FlycircuitError(f"{name} has no on_pre, so its delay would have no effect")
-        if steps > MOST_STEPS:
-            raise FlycircuitError(f"the delay of {name} may span {MOST_STEPS:,} steps at the most")
-        if not steps:
-            continue
-        events = {pathway: projection.event_of(pathway) for pathway in pathways}
-        lines = [line for e in dict.fromkeys(events.values()) for line in _line(e, steps)]
-        lines = [line for line in lines if line not in source.lines]  # equal delays share a line
-        groups[source.name] = replace(source, lines=(*source.lines, *lines))
-        arrivals = (Line("on_event", _arrival(e, steps), pathway) for pathway, e in events.items())
-        groups[name] = replace(projection, lines=(*projection.lines, *arrivals))
-    return groups
-
-
-def _arrival(event: str, steps: int) -> str:
+def _arrival_event(event: str, steps: int) -> str:
     return f"{event}_after_{steps}_steps"
 
 
-def _line(event: str, steps: int) -> Iterator[Line]:
+def _delay_line(event: str, steps: int) -> Iterator[Line]:
     """Yield what a source cell needs, so that it has a second event `steps` after each `event`."""
-    arrival = _arrival(event, steps)
+    arrival = _arrival_event(event, steps)
     words = [f"{arrival}_{n}" for n in range(steps // _BITS + 1)]
     for word, following in zip(words, [*words[1:], None], strict=True):
         handed_down = f" + {following} % 2 * {2 ** (_BITS - 1)}" if following else ""

@@ -21,13 +21,13 @@ TRIALS = Neuron(
 
 
 def _constant(name: str, unit: str, formula: str, equation: str = "", **more: object) -> Neuron:
-    """A part with one shared constant, and at most one equation."""
+    """Make a part with one shared constant, and at most one equation."""
     equations = f"{equation}\n{name} : {unit} (shared, constant)"
     return Neuron(equations, constants={name: formula}, **more)  # type: ignore[arg-type]
 
 
-def _table(name: str, table: str) -> Neuron:
-    """A learning rate: this trial's, from the step at which learning begins."""
+def _learning_rate(name: str, table: str) -> Neuron:
+    """Make a learning rate that is this trial's, from the step at which learning begins."""
     return Neuron(
         f"{name} = {table}(trial * second) * int(step >= plastic_from)"
         " : 1 (shared, constant over dt)"
@@ -35,6 +35,7 @@ def _table(name: str, table: str) -> Neuron:
 
 
 def _filter(name: str, tau: str, **more: object) -> Neuron:
+    """Make a variable that decays with the time constant that the formula `tau` gives."""
     return _constant(f"{name}_tau", "second", tau, f"d{name}/dt = -{name} / {name}_tau : 1", **more)
 
 
@@ -53,8 +54,8 @@ TO_ALL_CELLS = {
         "regime.release",
         "released = int(step >= release) : 1 (shared, constant over dt)",
     ),
-    "eta": _table("eta", "etas"),
-    "eta_b": _table("eta_b", "bias_etas"),
+    "eta": _learning_rate("eta", "etas"),
+    "eta_b": _learning_rate("eta_b", "bias_etas"),
     "plastic_from": _constant("plastic_from", "integer", "trials.plastic_from"),
     "least_w": _constant("least_w", "1", "0.0 if plasticity.nonnegative else -1e30"),
 }

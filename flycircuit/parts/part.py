@@ -1,4 +1,8 @@
-"""Neurons, synaptic rules, and the populations and projections that a user adds."""
+"""The kinds of part from which a circuit is made, each written in Brian2's language.
+
+A `Neuron` or a `Rule` fills one of a circuit's slots. A `Population` or a `Projection` adds cells
+or synapses under a new name. Any of them may declare a `Parameter`.
+"""
 
 import dataclasses
 import hashlib
@@ -25,7 +29,13 @@ from flycircuit.support.validators import (
     is_list,
 )
 
-# -- A part's parameter: its default, its unit and its bounds.
+# Every part that Python has made. A file only names its parts, and finds them here.
+DEFINED: list["Part"] = []
+# Those that come with the package, by name. A file keeps only their names.
+SHIPPED: dict[str, "Part"] = {}
+PRECISIONS = ("double", "single")
+# What a neuron can declare of itself, beyond its equations. docs/parts.md says what each means.
+ABILITIES = ("replays_spikes", "subtracts_threshold", "runs_freely", "keeps_order", "owes_spikes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +72,7 @@ class Parameter:
             )
 
     def kind(self, by_cell: bool = False) -> Kind:
+        """Return the validator of its values, which with `by_cell` takes one for each cell too."""
         if self.options:
             return Choice(tuple(option.lower() for option in self.options))
         if self.unit == "boolean" or isinstance(self.default, bool | np.bool_):
@@ -89,20 +100,9 @@ class Parameter:
         return list(self.options) or ("boolean" if isinstance(kind, Flag) else "integer")
 
 
-# -- Neurons, synaptic rules, and the populations and projections that a user adds.
-
-# Every part that Python has made. A file only names its parts, and finds them here.
-DEFINED: list["Part"] = []
-# Those that come with the package, by name. A file keeps only their names.
-SHIPPED: dict[str, "Part"] = {}
-PRECISIONS = ("double", "single")
-# What a neuron can declare of itself, beyond its equations. docs/parts.md says what each means.
-ABILITIES = ("replays_spikes", "subtracts_threshold", "runs_freely", "keeps_order", "owes_spikes")
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Part:
-    """Two parts are equal if they have the same lines, and parameters of the same units."""
+    """The base of all parts. Two are equal if their lines and their parameters' units are."""
 
     name: str | None = None
     citation: str = ""
@@ -140,8 +140,8 @@ class Part:
     def declared(self) -> dict[str, Parameter]:
         """Every parameter, with those of the parts inside this one."""
         inner = {name: p for _, part in self._inner() for name, p in part.declared.items()}
-        own = self.parameters.items()
-        return inner | {n: p if isinstance(p, Parameter) else Parameter(p) for n, p in own}
+        outer = self.parameters.items()
+        return inner | {n: p if isinstance(p, Parameter) else Parameter(p) for n, p in outer}
 
     @cached_property
     def lines(self) -> tuple[Line, ...]:
@@ -167,9 +167,11 @@ class Part:
         return {key: text for key, text in about.items() if text} | {"lines": lines, "units": units}
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        """Yield the section, the text and the key of each argument that has lines."""
         yield from ()
 
     def _inner(self) -> Iterator[tuple[str, "Part"]]:
+        """Yield each part inside this one, with the name of its place."""
         yield from ()
 
     def _identity(self) -> tuple[str, ...]:
@@ -312,8 +314,8 @@ class Rule(Dynamic):
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
         yield from super()._texts()
-        for side, given in (("pre", self.on_pre), ("post", self.on_post)):
-            for pathway, text in (given if isinstance(given, Mapping) else {side: given}).items():
+        for side, code in (("pre", self.on_pre), ("post", self.on_post)):
+            for pathway, text in (code if isinstance(code, Mapping) else {side: code}).items():
                 yield f"on_{side}", text, pathway
         for pathway, event in self.on_event.items():
             yield "on_event", event, pathway
@@ -415,6 +417,13 @@ class Projection(Part):
             yield "plasticity", expect(Rule, self.plasticity, "a Projection's plasticity")
 
 
+def expect(kind: type, part: Any, place: str) -> Any:
+    """Return the part, or refuse it if it is not of the kind that its place needs."""
+    if not isinstance(part, kind):
+        raise FlycircuitError(f"{place} must be a {kind.__name__}, not {part!r:.60}")
+    return part
+
+
 def _read_matrix(weight: Any) -> Any:
     labelled = as_pandas(weight)
     try:
@@ -432,9 +441,3 @@ def _read_matrix(weight: Any) -> Any:
     if has_unit(weight) and (unit := read_amount(f"1 {unit_of(weight)}")):
         matrix *= unit.value
     return matrix if labelled is None else type(labelled)(matrix, *labelled.axes)
-
-
-def expect(kind: type, part: Any, place: str) -> Any:
-    if not isinstance(part, kind):
-        raise FlycircuitError(f"{place} must be a {kind.__name__}, not {part!r:.60}")
-    return part

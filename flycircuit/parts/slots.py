@@ -1,4 +1,8 @@
-"""Which part goes where: the built-in ones, unless a circuit has its own."""
+"""Put each part in its place in the network, and find the parts that a saved file names.
+
+A slot, such as "kc" or "plasticity", has a built-in part unless the circuit gives another. A file's
+copy of a part's equations is only a record by which to know the part again. It never runs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,8 +31,6 @@ from flycircuit.parts.part import (
 )
 from flycircuit.support.errors import FlycircuitError, unknown
 
-# -- Which part goes where: the built-in ones, unless a circuit has its own.
-
 OUTPUT: dict[str, Part] = {"mbon": MBON, "kc_mbon": DEPRESSION}  # only in a run with dopamine
 BUILT_IN: dict[str, Part] = {"pn": PN, "kc": KC, "apl": APL, "plasticity": SOFT_WTA, **OUTPUT}
 SLOTS = dict.fromkeys(("pn", "kc", "apl", "mbon"), Neuron) | dict.fromkeys(
@@ -37,6 +39,7 @@ SLOTS = dict.fromkeys(("pn", "kc", "apl", "mbon"), Neuron) | dict.fromkeys(
 _WEIGHTS_ALONE = SOFT_WTA.replace(
     adds={}, name=SOFT_WTA.name, twin=SOFT_WTA.twin, precision="single"
 )
+_REMEDY = "define it as it was before you load this, or pass --parts FILE.py"
 
 
 class Placed(NamedTuple):
@@ -52,16 +55,16 @@ class Placed(NamedTuple):
         return label_of(self.table, self.part.name or self.owner.name)
 
 
-def label_of(slot: str, name: str | None) -> str:
-    """Return what messages call the part of this name in this slot."""
-    return f"the {slot} part" + (f" {name!r}" if name not in (None, slot) else "")
-
-
 class Site(NamedTuple):
     """A population or, with a source and a target as its `ends`, a projection."""
 
     placed: list[Placed]
     ends: tuple[str, ...] = ()
+
+
+def label_of(slot: str, name: str | None) -> str:
+    """Return what messages call the part of this name in this slot."""
+    return f"the {slot} part" + (f" {name!r}" if name not in (None, slot) else "")
 
 
 def declares(parts: Mapping[str, Part], slot: str, ability: str) -> bool:
@@ -95,14 +98,14 @@ def is_built_in(slot: str, part: Part) -> bool:
 
 
 def has_bias(parts: Mapping[str, Part]) -> bool:
-    """Whether the KC's b is the Model's bias, and no parameter or variable of the same name."""
+    """Return whether the KC's b is the Model's bias, and no parameter or variable of that name."""
     kc = parts.get("kc", KC)
-    own = "b" in kc.declared or "b" in equations_of(kc.lines)
-    return "b" in mentioned(kc.lines) and not own
+    defines_b = "b" in kc.declared or "b" in equations_of(kc.lines)
+    return "b" in mentioned(kc.lines) and not defines_b
 
 
 def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str, Site]:
-    """Each group of the network by name, with the parts that run in it."""
+    """Return each group of the network by name, with the parts that run in it."""
 
     def placed(part: Dynamic, owner: Part, table: str) -> Placed:
         return Placed(part, owner, table, part.precision == "single")
@@ -156,71 +159,66 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
     return sites
 
 
-# -- Find the parts that a file names. Its copy of their equations is a record, and never runs.
-
-_REMEDY = "define it as it was before you load this, or pass --parts FILE.py"
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Absent(Part):
     """A part that only a file's record describes. It has parameters, but no lines to run."""
 
-    kept: dict[str, Any]
+    saved: dict[str, Any]
 
     def __post_init__(self) -> None:
-        self._identity(), self.declared
+        self._identity(), self.declared  # reads the record, so that any damage shows at once
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return self.kept
+        return self.saved
 
     @cached_property
     def declared(self) -> dict[str, Parameter]:
         return {
             name: Parameter(unit=unit) if isinstance(unit, str) else Parameter(options=tuple(unit))
-            for name, unit in self.kept["units"].items()
+            for name, unit in self.saved["units"].items()
         }
 
 
 def entry_for(part: Part) -> Mapping[str, Any] | str:
-    """What a file keeps of a part: the record of a user's, and the name of one of ours."""
+    """Return what a file keeps of a part: the record of a user's, or the name of a shipped one."""
     return str(part.name) if SHIPPED.get(str(part.name)) == part else part.record
 
 
 def find_part(slot: str, entry: Mapping[str, Any] | str) -> Part:
-    """The part that Python has defined for a file's entry, which is a record or a bare name."""
+    """Return the part that Python has defined for a file's entry: a record or a bare name."""
     if isinstance(entry, str):
         named = [part for part in (*DEFINED, *SHIPPED.values()) if part.name == entry]
         if not named:
             raise FlycircuitError(f"the part {entry!r:.40} for {slot} is missing; {_REMEDY}")
         return named[-1]
     try:
-        absent = Absent(kept=dict(entry), name=entry.get("name"))
+        absent = Absent(saved=dict(entry), name=entry.get("name"))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise FlycircuitError(f"the record of the part for {slot} is damaged") from error
     return next((part for part in reversed(DEFINED) if part == absent), absent)
 
 
 def require_parts(parts: Mapping[str, Part]) -> None:
-    """Say which part is missing, or has changed since it was saved."""
+    """Refuse a part that is missing, or has changed since it was saved."""
     for slot, part in parts.items():
         if isinstance(part, Absent):
             name = f"{part.name!r:.40} " if part.name else ""
-            raise FlycircuitError(f"the part {name}for {slot} {_fate(part)}; {_REMEDY}")
+            raise FlycircuitError(f"the part {name}for {slot} {_what_became_of(part)}; {_REMEDY}")
 
 
-def _fate(absent: Absent) -> str:
+def _what_became_of(absent: Absent) -> str:
     def described(part: Part) -> list[str]:
         return part.record["lines"] + [f"{n} in {unit}" for n, unit in part.record["units"].items()]
 
     def likeness(part: Part) -> float:
         if part.name and absent.name:
             return float(part.name == absent.name)
-        ours, theirs = (" ".join(described(own)).split() for own in (part, absent))
+        ours, theirs = (" ".join(described(each)).split() for each in (part, absent))
         return SequenceMatcher(None, ours, theirs).ratio()
 
-    kin = [part for part in reversed(DEFINED) if part.record["kind"] == absent.record["kind"]]
-    nearest = max(kin, key=likeness, default=None)
+    same_kind = [part for part in reversed(DEFINED) if part.record["kind"] == absent.record["kind"]]
+    nearest = max(same_kind, key=likeness, default=None)
     if nearest is None or likeness(nearest) < 0.7:
         return "is missing"
     then, now = described(absent), described(nearest)

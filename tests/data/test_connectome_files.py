@@ -13,17 +13,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flycircuit import FlycircuitError, FlycircuitWarning, data
-from flycircuit.circuit.connectome import read_connectome
+from flycircuit.circuit.connectome import Connectome
+from flycircuit.data.connectome import read_connectome
 
 CASES = Path(__file__).parents[1] / "cases"
 EDGES, APL = (str(CASES / name) for name in ("edges.csv", "apl.csv"))
 WEIGHTS = [[21, 9, 0, 0], [0, 14, 30, 0], [0, 0, 6, 17]]
-CLEAN = read_connectome(EDGES, None, None, 1)
+CLEAN = Connectome(**read_connectome(EDGES, None, None, 1))
 KCS, APL_ID = CLEAN.kc_ids, "720575940600050021"
 
 
 def read(edges, apl=None, **options):
-    return read_connectome(str(edges), apl and str(apl), apl and str(apl), 1, **options)
+    apl = apl and str(apl)
+    return Connectome(**read_connectome(str(edges), apl, apl, 1, **options))
 
 
 def weights(connectome):
@@ -426,3 +428,12 @@ def test_a_faulty_feather_file_is_refused(saved, tmp_path):
     (tmp_path / "t.feather").write_bytes((tmp_path / "t.feather").read_bytes()[:-20])
     with pytest.raises(FlycircuitError, match="cut short"):
         read(tmp_path / "t.feather")
+
+
+@pytest.mark.parametrize("setting", ["edges", "apl", "cell_types"])
+def test_a_workbook_of_two_tables_is_refused_with_a_remedy_that_exists(setting, tmp_path):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for sheet in ("left", "right"):
+            case("edges.csv").to_excel(book, sheet_name=sheet, index=False)
+    with pytest.raises(FlycircuitError, match=r"sheet \(left, right\); save .* separate file$"):
+        read(**{"edges": EDGES, setting: str(tmp_path / "two.xlsx")})

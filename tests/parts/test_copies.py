@@ -16,7 +16,7 @@ def squeezed(value):
     if isinstance(value, str):
         return re.sub(r" *([-+*/=<>]) *", r"\1", value)
     if isinstance(value, dict):
-        return {key: squeezed(own) for key, own in value.items()}
+        return {key: squeezed(inner) for key, inner in value.items()}
     if isinstance(value, tuple):
         return tuple(map(squeezed, value))
     return copied(value) if dataclasses.is_dataclass(value) else value

@@ -80,7 +80,9 @@ def run(model, stimuli, seed=0, **more):
 
 
 def same(a, b):
-    return all(len(own.cell) and np.array_equal(own, b.spikes[g]) for g, own in a.spikes.items())
+    return all(
+        len(spikes.cell) and np.array_equal(spikes, b.spikes[g]) for g, spikes in a.spikes.items()
+    )
 
 
 def test_noise_and_resets_follow_the_trial_for_any_jobs(model, odours):
@@ -216,9 +218,9 @@ Recording.from_monitors({"KC": monitor}, **timing, names="ab").save("own.npz")
     built, compiled = Recording.load(tmp_path / "built.npz"), simulate(fly, odours[98:100])
     assert np.abs(built.counts() - compiled.counts()).sum() < 0.01 * compiled.counts().sum()
     np.testing.assert_allclose(built.apl[:, :-1], compiled.apl[:, :-1], atol=0.005)
-    own = Recording.load(tmp_path / "own.npz")
-    assert own.counts().tolist() == [[0, 0, 1]] * 2 and own.names == ("a", "b")
-    np.testing.assert_allclose(own.latencies()[:, 2], [0.002, 0.005])
+    loaded = Recording.load(tmp_path / "own.npz")
+    assert loaded.counts().tolist() == [[0, 0, 1]] * 2 and loaded.names == ("a", "b")
+    np.testing.assert_allclose(loaded.latencies()[:, 2], [0.002, 0.005])
 
 
 def test_the_built_in_kc_has_the_time_constant_of_its_circuit(fly, odours):

@@ -63,7 +63,7 @@ for circuit, odours in pickle.load(sys.stdin.buffer):
 
 def test_the_compiled_engine_refuses_before_it_compiles(odours, monkeypatch):
     steps, step = [], cache._step
-    monkeypatch.setattr(cache, "_step", lambda *own: (steps.append(own[0][0]), step(*own)))
+    monkeypatch.setattr(cache, "_step", lambda *args: (steps.append(args[0][0]), step(*args)))
     with pytest.raises(FlycircuitError, match=r"the kc part 'mine'.*dv/dt = u - v.*units"):
         simulate(FLY.with_parts(kc=cell("dv/dt = u - v : 1")), odours[:1])
     assert steps == [sys.executable]

@@ -63,8 +63,8 @@ circuit = fc.Circuit.load("fly").replace({"kc.count": 200}).with_parts(kc=lif)
 w = np.random.default_rng(0).choice([0, 0.05, -0.02], (200, 200), p=[0.8, 0.1, 0.1])
 lateral = Projection("KC", "KC", "v_post += w", weight=w, delay="3 ms")
 ours, alone = (
-    fc.simulate(own, ["pentyl acetate"]).spikes["KC"]
-    for own in (circuit.with_parts(KC_KC=lateral), circuit)
+    fc.simulate(variant, ["pentyl acetate"]).spikes["KC"]
+    for variant in (circuit.with_parts(KC_KC=lateral), circuit)
 )
 fly = fc.build_network(circuit, ["pentyl acetate"])
 synapses = brian2.Synapses(fly.KC, fly.KC, "w : 1", on_pre="v_post += w", delay=3 * brian2.ms,
@@ -84,8 +84,8 @@ assert np.array_equal([ours.cell, ours.step], [spikes.i[:], (spikes.t_[:] * 1000
 def test_a_delay_at_pn_kc_puts_off_the_whole_response():
     late = Rule(on_pre="u_post += jump * w", delay="5 ms")
     first, second = (
-        simulate(own, ODOURS[:1], traces={"KC.u": [0]}).traces["KC.u"].values.ravel()
-        for own in (SMALL, SMALL.with_parts(pn_kc=late))
+        simulate(variant, ODOURS[:1], traces={"KC.u": [0]}).traces["KC.u"].values.ravel()
+        for variant in (SMALL, SMALL.with_parts(pn_kc=late))
     )
     assert first.max() > 0.1
     assert second[5:] == pytest.approx(first[:-5], abs=1e-5)
