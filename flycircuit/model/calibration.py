@@ -1,4 +1,8 @@
-"""What a KC's bias, threshold and silencing add to its drive, u."""
+"""The KCs' drives: what is added to each, and their statistics over a set of inputs.
+
+A drive is the synaptic input u, plus the KC's bias and less its threshold. The readout takes its
+"auto" values from the statistics, which a `Calibration` holds.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,46 +13,14 @@ from flycircuit.circuit.circuit import Circuit
 from flycircuit.parts.slots import declares, has_bias
 from flycircuit.support.errors import FlycircuitError
 
-# -- What a KC's bias, threshold and silencing add to its drive, u.
-
 _OUT_OF_REACH = -1e20  # finite, because the compiled loops assume that no value is infinite
 
-
-def offsets(circuit: Circuit, biases: np.ndarray) -> np.ndarray:
-    """Return the bias, less the threshold, that each KC adds to its drive.
-
-    A silenced KC is put out of reach.
-    """
-    added = biases * np.float32(has_bias(circuit.parts))
-    is_known = _subtracts_threshold(circuit)
-    if is_known and added.any() and getattr(circuit.kc, "bias_outside_temperature", False):
-        added *= np.float32(circuit.learning.temperature)  # u / T + b is (u + T b) / T
-    if is_known and not isinstance(vars(circuit.kc)["threshold"], float):
-        added -= per_kc(circuit, "threshold") - common_threshold(circuit)
-    added[~alive(circuit)] = _OUT_OF_REACH
-    return added
-
-
-def common_threshold(circuit: Circuit) -> float:
-    """Return the median threshold. A KC's difference from it is part of its drive, as a bias is."""
-    if not _subtracts_threshold(circuit):
-        return 0.0
-    return float(np.median(per_kc(circuit, "threshold")))
-
-
-def _subtracts_threshold(circuit: Circuit) -> bool:
-    """Of any other KC, only the drive u is known."""
-    return declares(circuit.parts, "kc", "subtracts_threshold") and "threshold" in vars(circuit.kc)
-
-
-# -- Statistics of the KCs' drives, from which the readout takes its "auto" values.
-
-RANKS = 32  # ranks that they are kept for, so that one fit serves every k
+RANKS = 32  # ranks that statistics are kept for, so that one fit serves every k
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """One entry for each of `ranks`, where rank 1 is an input's most driven KC."""
+    """Statistics of the drive at each of `ranks`, where rank 1 is an input's most driven KC."""
 
     ranks: np.ndarray
     lowest: np.ndarray  # of the drive at that rank, over inputs
@@ -93,6 +65,7 @@ class Calibration:
         return bool(np.isnan(self.median).all())
 
     def at(self, rank: int, statistic: str) -> float:
+        """Return a statistic at any rank, by interpolation in the log of the rank."""
         if self.is_outdated:
             raise FlycircuitError(
                 'a change has moved the drives that the "auto" values were fitted to, and this '
@@ -125,3 +98,30 @@ class Drives:
     @property
     def pn_count(self) -> int:
         return pn_count(self.circuit)
+
+
+def offsets(circuit: Circuit, biases: np.ndarray) -> np.ndarray:
+    """Return the bias, less the threshold, that each KC adds to its drive.
+
+    A silenced KC is put out of reach.
+    """
+    added = biases * np.float32(has_bias(circuit.parts))
+    is_known = _subtracts_threshold(circuit)
+    if is_known and added.any() and getattr(circuit.kc, "bias_outside_temperature", False):
+        added *= np.float32(circuit.learning.temperature)  # u / T + b is (u + T b) / T
+    if is_known and not isinstance(vars(circuit.kc)["threshold"], float):
+        added -= per_kc(circuit, "threshold") - common_threshold(circuit)
+    added[~alive(circuit)] = _OUT_OF_REACH
+    return added
+
+
+def common_threshold(circuit: Circuit) -> float:
+    """Return the median threshold. A KC's difference from it is part of its drive, as a bias is."""
+    if not _subtracts_threshold(circuit):
+        return 0.0
+    return float(np.median(per_kc(circuit, "threshold")))
+
+
+def _subtracts_threshold(circuit: Circuit) -> bool:
+    """Return whether the KC part has a threshold in its drive. Of any other, only u is known."""
+    return declares(circuit.parts, "kc", "subtracts_threshold") and "threshold" in vars(circuit.kc)

@@ -1,4 +1,8 @@
-"""A Model: a circuit with its wiring, weights, biases and calibration, as plain arrays."""
+"""A Model: a circuit with its wiring, weights, biases and calibration, as plain arrays.
+
+`presented` is where a run begins: it takes a Circuit or a Model with any stimuli. The module also
+has the layout of a model's file, and the rounding of its weights to a few bits.
+"""
 
 import copy
 import dataclasses
@@ -37,7 +41,7 @@ from flycircuit.support.resources import require_memory
 from flycircuit.support.storage import StrPath, read_archive, versions, write_archive
 from flycircuit.support.validators import in_cell_order
 
-# -- A Model: a circuit with its wiring, weights, biases and calibration, as plain arrays.
+MOST_BITS = 16  # of a rounded weight
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +52,7 @@ class Model:
     ----------
     synapses, weights : KCs × PNs: True where a synapse exists, and its weight or else 0.
     biases : one for each KC.
-    history : an entry for each spell of training, with its engine, schedule, seed and trials.
+    history : an entry for each run of training, with its engine, schedule, seed and trials.
         Under "replaced", it has the values that it ran with and that were changed since.
     projections : for each added projection, targets × sources, True where a synapse exists.
     learned : all else that parts have learned, in SI units, by names such as "KC.theta". A
@@ -77,7 +81,7 @@ class Model:
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: Any) -> "Model":
-        """An untrained model, drawn from wiring.seed, sized and calibrated for `stimuli`.
+        """Draw an untrained model from wiring.seed, sized and calibrated for `stimuli`.
 
         Parameters
         ----------
@@ -120,7 +124,7 @@ class Model:
         return dataclasses.replace(model, calibration=model.calibration.outdated(), sample=None)
 
     def with_weights(self, weights: ArrayLike, biases: ArrayLike, stimuli: Any) -> "Model":
-        """A copy with other weights and biases, and its readout calibrated anew.
+        """Return a copy with other weights and biases, and its readout calibrated anew.
 
         Parameters
         ----------
@@ -142,7 +146,7 @@ class Model:
         return changed._calibrated_on(stimuli)._unshared()
 
     def replace(self, changes: Mapping[str, Any], stimuli: Any = None) -> "Model":
-        """A copy with other parameters. Nothing is learned again.
+        """Return a copy with other parameters. Nothing is learned again.
 
         Parameters
         ----------
@@ -159,7 +163,7 @@ class Model:
         return self._with(self.circuit.replace(changes), stimuli)._unshared()
 
     def with_parts(self, **parts: Part) -> "Model":
-        """A copy with other parts, as for `Circuit.with_parts`, and the same weights and biases.
+        """Return a copy with other parts, as `Circuit.with_parts` does. Weights and biases stay.
 
         What a part that is replaced had learned besides is dropped.
 
@@ -169,82 +173,20 @@ class Model:
         ['kc']
         """
         circuit = self.circuit.with_parts(**parts)
-        gone = {slot.lower() for slot in parts}
-        gone |= {"pn_kc"} if "plasticity" in gone else set()
-        kept = {n: v for n, v in self.learned.items() if n.split(".")[0].lower() not in gone}
+        replaced = {slot.lower() for slot in parts}
+        replaced |= {"pn_kc"} if "plasticity" in replaced else set()
+        kept = {n: v for n, v in self.learned.items() if n.split(".")[0].lower() not in replaced}
         wiring = draw_projections(circuit)
-        wiring |= {name: own for name, own in self.projections.items() if name.lower() not in gone}
-        changed = dataclasses.replace(self._under(circuit), projections=wiring, learned=kept)
+        wiring |= {
+            name: synapses
+            for name, synapses in self.projections.items()
+            if name.lower() not in replaced
+        }
+        changed = dataclasses.replace(self._with_circuit(circuit), projections=wiring, learned=kept)
         return changed._recalibrated(self.circuit)._unshared()
 
-    def _unshared(self) -> "Model":
-        """With arrays of its own, so that writing to them changes no other model."""
-        return copy.deepcopy(self, {id(self.circuit): self.circuit})
-
-    def _with(self, circuit: Circuit, stimuli: Any = None) -> "Model":
-        after = _anatomy(circuit, self.learned)
-        for name, value in _anatomy(self.circuit, self.learned).items():
-            if after.get(name) != value:
-                raise FlycircuitError(
-                    f"{name} cannot change once a model is wired; set it on the circuit and train"
-                )
-        changed, order = self._under(circuit), _moved(self.circuit, circuit)
-        if order != list(range(len(order))):  # the rows that it keeps follow their glomeruli
-            named = self.named_rows
-            changed = dataclasses.replace(
-                changed,
-                named_rows=NamedRows(named.names, named.values[:, order]) if named.names else named,
-                sample=None if self.sample is None else self.sample[:, order],
-            )
-        if stimuli is not None:
-            return changed.with_weights(self.weights, self.biases, stimuli)
-        return changed._recalibrated(self.circuit)
-
-    def _under(self, circuit: Circuit) -> "Model":
-        """Return the model with this circuit, and the values of its training in its history."""
-        old, new = (settings_of(own) if self.history else {} for own in (self.circuit, circuit))
-        gone = {name: value for name, value in old.items() if value != new.get(name)}
-        history = tuple(
-            spell | {"replaced": gone | spell.get("replaced", {})} if gone else spell
-            for spell in self.history
-        )
-        return dataclasses.replace(self, circuit=circuit, history=history)
-
-    def _recalibrated(self, before: Circuit) -> "Model":
-        """Return the model, calibrated again if its drives differ from those under `before`."""
-        if _scales(self, before) == _scales(self, self.circuit):
-            return self
-        if self.sample is None or not len(self.sample):
-            return dataclasses.replace(self, calibration=self.calibration.outdated())
-        return self._calibrated_on_rows(self.sample)
-
-    def _calibrated_on(self, stimuli: Stimuli) -> "Model":
-        """Return the model, calibrated on the rows, or else on the PNs' mean in each stimulus."""
-        if (rows := stimuli._steady_rows(self)) is not None:
-            return self._calibrated_on_rows(rows)
-        any_row = np.ones((1, self.circuit.input.features), np.float32)
-        # A stream's trials cannot be laid out without some calibration.
-        model = self._calibrated_on_rows(any_row) if self.calibration.is_outdated else self
-        trials = trials_of(model, stimuli, "learning")
-        x = trials.mean_activity(sample_rows(np.arange(trials.count)))
-        calibration = Calibration.measure(self.circuit, x, self.weights, self.biases)
-        return dataclasses.replace(self, calibration=calibration, sample=any_row[:0])
-
-    def _calibrated_on_rows(self, rows: np.ndarray) -> "Model":
-        calibrated = _calibrate(self.circuit, self.weights, self.biases, rows)
-        return dataclasses.replace(self, **calibrated)
-
-    def _up_to_date(self, stimuli: Stimuli) -> "Model":
-        """Return the model, calibrated on these stimuli if a change has left it stale."""
-        return self._calibrated_on(stimuli) if self.calibration.is_outdated else self
-
-    def _knowing(self, stimuli: Stimuli) -> "Model":
-        """Return the model with the rows that the stimuli name among its own."""
-        named_rows = stimuli._named_rows(self.circuit, self.named_rows)
-        return dataclasses.replace(self, named_rows=named_rows)
-
     def drives(self, stimuli: Any) -> np.ndarray:
-        """Each KC's drive u + b, of which eq. 5 takes the softmax, and eq. 8 the top k.
+        """Return each KC's drive u + b, of which eq. 5 takes the softmax, and eq. 8 the top k.
 
         Parameters
         ----------
@@ -291,9 +233,9 @@ class Model:
 
     def __repr__(self) -> str:
         kcs, pns = self.weights.shape
-        spells = [f"{spell['trials']:,} {spell['engine']} trials" for spell in self.history]
-        training = "trained on " + " and ".join(spells[:3]) + ", ..." * (len(spells) > 3)
-        state = training if spells else "untrained"
+        runs = [f"{run['trials']:,} {run['engine']} trials" for run in self.history]
+        training = "trained on " + " and ".join(runs[:3]) + ", ..." * (len(runs) > 3)
+        state = training if runs else "untrained"
         return f"<Model: {pns:,} PN, {kcs:,} KC, {self.synapses.sum():,} synapses; {state}>"
 
     def __post_init__(self) -> None:
@@ -312,44 +254,72 @@ class Model:
         if circuit.plasticity.nonnegative and self.weights.min() < 0:
             raise FlycircuitError("plasticity.nonnegative is true, but some weights are negative")
 
+    def _unshared(self) -> "Model":
+        """Return a copy with its own arrays, so that writing to them changes no other model."""
+        return copy.deepcopy(self, {id(self.circuit): self.circuit})
 
-def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays of the model's file."""
-    arrays = {"synapses": model.synapses, "weights": model.weights, "biases": model.biases}
-    arrays |= {f"calibration.{name}": v for name, v in vars(model.calibration).items()}
-    arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
-    arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
-    arrays |= {"named_rows": model.named_rows.values}
-    if model.sample is not None and not len(model.sample):  # a file gives away no unnamed rows
-        arrays["sample"] = model.sample
-    header = {"circuit": to_tables(model.circuit), "history": model.history}
-    return header | {"row_names": model.named_rows.names}, arrays
+    def _with(self, circuit: Circuit, stimuli: Any = None) -> "Model":
+        """Return the model under a changed circuit, as `replace` does, but sharing its arrays."""
+        after = _fixed_settings(circuit, self.learned)
+        for name, value in _fixed_settings(self.circuit, self.learned).items():
+            if after.get(name) != value:
+                raise FlycircuitError(
+                    f"{name} cannot change once a model is wired; set it on the circuit and train"
+                )
+        changed, order = self._with_circuit(circuit), _former_places(self.circuit, circuit)
+        if order != list(range(len(order))):  # the rows that it keeps follow their glomeruli
+            named = self.named_rows
+            changed = dataclasses.replace(
+                changed,
+                named_rows=NamedRows(named.names, named.values[:, order]) if named.names else named,
+                sample=None if self.sample is None else self.sample[:, order],
+            )
+        if stimuli is not None:
+            return changed.with_weights(self.weights, self.biases, stimuli)
+        return changed._recalibrated(self.circuit)
 
+    def _with_circuit(self, circuit: Circuit) -> "Model":
+        """Return the model with this circuit, and the values of its training in its history."""
+        old, new = (settings_of(each) if self.history else {} for each in (self.circuit, circuit))
+        replaced = {name: value for name, value in old.items() if value != new.get(name)}
+        history = tuple(
+            run | {"replaced": replaced | run.get("replaced", {})} if replaced else run
+            for run in self.history
+        )
+        return dataclasses.replace(self, circuit=circuit, history=history)
 
-def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
-    if "circuit" not in header:
-        held = header["hasher"]
-        raise FlycircuitError(f"the file holds a {held} model and no circuit; use {held}.load")
-    names = (statistic.name for statistic in dataclasses.fields(Calibration))
-    circuit = from_tables(header["circuit"], "the model")
-    require_parts(circuit.parts)
-    rows = tuple(header.get("row_names", ()))  # which formats 1 and 2 lack
+    def _recalibrated(self, before: Circuit) -> "Model":
+        """Return the model, calibrated again if its drives differ from those under `before`."""
+        if _drive_settings(self, before) == _drive_settings(self, self.circuit):
+            return self
+        if self.sample is None or not len(self.sample):
+            return dataclasses.replace(self, calibration=self.calibration.outdated())
+        return self._calibrated_on_rows(self.sample)
 
-    def under(folder: str) -> dict[str, np.ndarray]:
-        return {n.removeprefix(folder): v for n, v in arrays.items() if n.startswith(folder)}
+    def _calibrated_on(self, stimuli: Stimuli) -> "Model":
+        """Return the model, calibrated on the rows, or else on the PNs' mean in each stimulus."""
+        if (rows := stimuli._steady_rows(self)) is not None:
+            return self._calibrated_on_rows(rows)
+        any_row = np.ones((1, self.circuit.input.features), np.float32)
+        # A stream's trials cannot be laid out without some calibration.
+        model = self._calibrated_on_rows(any_row) if self.calibration.is_outdated else self
+        trials = trials_of(model, stimuli, "learning")
+        x = trials.mean_activity(sample_rows(np.arange(trials.count)))
+        calibration = Calibration.measure(self.circuit, x, self.weights, self.biases)
+        return dataclasses.replace(self, calibration=calibration, sample=any_row[:0])
 
-    return Model(
-        circuit=circuit,
-        synapses=arrays["synapses"].astype(bool),
-        weights=arrays["weights"].astype(np.float32),
-        biases=arrays["biases"].astype(np.float32),
-        calibration=Calibration(**{name: arrays[f"calibration.{name}"] for name in names}),
-        history=tuple(header["history"]),
-        projections=under("projections/"),
-        learned=under("learned/"),
-        named_rows=NamedRows(rows, arrays["named_rows"]) if rows else NamedRows(),
-        sample=arrays.get("sample"),
-    )
+    def _calibrated_on_rows(self, rows: np.ndarray) -> "Model":
+        calibrated = _calibrate(self.circuit, self.weights, self.biases, rows)
+        return dataclasses.replace(self, **calibrated)
+
+    def _up_to_date(self, stimuli: Stimuli) -> "Model":
+        """Return the model, calibrated on these stimuli if a change has left it stale."""
+        return self._calibrated_on(stimuli) if self.calibration.is_outdated else self
+
+    def _knowing(self, stimuli: Stimuli) -> "Model":
+        """Return the model with the rows that the stimuli name among its own."""
+        named_rows = stimuli._named_rows(self.circuit, self.named_rows)
+        return dataclasses.replace(self, named_rows=named_rows)
 
 
 def presented(source: Circuit | Model, stimuli: Any) -> tuple[Model, Stimuli]:
@@ -360,7 +330,13 @@ def presented(source: Circuit | Model, stimuli: Any) -> tuple[Model, Stimuli]:
     return source if isinstance(source, Model) else Model.from_circuit(circuit, stimuli), stimuli
 
 
+def as_model(source: Circuit | Model, stimuli: Any) -> Model:
+    """Return a Model as it is, and wire one for these stimuli if given a Circuit."""
+    return source if isinstance(source, Model) else presented(source, stimuli)[0]
+
+
 def circuit_of(source: Circuit | Model) -> Circuit:
+    """Return a Circuit or a Model's circuit, and refuse anything else."""
     if not isinstance(source, Circuit | Model):
         raise FlycircuitError(
             f"expected a Circuit or a Model, not a {type(source).__name__}; use "
@@ -369,90 +345,8 @@ def circuit_of(source: Circuit | Model) -> Circuit:
     return source.circuit if isinstance(source, Model) else source
 
 
-def as_model(source: Circuit | Model, stimuli: Any) -> Model:
-    """Return a Model as it is, and wire one for these stimuli if given a Circuit."""
-    return source if isinstance(source, Model) else presented(source, stimuli)[0]
-
-
-def _calibrate(
-    circuit: Circuit, weights: np.ndarray, biases: np.ndarray, rows: np.ndarray
-) -> dict[str, Any]:
-    """Return a Model's `calibration` and `sample`."""
-    check_rows(circuit, rows)
-    sample = np.array(sample_rows(rows), np.float32)
-    return {
-        "calibration": Calibration.measure(circuit, activity(circuit, sample), weights, biases),
-        "sample": sample if sample.size <= MOST_KEPT else None,
-    }
-
-
-def _scales(model: Model, circuit: Circuit) -> tuple[object, ...]:
-    """All that the model's drives would depend on in this circuit, besides the weights."""
-    in_time = model.sample is not None and not len(model.sample)
-    return (
-        circuit.input.transform,
-        circuit.input.glomeruli,
-        circuit.input.columns,
-        circuit.pn.gain if in_time or circuit.input.transform in IN_HERTZ else None,
-        circuit.pn.silenced_glomeruli,
-        resting_activity(circuit).tolist(),
-        offsets(circuit, model.biases).tolist(),
-    )
-
-
-def _moved(before: Circuit, after: Circuit) -> list[int]:
-    """Return the place that each column of the input had before. A new name takes its own."""
-    for name in ("glomeruli", "columns"):
-        old, new = (getattr(circuit.input, name) for circuit in (before, after))
-        if old and new and old != new:
-            places = {heading.casefold(): at for at, heading in enumerate(old) if heading}
-            return [places.get(heading.casefold(), at) for at, heading in enumerate(new)]
-    return []
-
-
-def _anatomy(circuit: Circuit, learned: Mapping[str, Any]) -> dict[str, Any]:
-    """What was used up in wiring the model, or has given way to what it learned."""
-    fixed = {f"{table}.{name}" for table in circuit.added for name in ("count", "probability")}
-    fixed |= {"mbon.compartments"} if "KC_MBON.w" in learned else set()
-    for variable in map(str.lower, learned):
-        # Each began at the parameter of its name, and a projection's w at its weight.
-        fixed |= {re.sub(r"\.w$", ".weight", variable), variable.replace("pn_kc.", "plasticity.")}
-    return {
-        **{name: v for name, v in (settings_of(circuit) if fixed else {}).items() if name in fixed},
-        "the parts": circuit.parts,
-        "input.features": circuit.input.features,
-        "pn.per_feature": circuit.pn.per_feature,
-        "kc.count": circuit.kc.count,
-        **{f"wiring.{name}": value for name, value in vars(circuit.wiring).items()},
-        "the connectome": circuit.connectome,
-    }
-
-
-# -- Weights of few bits, as a neuromorphic chip would hold them.
-
-MOST_BITS = 16
-
-
-def integer_weights(weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
-    """Whole numbers from -(2^(bits - 1) - 1) to +that, and the weight that 1 stands for.
-
-    Unlike the levels of `quantise`, they include 0, which an absent synapse needs. The scale gives
-    the least squared error of 64 tried.
-    """
-    if whole_number("bits", bits, least=2) > MOST_BITS:
-        raise FlycircuitError(f"bits can be at most {MOST_BITS}, not {bits}")
-    top, present = 2 ** (bits - 1) - 1, weights[weights != 0]
-
-    def levels(w: np.ndarray, scale: float) -> np.ndarray:
-        return np.rint(w / np.float32(scale)).clip(-top, top)
-
-    scales = np.geomspace(1, 0.01, 64) * np.abs(present).max(initial=1e-20) / top
-    best = min(scales.tolist(), key=lambda s: np.square(levels(present, s) * s - present).sum())
-    return levels(weights, best).astype(np.int32), best
-
-
 def quantise(model: Model, bits: int, stimuli: Any, *, per_kc: bool = False) -> Model:
-    """A copy of a model whose weights take 2^bits evenly spaced values.
+    """Return a copy of a model whose weights take 2^bits evenly spaced values.
 
     The values run from -c to c, or from 0 to c where no weight is negative. c gives the least
     squared error of 64 tried. Biases keep their precision, and absent synapses stay absent.
@@ -486,3 +380,115 @@ def quantise(model: Model, bits: int, stimuli: Any, *, per_kc: bool = False) -> 
     errors = [np.square(rounded(s * largest) - w).sum(axis, keepdims=True) for s in shares]
     best = shares[np.argmin(errors, axis=0)] * largest
     return model.with_weights(rounded(best), model.biases, stimuli)
+
+
+def integer_weights(weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
+    """Return whole numbers from -(2^(bits - 1) - 1) to +that, and the weight that 1 stands for.
+
+    Unlike the levels of `quantise`, they include 0, which an absent synapse needs. The scale gives
+    the least squared error of 64 tried.
+    """
+    if whole_number("bits", bits, least=2) > MOST_BITS:
+        raise FlycircuitError(f"bits can be at most {MOST_BITS}, not {bits}")
+    top, present = 2 ** (bits - 1) - 1, weights[weights != 0]
+
+    def levels(w: np.ndarray, scale: float) -> np.ndarray:
+        return np.rint(w / np.float32(scale)).clip(-top, top)
+
+    scales = np.geomspace(1, 0.01, 64) * np.abs(present).max(initial=1e-20) / top
+    best = min(scales.tolist(), key=lambda s: np.square(levels(present, s) * s - present).sum())
+    return levels(weights, best).astype(np.int32), best
+
+
+def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the header and the arrays of the model's file."""
+    arrays = {"synapses": model.synapses, "weights": model.weights, "biases": model.biases}
+    arrays |= {f"calibration.{name}": v for name, v in vars(model.calibration).items()}
+    arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
+    arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
+    arrays |= {"named_rows": model.named_rows.values}
+    if model.sample is not None and not len(model.sample):  # a file gives away no unnamed rows
+        arrays["sample"] = model.sample
+    header = {"circuit": to_tables(model.circuit), "history": model.history}
+    return header | {"row_names": model.named_rows.names}, arrays
+
+
+def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    """Return the Model that `pack_model` laid out."""
+    if "circuit" not in header:
+        held = header["hasher"]
+        raise FlycircuitError(f"the file holds a {held} model and no circuit; use {held}.load")
+    names = (statistic.name for statistic in dataclasses.fields(Calibration))
+    circuit = from_tables(header["circuit"], "the model")
+    require_parts(circuit.parts)
+    rows = tuple(header.get("row_names", ()))  # which formats 1 and 2 lack
+
+    def under(folder: str) -> dict[str, np.ndarray]:
+        return {n.removeprefix(folder): v for n, v in arrays.items() if n.startswith(folder)}
+
+    return Model(
+        circuit=circuit,
+        synapses=arrays["synapses"].astype(bool),
+        weights=arrays["weights"].astype(np.float32),
+        biases=arrays["biases"].astype(np.float32),
+        calibration=Calibration(**{name: arrays[f"calibration.{name}"] for name in names}),
+        history=tuple(header["history"]),
+        projections=under("projections/"),
+        learned=under("learned/"),
+        named_rows=NamedRows(rows, arrays["named_rows"]) if rows else NamedRows(),
+        sample=arrays.get("sample"),
+    )
+
+
+def _calibrate(
+    circuit: Circuit, weights: np.ndarray, biases: np.ndarray, rows: np.ndarray
+) -> dict[str, Any]:
+    """Return a Model's `calibration` and `sample`."""
+    check_rows(circuit, rows)
+    sample = np.array(sample_rows(rows), np.float32)
+    return {
+        "calibration": Calibration.measure(circuit, activity(circuit, sample), weights, biases),
+        "sample": sample if sample.size <= MOST_KEPT else None,
+    }
+
+
+def _drive_settings(model: Model, circuit: Circuit) -> tuple[object, ...]:
+    """Return all that the model's drives would depend on in this circuit, besides the weights."""
+    in_time = model.sample is not None and not len(model.sample)
+    return (
+        circuit.input.transform,
+        circuit.input.glomeruli,
+        circuit.input.columns,
+        circuit.pn.gain if in_time or circuit.input.transform in IN_HERTZ else None,
+        circuit.pn.silenced_glomeruli,
+        resting_activity(circuit).tolist(),
+        offsets(circuit, model.biases).tolist(),
+    )
+
+
+def _former_places(before: Circuit, after: Circuit) -> list[int]:
+    """Return the place that each column of the input had before. A new name takes its own."""
+    for name in ("glomeruli", "columns"):
+        old, new = (getattr(circuit.input, name) for circuit in (before, after))
+        if old and new and old != new:
+            places = {heading.casefold(): at for at, heading in enumerate(old) if heading}
+            return [places.get(heading.casefold(), at) for at, heading in enumerate(new)]
+    return []
+
+
+def _fixed_settings(circuit: Circuit, learned: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that were used up in wiring, or have given way to what was learned."""
+    fixed = {f"{table}.{name}" for table in circuit.added for name in ("count", "probability")}
+    fixed |= {"mbon.compartments"} if "KC_MBON.w" in learned else set()
+    for variable in map(str.lower, learned):
+        # Each began at the parameter of its name, and a projection's w at its weight.
+        fixed |= {re.sub(r"\.w$", ".weight", variable), variable.replace("pn_kc.", "plasticity.")}
+    return {
+        **{name: v for name, v in (settings_of(circuit) if fixed else {}).items() if name in fixed},
+        "the parts": circuit.parts,
+        "input.features": circuit.input.features,
+        "pn.per_feature": circuit.pn.per_feature,
+        "kc.count": circuit.kc.count,
+        **{f"wiring.{name}": value for name, value in vars(circuit.wiring).items()},
+        "the connectome": circuit.connectome,
+    }

@@ -27,7 +27,7 @@ _LEAST_RATE = 1e-4  # of learning, for each spike
 def describe(
     model: Model, trials: Trials, *, learning: bool = False, dopamine: bool = False
 ) -> Network:
-    """The model's network for these trials: with its rules if `learning`, and an MBON if asked."""
+    """Return the network for these trials: with rules if `learning`, and MBONs if `dopamine`."""
     circuit = model.circuit
     by_cell = {f"{table}.{name}" for table, name in varying(circuit)}
     options = {"learning": learning, "dopamine": dopamine, "signed": trials.signed}
@@ -50,13 +50,13 @@ def describe(
     held |= {"KC.b": model.biases} if has_bias(circuit.parts) else {}
     values: dict[str, Any] = {"dt": trials.dynamics.dt}
     for name, group in groups.items():
-        own = {v: held[f"{name}.{v}"] for v in group.learned if f"{name}.{v}" in held}
+        variables = {v: held[f"{name}.{v}"] for v in group.learned if f"{name}.{v}" in held}
         if name in ("KC_APL", "APL_KC") and sizes["APL"] > 1:
-            by_kc = constants(group, sizes["KC"], model, trials, but=own)
-            own |= {v: _at_each_site(value, name, wiring[name]) for v, value in by_kc.items()}
+            by_kc = _constants(group, sizes["KC"], model, trials, skip=variables)
+            variables |= {v: _at_each_site(value, name, wiring[name]) for v, value in by_kc.items()}
         else:
-            own |= constants(group, sizes[name], model, trials, but=own)
-        values |= {f"{name}.{variable}": value for variable, value in own.items()}
+            variables |= _constants(group, sizes[name], model, trials, skip=variables)
+        values |= {f"{name}.{variable}": value for variable, value in variables.items()}
     network = Network(groups, sizes, wiring, values)
     for name in groups:
         check_time_step(network, name)
@@ -76,7 +76,7 @@ def _delays(circuit: Circuit, dopamine: bool) -> dict[str, int]:
 
 
 def _single_groups(network: Network, circuit: Circuit) -> frozenset[str]:
-    """The groups whose parts declare single precision, if these values keep it safe.
+    """Return the groups whose parts declare single precision, if these values keep it safe.
 
     One part that declares nothing has the whole network run in double precision, as in Brian2.
     """
@@ -97,27 +97,33 @@ def _single_groups(network: Network, circuit: Circuit) -> frozenset[str]:
 
 
 def _at_each_site(value: Any, name: str, wiring: np.ndarray) -> Any:
-    """A value for each KC, repeated for its synapses with every site of APL."""
+    """Return a value for each KC, repeated for its synapses with every site of APL."""
     if not np.ndim(value):
         return value
     return np.broadcast_to(value if name == "KC_APL" else value[:, None], wiring.shape)
 
 
-def constants(
-    group: Group, size: int, model: Model, trials: Any, but: Collection[str] = ()
+def _constants(
+    group: Group, size: int, model: Model, trials: Any, skip: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The value of each variable of the group that has a parameter or a formula."""
+    """Return the value of each variable of the group that has a parameter or a formula."""
     circuit = model.circuit
     scope: dict[str, Any] = {
-        name: _Values(circuit, name) for name in (*vars(circuit), *circuit.added)
+        name: _TableValues(circuit, name) for name in (*vars(circuit), *circuit.added)
     }
-    scope |= {"regime": _Regime(trials), "trials": trials, "round": round, "min": min, "max": max}
+    scope |= {
+        "regime": _RegimeValues(trials),
+        "trials": trials,
+        "round": round,
+        "min": min,
+        "max": max,
+    }
     if "alive" in group.equations and not group.ends:
         scope["cells"] = SimpleNamespace(alive=alive(circuit, group.name))
     if group.name == "APL_KC":
         scope["matched"] = matched_inhibition(circuit, model.weights)
     values = {}
-    for line in (line for line in group.section("constants", "parameters") if line.key not in but):
+    for line in (line for line in group.section("constants", "parameters") if line.key not in skip):
         try:
             if line.section == "parameters":
                 table, name = line.text.split(".")
@@ -133,7 +139,7 @@ def constants(
     return values
 
 
-class _Values:
+class _TableValues:
     """One table of the circuit, in which a value that differs by cell is an array."""
 
     def __init__(self, circuit: Circuit, table: str) -> None:
@@ -148,7 +154,7 @@ class _Values:
         return getattr(getattr(self._circuit, self._table), name)
 
 
-class _Regime:
+class _RegimeValues:
     """The values of the regime that runs, with "auto" values and multiples worked out."""
 
     def __init__(self, trials: Trials) -> None:

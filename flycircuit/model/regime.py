@@ -1,4 +1,8 @@
-"""A regime with every value worked out: the numbers that both engines run a trial with."""
+"""The timing and constants of a trial, which both engines run with.
+
+A circuit has two regimes, "readout" and "learning". `resolve` works one out as `Dynamics`. The
+checks refuse a time step that is too coarse for it, and `pulse_steps` places dopamine in a trial.
+"""
 
 import math
 from collections.abc import Sequence
@@ -23,22 +27,25 @@ from flycircuit.support.validators import (
     times,
 )
 
-# -- A regime with every value worked out: the numbers that both engines run a trial with.
-
 if TYPE_CHECKING:
     from flycircuit.model.model import Model
 
 REGIMES = ("readout", "learning")
 MOST_STEPS = 1_000_000  # in one trial
 MOST_STEP_ERROR = 0.05  # in the KCs' total spikes
-_STEPS = (1e-3, 5e-4, 2.5e-4, 1e-4, 5e-5, 2.5e-5, 1e-5)  # s, that a refusal suggests
-_MOST_STEPS_FIRED = 0.5
-_MOST_VARIANCE_LOST = 0.25
+_SUGGESTED_STEPS = (1e-3, 5e-4, 2.5e-4, 1e-4, 5e-5, 2.5e-5, 1e-5)  # s
+_MOST_STEPS_FIRED = 0.5  # the share of steps in which a KC may fire
+_MOST_VARIANCE_LOST = 0.25  # by Poisson PNs, to their dead time
+
+NEVER = 2**30  # a step that no trial reaches
+TAUGHT = {"punishment": 1, "reward": -1}  # the sign of the valence that each one depresses
+
+Dopamine = Sequence[Time | tuple[str, Time] | None]  # for each trial. A bare time is a punishment.
 
 
 @dataclass(frozen=True)
 class Dynamics:
-    """Times are in seconds, apart from the three that count steps from the start of a trial."""
+    """A regime with every value worked out. Times are in seconds, and integers count steps."""
 
     dt: float
     onset: int  # the stimulus begins
@@ -64,7 +71,7 @@ class Dynamics:
         return self.steps - self.after
 
     def steps_between(self, start: Any, stop: Any, trials: int) -> np.ndarray:
-        """For each trial, a window's first step and the one after its last, as 2 × trials."""
+        """Return a window's first step and the one after its last, as 2 × trials."""
         stop = (self.offset - self.onset) * self.dt if stop is None else stop
         ends = in_seconds("start", start), in_seconds("stop", stop)
         try:
@@ -90,7 +97,7 @@ def resolve(
     stimulus: float | None = None,
     after: float = 0,
 ) -> Dynamics:
-    """The model's "readout" or "learning" regime, with "auto" values and multiples filled in.
+    """Return the "readout" or "learning" regime, with "auto" values and multiples filled in.
 
     A protocol can bring its own lengths for the parts of a trial.
     """
@@ -160,7 +167,8 @@ def check_time_step(model: "Model", dynamics: Dynamics, x: np.ndarray, replayed:
     error = _step_error(model, dynamics, firing, fast * dt)
     if error > MOST_STEP_ERROR * (1 + 1e-6):
         excess = error / MOST_STEP_ERROR
-        shorter = next((step for step in _STEPS if step * excess < 0.9 * dt), 0.9 * dt / excess)
+        fine_enough = (step for step in _SUGGESTED_STEPS if step * excess < 0.9 * dt)
+        shorter = next(fine_enough, 0.9 * dt / excess)
         longest = 2 * vars(circuit.pn).get("dead_time", 0) * (firing == "poisson")
         raise FlycircuitError(
             f"simulation.dt = {dt * 1e3:g} ms is too coarse for these rates and time constants: "
@@ -173,36 +181,6 @@ def check_time_step(model: "Model", dynamics: Dynamics, x: np.ndarray, replayed:
             f'simulation.dt to "{_MOST_VARIANCE_LOST / usual * 800:.1g} ms" or less, and '
             "pn.dead_time to half of that or less"
         )
-
-
-def _step_error(model: "Model", d: Dynamics, firing: str | None, chance: float) -> float:
-    """Estimate the share by which the KCs' total differs from that at a very fine step.
-
-    `chance` is that of a fast PN's spike in a step. The coefficients were fitted to Brian2's
-    spikes at steps of 0.25 to 4 ms, and docs/model.md says how well they hold.
-    """
-    if d.release and not d.onset and d.apl_start > d.apl_rest:
-        return 0.025 * d.rho * d.dt  # a hasher's inhibition falls through the drives, step by step
-    if d.window or d.apl_rest < -50 * d.temperature:
-        return 0.0  # APL integrates the spikes, and so it alone sets their total
-    parts, decay = model.circuit.parts, d.dt / d.tau
-    # What one PN spike adds to a typical KC's drive, over the temperature.
-    norms = np.linalg.norm(model.weights[:: 1 + len(model.weights) // 128], axis=1)
-    spikes = model.circuit.pn.gain * d.tau  # of a fast PN, in one tau
-    jump = 0.0 if "kc" in parts else float(np.median(norms)) / (spikes * d.temperature)
-    if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
-        # A KC that hardly adapts answers a peak with a burst, which a step cuts short.
-        bursts = 1.2 * math.exp(-10 * d.adaptation / (jump * d.temperature)) if jump else 0.0
-        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump, bursts)
-    # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
-    # where they do not adapt, so that they fire in bursts of a spike each step.
-    noise = jump * math.sqrt(spikes / 2)
-    bursts = 1 + 3 * math.exp(-3 * d.adaptation / d.temperature)
-    sensitivity = 0.7 if "kc" in parts else 1.3 * noise / (noise + 2.5) * bursts
-    # A step of over twice the dead time takes variance from the PNs. The sparsest responses, which
-    # only the tail of the noise drives, lose twice that share of their spikes.
-    lost = chance * max(1 - 2 * vars(model.circuit.pn).get("dead_time", 0) / d.dt, 0)
-    return max(sensitivity * (0.2 * chance + 0.5 * decay), 2 * lost)
 
 
 def check_saturation(
@@ -219,7 +197,7 @@ def check_saturation(
 
 
 def imposed(circuit: Circuit, dynamics: Dynamics) -> list[str]:
-    """What a trial does to the cells that a fly's circuit would not do of itself."""
+    """Return what a trial does to the cells that a fly's circuit would not do of itself."""
     conditions = {
         "cells are reset as each stimulus begins (baseline)": dynamics.onset == 0
         and not dynamics.carry,
@@ -234,16 +212,8 @@ def imposed(circuit: Circuit, dynamics: Dynamics) -> list[str]:
     return [text for text, holds in conditions.items() if holds]
 
 
-# -- When dopamine reaches the output neurons in each trial, and what it signals.
-
-NEVER = 2**30  # a step that no trial reaches
-TAUGHT = {"punishment": 1, "reward": -1}  # the sign of the valence that each one depresses
-
-Dopamine = Sequence[Time | tuple[str, Time] | None]  # for each trial. A bare time is a punishment.
-
-
 def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics, count: int) -> np.ndarray:
-    """The step of each trial's first pulse, plus a half if it signals a reward."""
+    """Return the step of each trial's first pulse, plus a half if it signals a reward."""
     dt, mbon = dynamics.dt, circuit.mbon
     train = (mbon.pulses - 1) * nearest_step("mbon.period", mbon.period, dt)
     if mbon.period < 2 * dt:
@@ -255,7 +225,7 @@ def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics, count:
     first = np.full(len(dopamine), float(NEVER))
     for trial, entry in enumerate(dopamine):
         if entry is not None:
-            kind, time = _read(circuit, entry)
+            kind, time = _reinforcer(circuit, entry)
             delay = seconds("dopamine", time, least=-np.inf)
             first[trial] = dynamics.onset + nearest_step("a time of dopamine", delay, dt)
             if not 0 <= first[trial] < dynamics.steps - train:
@@ -267,7 +237,39 @@ def pulse_steps(circuit: Circuit, dopamine: Dopamine, dynamics: Dynamics, count:
     return first
 
 
-def _read(circuit: Circuit, entry: Time | tuple[str, Time]) -> tuple[str, Time]:
+def _step_error(model: "Model", dynamics: Dynamics, firing: str | None, chance: float) -> float:
+    """Estimate the share by which the KCs' total differs from that at a very fine step.
+
+    `chance` is that of a fast PN's spike in a step. The coefficients were fitted to Brian2's
+    spikes at steps of 0.25 to 4 ms, and docs/model.md says how well they hold.
+    """
+    dt, temperature, adaptation = dynamics.dt, dynamics.temperature, dynamics.adaptation
+    if dynamics.release and not dynamics.onset and dynamics.apl_start > dynamics.apl_rest:
+        return 0.025 * dynamics.rho * dt  # a hasher's inhibition falls through the drives in steps
+    if dynamics.window or dynamics.apl_rest < -50 * temperature:
+        return 0.0  # APL integrates the spikes, and so it alone sets their total
+    parts, decay = model.circuit.parts, dt / dynamics.tau
+    # What one PN spike adds to a typical KC's drive, over the temperature.
+    norms = np.linalg.norm(model.weights[:: 1 + len(model.weights) // 128], axis=1)
+    spikes = model.circuit.pn.gain * dynamics.tau  # of a fast PN, in one tau
+    jump = 0.0 if "kc" in parts else float(np.median(norms)) / (spikes * temperature)
+    if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
+        # A KC that hardly adapts answers a peak with a burst, which a step cuts short.
+        bursts = 1.2 * math.exp(-10 * adaptation / (jump * temperature)) if jump else 0.0
+        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump, bursts)
+    # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
+    # where they do not adapt, so that they fire in bursts of a spike each step.
+    noise = jump * math.sqrt(spikes / 2)
+    bursts = 1 + 3 * math.exp(-3 * adaptation / temperature)
+    sensitivity = 0.7 if "kc" in parts else 1.3 * noise / (noise + 2.5) * bursts
+    # A step of over twice the dead time takes variance from the PNs. The sparsest responses, which
+    # only the tail of the noise drives, lose twice that share of their spikes.
+    lost = chance * max(1 - 2 * vars(model.circuit.pn).get("dead_time", 0) / dt, 0)
+    return max(sensitivity * (0.2 * chance + 0.5 * decay), 2 * lost)
+
+
+def _reinforcer(circuit: Circuit, entry: Time | tuple[str, Time]) -> tuple[str, Time]:
+    """Return one trial's kind of dopamine, "punishment" or "reward", and its time."""
     pair = entry if isinstance(entry, tuple | list) else ("punishment", entry)
     if len(pair) != 2 or not isinstance(pair[0], str) or str(pair[1]) in TAUGHT:
         raise FlycircuitError(

@@ -1,6 +1,7 @@
-"""Two ways to make up for glomeruli that many odours excite, whose KCs would answer them all.
+"""Draw a circuit's synapses, and their weights and biases before any learning.
 
-`wiring.compensation` weakens those glomeruli's synapses, and `apl.matching` inhibits their KCs.
+Some glomeruli are excited by many odours, so that their KCs would answer them all. Two settings
+make up for it: `wiring.compensation` weakens their synapses, and `apl.matching` inhibits their KCs.
 """
 
 import numpy as np
@@ -15,48 +16,16 @@ from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import require_memory
 from flycircuit.support.validators import in_cell_order
 
-# -- Two ways to make up for glomeruli that many odours excite, whose KCs would answer them all.
-#
-# `wiring.compensation` weakens those glomeruli's synapses, and `apl.matching` inhibits their KCs.
-
-_LEAST_USE = 0.3  # of the mean, since even a glomerulus that no odour excites has active PNs
-
-
-def compensated_weights(circuit: Tables) -> np.ndarray:
-    """A factor for each PN's weights."""
-    return _use(circuit, "wiring.compensation") ** -circuit.wiring.compensation
-
-
-def matched_inhibition(circuit: Tables, weights: np.ndarray) -> np.ndarray | float:
-    """A factor for each KC's inhibition, with a mean of 1: a power of its usual excitation."""
-    if not circuit.apl.matching:
-        return 1.0
-    usual = weights.clip(0).astype(float) @ _use(circuit, "apl.matching")
-    powers = usual**circuit.apl.matching
-    return powers / powers.mean() if powers.any() else 1.0
-
-
-def _use(circuit: Tables, asker: str) -> np.ndarray:
-    """How much DoOR's odours excite each PN, where 1 is average or unknown."""
-    odours = door()
-    means = odours.values.clip(0).mean(axis=0)
-    known = dict(zip(map(str.casefold, odours.columns or ()), means / means.mean(), strict=True))
-    glomeruli = [name.casefold() for name in pn_glomeruli(circuit)]
-    if known.keys().isdisjoint(glomeruli):
-        raise FlycircuitError(f"{asker} needs DoOR's glomeruli in input.glomeruli; or set it to 0")
-    use = np.array([known.get(name, 1.0) for name in glomeruli], np.float32)
-    return (use + _LEAST_USE) / (1 + _LEAST_USE)
-
-
-# -- Draw a circuit's synapses, and their weights and biases before any learning.
+_BASE_EXCITATION = 0.3  # of the mean, since a glomerulus that no odour excites has active PNs
 
 
 def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which synapses exist and their weights, both KCs × PNs, and the KCs' biases."""
+    """Return which synapses exist and their weights, both KCs × PNs, and the KCs' biases."""
     wiring, shape = circuit.wiring, (circuit.kc.count, pn_count(circuit))
     # A stream each, so that a change to the claws leaves the weights and biases as they were.
     for_claws, for_weights, for_biases = np.random.default_rng(vars(wiring)["seed"]).spawn(3)
-    sizes = _random(circuit, for_claws) if wiring.pattern == "random" else _measured(circuit)
+    is_random = wiring.pattern == "random"
+    sizes = _random_claws(circuit, for_claws) if is_random else _synapse_counts(circuit)
     synapses = sizes > 0
     note(*(WIRING_SOURCES if circuit.connectome else WIRING_FILES))  # read as the circuit loaded
 
@@ -67,9 +36,8 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     elif wiring.weights == "positive":
         weights = for_weights.random(shape, dtype=np.float32)
     elif wiring.weights == "equal":  # unit norm, which eq. 6 preserves
-        weights = (synapses.sum(axis=1, keepdims=True).clip(1) ** -0.5).astype(
-            np.float32
-        ) * synapses
+        claws = synapses.sum(axis=1, keepdims=True).clip(1)
+        weights = (claws**-0.5).astype(np.float32) * synapses
     elif wiring.weights == "balanced":
         weights = sizes.astype(np.float32)
     else:  # one scale for all, at which the mean squared norm of a KC with input is 1
@@ -92,13 +60,13 @@ def draw_wiring(circuit: Circuit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         biases += wiring.bias_sd * for_biases.standard_normal(len(biases), np.float32).clip(-2, 2)
     is_drawn = wiring.weights not in ("equal", "synapses", "balanced") or wiring.biases != "zero"
     is_spread = wiring.bias_sd or (wiring.weights != "synapses" and wiring.weight_sd)
-    if is_drawn or is_spread or (wiring.pattern == "random" and not synapses.all()):
+    if is_drawn or is_spread or (is_random and not synapses.all()):
         note("wiring.seed")
     return synapses, weights, biases
 
 
 def draw_projections(circuit: Circuit) -> dict[str, np.ndarray]:
-    """Which synapses each added projection has, targets × sources. Each has a stream to itself."""
+    """Draw the synapses of each added projection, targets × sources, from a stream of its own."""
     wiring = {name: matrix != 0 for name, matrix in given_weights(circuit).items()}
     for name, part in circuit.parts.items():
         if isinstance(part, Projection) and name not in wiring:
@@ -129,7 +97,35 @@ def given_weights(circuit: Circuit) -> dict[str, np.ndarray]:
     return weights
 
 
-def _random(circuit: Circuit, generator: np.random.Generator) -> np.ndarray:
+def compensated_weights(circuit: Tables) -> np.ndarray:
+    """Return a factor for each PN's weights."""
+    return _usual_excitation(circuit, "wiring.compensation") ** -circuit.wiring.compensation
+
+
+def matched_inhibition(circuit: Tables, weights: np.ndarray) -> np.ndarray | float:
+    """Return a factor for each KC's inhibition: a power of its usual excitation, with mean 1."""
+    if not circuit.apl.matching:
+        return 1.0
+    usual = weights.clip(0).astype(float) @ _usual_excitation(circuit, "apl.matching")
+    powers = usual**circuit.apl.matching
+    return powers / powers.mean() if powers.any() else 1.0
+
+
+def _usual_excitation(circuit: Tables, setting: str) -> np.ndarray:
+    """Return how much DoOR's odours excite each PN, where 1 is average or unknown."""
+    odours = door()
+    means = odours.values.clip(0).mean(axis=0)
+    known = dict(zip(map(str.casefold, odours.columns or ()), means / means.mean(), strict=True))
+    glomeruli = [name.casefold() for name in pn_glomeruli(circuit)]
+    if known.keys().isdisjoint(glomeruli):
+        raise FlycircuitError(
+            f"{setting} needs DoOR's glomeruli in input.glomeruli; or set it to 0"
+        )
+    excitation = np.array([known.get(name, 1.0) for name in glomeruli], np.float32)
+    return (excitation + _BASE_EXCITATION) / (1 + _BASE_EXCITATION)
+
+
+def _random_claws(circuit: Circuit, generator: np.random.Generator) -> np.ndarray:
     n_pn = pn_count(circuit)
     claws = circuit.wiring.claws or n_pn
     if claws > n_pn:
@@ -151,8 +147,8 @@ def _balanced(weights: np.ndarray) -> np.ndarray:
     return weights / np.sqrt(products / np.float32(6**0.5)).clip(1e-30)
 
 
-def _measured(circuit: Circuit) -> np.ndarray:
-    """The synapses of each edge. In a shuffle they stay with the KC."""
+def _synapse_counts(circuit: Circuit) -> np.ndarray:
+    """Return the connectome's synapses as KCs × PNs. In a shuffle they stay with the KC."""
     connectome, wiring = circuit.connectome, circuit.wiring
     assert connectome is not None
     pre = shuffled_pns(connectome, wiring.seed) if wiring.pattern == "shuffled" else connectome.pre

@@ -19,7 +19,7 @@ from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import progress_bar
 
 MOST_ERROR = 0.1
-_SURE = 2.5  # standard errors by which a check must clear that limit
+_STANDARD_ERRORS = 2.5  # by which a check must clear that limit
 _ROUNDS, _LEAST_TRIALS, _MOST_TRIALS = 16, 64, 512  # of a check, and the trials in each round
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -69,6 +69,7 @@ _SOFTMAX: Ranges = {  # `softhash` as it learns
 _RAMP: Ranges = {  # and as it reads a code
     "irregularity": (0, 0),
     "automatic": (1, 1),
+    "carried": (0, 0),  # inhibition falls only in a trial that starts afresh
     "feedback": (0.05, 1),
     "length": (3, np.inf),
     "codes": (1, np.inf),
@@ -123,54 +124,6 @@ def is_trusted(
     return any(_lies_within(measures, ranges) for ranges in measured)
 
 
-def _lies_within(measures: Mapping[str, Any], ranges: Ranges) -> bool:
-    return all(
-        low <= np.min(measures[name]) and np.max(measures[name]) <= high
-        for name, (low, high) in ranges.items()
-    )
-
-
-def _measures(
-    trials: Trials, values: Mapping[str, Any], total: float, edges: np.ndarray
-) -> dict[str, Any]:
-    """What the twin's error depends on. Drives are over the temperature, and times over tau."""
-    circuit, d, weights = trials.circuit, trials.dynamics, values["PN_KC.w"]
-    steps, k = edges[1] - edges[0], circuit.code.k
-    if d.window:
-        windows = steps / d.window
-        return {"windows": windows, "held": total / (k * windows), "k": k}
-    typical, large = np.quantile(np.sqrt(np.einsum("ij,ij->i", weights, weights)), [0.5, 0.95])
-    jump = max(values["PN_KC.jump"] * float(typical), 1e-30)  # of a KC's drive, at a PN's spike
-    living = np.count_nonzero(values["KC.alive"])
-    readout = vars(circuit.readout)
-    fitted = [name for name in readout if name not in ("baseline", "rho", "adaptation_tau")]
-    pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
-    return {
-        "kcs": living,
-        "claws": np.count_nonzero(weights) / len(weights),
-        "weight": weights.min(),
-        "irregularity": pn.get("irregularity", pn.get("irregular")),
-        "variability": pn.get("variability", 0),
-        "drift": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),
-        "large_jump": values["PN_KC.jump"] * large / d.temperature,
-        "jump": jump / d.temperature,
-        "adaptation": values["KC.adaptation_step"] / jump,
-        "adaptation_tau": d.adaptation_tau / d.tau,
-        "apl_tau": d.apl_tau / d.tau,
-        "feedback": np.mean(values["KC_APL.charge"])
-        * np.mean(values["APL_KC.strength"])
-        / d.temperature,
-        "rho": d.rho * d.tau,
-        "step": d.dt / d.tau,
-        "scripted": bool(d.release or d.apl_start or d.apl_rest),
-        "automatic": trials.regime == "readout" and all(readout[name] is None for name in fitted),
-        "length": steps * d.dt / d.tau,
-        "rate": total / (max(living, 1) * steps * d.dt),  # of the mean KC, in Hz
-        "spikes": total,
-        "codes": total / k,
-    }
-
-
 def check_in_spikes(
     model: Model,
     trials: Trials,
@@ -187,7 +140,7 @@ def check_in_spikes(
             order = np.arange(min(trials.count, _MOST_TRIALS))
         else:
             size = min(max(trials.count, _LEAST_TRIALS << turn), _MOST_TRIALS)
-            repeats = -(-size // trials.count)  # whole passes, so that each trial counts alike
+            repeats = -(-size // trials.count)  # whole passes, so that each trial counts equally
             order = np.tile(generator.permutation(trials.count)[:size], repeats)
         counted = np.append(
             counted, _spike_totals(model, trials, values, order, edges, group, turn)
@@ -199,7 +152,7 @@ def check_in_spikes(
             return  # both are silent
         spikes = max(counted.sum(), 1)
         ratio = expected.sum() / spikes
-        margin = _SURE * np.linalg.norm(expected - ratio * counted) / spikes
+        margin = _STANDARD_ERRORS * np.linalg.norm(expected - ratio * counted) / spikes
         if abs(ratio - 1) + margin <= MOST_ERROR:
             return
         if abs(ratio - 1) - margin > MOST_ERROR or margin < MOST_ERROR / 8:
@@ -211,6 +164,54 @@ def check_in_spikes(
     )
 
 
+def _lies_within(measures: Mapping[str, Any], ranges: Ranges) -> bool:
+    return all(
+        low <= np.min(measures[name]) and np.max(measures[name]) <= high
+        for name, (low, high) in ranges.items()
+    )
+
+
+def _measures(
+    trials: Trials, values: Mapping[str, Any], total: float, edges: np.ndarray
+) -> dict[str, Any]:
+    """Return what the twin's error depends on: drives over the temperature, times over tau."""
+    circuit, dynamics, weights = trials.circuit, trials.dynamics, values["PN_KC.w"]
+    steps, k = edges[1] - edges[0], circuit.code.k
+    if dynamics.window:
+        windows = steps / dynamics.window
+        return {"windows": windows, "held": total / (k * windows), "k": k}
+    typical, large = np.quantile(np.sqrt(np.einsum("ij,ij->i", weights, weights)), [0.5, 0.95])
+    jump = max(values["PN_KC.jump"] * float(typical), 1e-30)  # of a KC's drive, at a PN's spike
+    living = np.count_nonzero(values["KC.alive"])
+    loop_gain = np.mean(values["KC_APL.charge"]) * np.mean(values["APL_KC.strength"])
+    readout = vars(circuit.readout)
+    fitted = [name for name in readout if name not in ("baseline", "rho", "adaptation_tau")]
+    pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
+    return {
+        "kcs": living,
+        "claws": np.count_nonzero(weights) / len(weights),
+        "weight": weights.min(),
+        "irregularity": pn.get("irregularity", pn.get("irregular")),
+        "variability": pn.get("variability", 0),
+        "drift": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),
+        "large_jump": values["PN_KC.jump"] * large / dynamics.temperature,
+        "jump": jump / dynamics.temperature,
+        "adaptation": values["KC.adaptation_step"] / jump,
+        "adaptation_tau": dynamics.adaptation_tau / dynamics.tau,
+        "apl_tau": dynamics.apl_tau / dynamics.tau,
+        "feedback": loop_gain / dynamics.temperature,
+        "rho": dynamics.rho * dynamics.tau,
+        "step": dynamics.dt / dynamics.tau,
+        "scripted": bool(dynamics.release or dynamics.apl_start or dynamics.apl_rest),
+        "automatic": trials.regime == "readout" and all(readout[name] is None for name in fitted),
+        "carried": dynamics.carry,
+        "length": steps * dynamics.dt / dynamics.tau,
+        "rate": total / (max(living, 1) * steps * dynamics.dt),  # of the mean KC, in Hz
+        "spikes": total,
+        "codes": total / k,
+    }
+
+
 def _spike_totals(
     model: Model,
     trials: Trials,
@@ -220,7 +221,7 @@ def _spike_totals(
     group: str,
     seed: int,
 ) -> np.ndarray:
-    """Brian2's spikes between two steps, in each of the trials in `order`, with `values` frozen."""
+    """Count Brian2's spikes between two steps in each trial of `order`, with `values` frozen."""
     # These are slow to import, and a trusted twin does not need them.
     from flycircuit.recording.spikes import take_spikes
     from flycircuit.spiking.runner import Runner
@@ -234,10 +235,10 @@ def _spike_totals(
         within = (spikes.step >= edges[0]) & (spikes.step < edges[1])
         return np.bincount(spikes.trial[within], minlength=len(keys))
 
-    room, network = require_network(model, 1), describe(model, trials)
+    bytes_free, network = require_network(model, 1), describe(model, trials)
     frozen = {name: values.get(name, value) for name, value in network.values.items()}
     network = dataclasses.replace(network, values=frozen)
     with progress_bar("Checking in spikes", len(order), "trial", shown=False) as bar:
         # With APL traced, this is the program of `simulate`.
-        runner = Runner(network, trials, bar, room, ALWAYS_TRACED, inputs=group == "PN")
+        runner = Runner(network, trials, bar, bytes_free, ALWAYS_TRACED, inputs=group == "PN")
         return np.concatenate(runner.map(count, len(order), 1))

@@ -1,4 +1,7 @@
-"""Eq. 8 from rates: the k most driven KCs of each input."""
+"""Codes from rates: the k most driven KCs of each input, which is eq. 8 of SoftHash.
+
+`top_k_codes` ranks the drives in compiled loops, and `counted` adds the noise of Poisson PNs.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,16 +17,14 @@ from flycircuit.stimuli.rows import BLOCK
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import compiled, require_memory
 
-# -- Eq. 8 from rates: the k most driven KCs of each input.
-
-_LEAST = -(2**31)
+_LEAST = -(2**31)  # of an int32
 _ROUNDING = np.float32(2e-6)  # well over what float32 loses in a product, for each |x| |w|
 
 
 def top_k_codes(
     blocks: Iterable[np.ndarray], n_rows: int, weights: np.ndarray, offsets: np.ndarray, k: int
 ) -> csr_matrix:
-    """The top k of `x @ weights.T + offsets` for the rows in `blocks`. Ties go by index.
+    """Return the top k of `x @ weights.T + offsets` for the rows in `blocks`. Ties go by index.
 
     A row's code is the same whatever rows come with it.
     """
@@ -40,6 +41,30 @@ def top_k_codes(
         done += len(x)
     ones = np.ones(winners.size, np.float32)
     return csr_matrix((ones, winners.ravel(), np.arange(n_rows + 1) * k), (n_rows, len(weights)))
+
+
+def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[np.ndarray]:
+    """Yield each block of PN activity, as estimated from each PN's spikes in a window.
+
+    A window of 2 tau has the variance of an exponential filter of tau, and one of 4 tau that of a
+    stream's two filters. A PN fires at most once in twice its dead time, so its count is binomial.
+    Each row draws its noise from its own values.
+    """
+    circuit, readout = model.circuit, resolve(model, "readout")
+    note("readout.tau")
+    if circuit.pn.firing != "poisson":
+        raise FlycircuitError(
+            'spike-count noise is that of Poisson PNs; set pn.firing to "poisson"'
+        )
+    window = (4 if readout.window else 2) * readout.tau
+    step = 2 * dead_time(circuit)
+    steps, per_step = round(window / step) - 1, circuit.pn.gain * step
+    for x in blocks:
+        check_pn_rates(circuit, x)
+        chances, counts = np.minimum(np.abs(x) * per_step, 1), np.empty_like(x)
+        for row, key in enumerate(row_keys(seed, x)):
+            counts[row] = np.random.default_rng(int(key)).binomial(steps, chances[row])
+        yield np.copysign(counts, x) / np.float32(steps * per_step)
 
 
 @compiled()
@@ -107,18 +132,18 @@ def _settle(
     """Work near ties at rank k out again, since BLAS rounds a row by its place in the batch."""
     k = winners.shape[1]
     for row in range(len(drives)):
-        own, bar = drives[row], np.float32(np.inf)
+        u, bar = drives[row], np.float32(np.inf)
         for j in winners[row]:
-            bar = min(bar, own[j] + offsets[j])
+            bar = min(bar, u[j] + offsets[j])
         doubt, contenders = rounding * np.sqrt(np.dot(x[row], x[row])) + _ROUNDING * abs(bar), 0
-        for j in range(len(own)):
-            contenders += own[j] + offsets[j] >= bar - doubt
+        for j in range(len(u)):
+            contenders += u[j] + offsets[j] >= bar - doubt
         if contenders == k:
             continue
-        cells = np.flatnonzero(own + offsets >= bar - doubt)
+        cells = np.flatnonzero(u + offsets >= bar - doubt)
         exact = np.full(len(cells), np.inf, np.float32)  # those well above the bar are safe
         for c, j in enumerate(cells):
-            if own[j] + offsets[j] <= bar + doubt:
+            if u[j] + offsets[j] <= bar + doubt:
                 total = 0.0
                 for i in range(x.shape[1]):
                     total += np.float64(x[row, i]) * weights[j, i]
@@ -128,7 +153,7 @@ def _settle(
 
 @compiled()
 def _cut(keys: np.ndarray, k: int) -> int:
-    """A value that at least k keys reach and at most k exceed, by bisection."""
+    """Return a value that at least k keys reach and at most k exceed, by bisection."""
     low, high = _LEAST, -_LEAST - 1
     while low < high:
         middle = (low + high) // 2
@@ -145,30 +170,3 @@ def _count_above(keys: np.ndarray, bar: np.int32) -> int:
     for j in range(len(keys)):
         count += keys[j] > bar
     return count
-
-
-# -- What Poisson PNs do to x, as the KCs' input filter sees it.
-
-
-def counted(model: Model, blocks: Iterable[np.ndarray], seed: int) -> Iterator[np.ndarray]:
-    """Each block of PN activity, as estimated from the spikes that each PN fires in a window.
-
-    A window of 2 tau has the variance of an exponential filter of tau, and one of 4 tau that of a
-    stream's two filters. A PN fires at most once in twice its dead time, so its count is binomial.
-    Each row draws its noise from its own values.
-    """
-    circuit, readout = model.circuit, resolve(model, "readout")
-    note("readout.tau")
-    if circuit.pn.firing != "poisson":
-        raise FlycircuitError(
-            'spike-count noise is that of Poisson PNs; set pn.firing to "poisson"'
-        )
-    window = (4 if readout.window else 2) * readout.tau
-    step = 2 * dead_time(circuit)
-    steps, per_step = round(window / step) - 1, circuit.pn.gain * step
-    for x in blocks:
-        check_pn_rates(circuit, x)
-        chances, counts = np.minimum(np.abs(x) * per_step, 1), np.empty_like(x)
-        for row, key in enumerate(row_keys(seed, x)):
-            counts[row] = np.random.default_rng(int(key)).binomial(steps, chances[row])
-        yield np.copysign(counts, x) / np.float32(steps * per_step)

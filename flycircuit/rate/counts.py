@@ -34,7 +34,7 @@ def expected_counts(
     regime: str = "readout",
     progress: bool = False,
 ) -> np.ndarray:
-    """The mean of `simulate(model, stimuli).counts()` over seeds, approximated without spikes.
+    """Approximate the mean of `simulate(model, stimuli).counts()` over seeds, without spikes.
 
     Their total is within 10% of Brian2's, or else they are refused. Settings outside the range that
     is known to hold are first checked against some spiking trials.
@@ -75,13 +75,6 @@ def expected_counts(
     return checked(steady=False)
 
 
-def unchecked_counts(model: Model, rows: np.ndarray, group: str) -> np.ndarray:
-    """Return the twin's counts whatever their error, for a search that checks where it ends."""
-    twins = _twins(model, rows, "readout", group)
-    edges = np.array([twins.trials.dynamics.onset, twins.trials.dynamics.offset])
-    return _counts(twins, edges, group, twins.has_steady_form and group == "KC", progress=False)
-
-
 def expected_psth(
     model: Circuit | Model,
     stimuli: Any,
@@ -89,7 +82,7 @@ def expected_psth(
     group: str = "KC",
     cells: ArrayLike | None = None,
 ) -> "pd.DataFrame":
-    """The mean of `simulate(model, stimuli).psth(width, group, cells)`, without spikes.
+    """Approximate the mean of `simulate(model, stimuli).psth(width, group, cells)`.
 
     It has the mean rate in Hz of the group's cells, with a column for each stimulus and a row
     for each bin, by its middle in seconds from the onset. As in `expected_counts`, the spikes of
@@ -111,7 +104,15 @@ def expected_psth(
     return bins.psth(np.array(counts), list(map(str, trials.names)))
 
 
+def unchecked_counts(model: Model, rows: np.ndarray, group: str) -> np.ndarray:
+    """Return the twin's counts whatever their error, for a search that checks where it ends."""
+    twins = _twins(model, rows, "readout", group)
+    edges = np.array([twins.trials.dynamics.onset, twins.trials.dynamics.offset])
+    return _counts(twins, edges, group, twins.has_steady_form and group == "KC", progress=False)
+
+
 def _twins(model: Circuit | Model, stimuli: Any, regime: str, group: str) -> TwinNetwork:
+    """Return the twins for these stimuli, once `group` is known to be one that spikes."""
     twins_of(circuit_of(model))  # a part that has none is the first fault to name
     model, stimuli = presented(model, stimuli)
     twins = TwinNetwork(model, trials_of(model, stimuli, regime))

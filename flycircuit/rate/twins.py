@@ -29,56 +29,6 @@ _STRIDES = 3  # in the shortest time constant
 _USE_SPIKES = 'use the spiking engine (engine="spiking", or SpikingSoftHash)'
 
 
-def twins_of(circuit: Circuit, learning: bool = False) -> dict[str, Any]:
-    """Return the twin of each population and of the learning rule, or refuse a part with none."""
-    twins = {}
-    for slot, part in running_parts(circuit, learning).items():
-        if isinstance(part, Population) or slot in ("pn", "kc", "apl", "plasticity"):
-            name = slot.upper() if slot in ("pn", "kc", "apl") else slot
-            twin = twins[name] = getattr(part, "neuron", part).twin
-            is_lacking = not (_is_class(twin) if isinstance(part, Population) else twin)
-        else:
-            reaches_pns = isinstance(part, Projection) and part.target.upper() == "PN"
-            learns = learning and getattr(part, "plasticity", None)
-            is_lacking = bool(slot == "pn_kc" or reaches_pns or learns)
-        if is_lacking:
-            raise FlycircuitError(f"{label_of(slot, part.name)} has no rate twin; {_USE_SPIKES}")
-    return twins
-
-
-def running_parts(circuit: Circuit, learning: bool = False) -> dict[str, Any]:
-    """Return the parts that the rate engine must stand for, less those that a twin covers."""
-    parts = BUILT_IN | dict(circuit.parts)
-    covered = getattr(getattr(parts["pn"], "twin", None), "covers", ())
-    idle = [*OUTPUT] if learning else [*OUTPUT, "plasticity"]
-    return {slot: part for slot, part in parts.items() if slot not in idle and part not in covered}
-
-
-def require_built_in(circuit: Circuit, task: str, learning: bool = False) -> None:
-    """Refuse a user's parts, since the paper's own steps hold for the paper's parts alone."""
-    twins_of(circuit, learning)
-    if slots := [slot for slot in running_parts(circuit, learning) if slot in circuit.parts]:
-        raise FlycircuitError(f"{task} stands for the built-in parts, and not for your {slots[0]}")
-
-
-def _is_class(twin: Any) -> bool:
-    return isinstance(twin, type) and issubclass(twin, Twin)
-
-
-class _Pathway(NamedTuple):
-    """How one input of a twin follows from a source population."""
-
-    input: str  # the attribute of the target's twin
-    source: str
-    variable: str | None  # of the source. None stands for its rate.
-    matrix: Any  # targets × sources
-    row_sums: np.ndarray  # for a variable that all the sources share
-
-    @classmethod
-    def of(cls, input: str, source: str, variable: str | None, matrix: np.ndarray) -> "_Pathway":
-        return cls(input, source, variable, _compact(matrix), matrix.sum(axis=1, dtype=np.float32))
-
-
 class TwinNetwork:
     """A model's twins, joined for some trials. Its methods take the `values` to run with."""
 
@@ -126,10 +76,7 @@ class TwinNetwork:
         twins = {name: self._twin(name, values) for name in names}
         strides = self._strides(edges) if group != "PN" else np.arange(dynamics.steps + 1)
         powers = [] if group == "PN" else _powers(values["PN_KC.w"])
-        bins = np.searchsorted(strides, edges)  # `seconds` has each stride's time in each bin
-        lengths = (np.diff(strides) * dynamics.dt).astype(np.float32)[bins[0] : bins[-1]]
-        columns, shape = np.arange(bins[0], bins[-1]), (len(edges) - 1, len(strides) - 1)
-        seconds = csr_array((lengths, columns, bins - bins[0]), shape)
+        seconds = _seconds_in_bins(strides, edges, dynamics.dt)
         for number, row in enumerate(rows):
             if not (number and dynamics.carry):
                 inputs = _PnInput(twins["PN"], trials)
@@ -166,6 +113,8 @@ class TwinNetwork:
         living = {name: twin.values.get(f"{name}.alive", 1) for name, twin in twins.items()}
         silenced = {name: alive for name, alive in living.items() if not np.all(alive)}
         course = np.zeros((len(strides) - 1, self.network.sizes[group]), np.float32)
+        if release:  # held cells are silent, whatever rate the last trial left them with
+            rates["KC"][:] = rates["APL"][:] = 0
         try:
             for row, (first, last) in enumerate(pairwise(strides.tolist())):
                 vars(kc).update(u=u.mean[row], u_variance=u.variance[row], u_skew=u.skew[row])
@@ -195,7 +144,7 @@ class TwinNetwork:
         return (_PnFunction if name == "PN" else _AplFunction)(twin, values, name)
 
     @cached_property
-    def _pathways(self) -> dict[str, list[_Pathway]]:
+    def _pathways(self) -> dict[str, list["_Pathway"]]:
         """What reaches each population that steps, apart from the KCs' u."""
         pathways: dict[str, list[_Pathway]] = {name: [] for name in self.twins if name != "PN"}
         for name, projection in self.network.groups.items():
@@ -227,32 +176,50 @@ class TwinNetwork:
         return np.unique([*regular, *edges, dynamics.release, dynamics.steps])
 
 
-def _powers(weights: np.ndarray) -> list[Any]:
-    """The nth cumulant of u is the traces' own, times the nth power of the weights."""
-    matrix = _compact(weights)
-    return [matrix, matrix * matrix, matrix * matrix * matrix]
+def twins_of(circuit: Circuit, learning: bool = False) -> dict[str, Any]:
+    """Return the twin of each population and of the learning rule, or refuse a part with none."""
+    twins = {}
+    for slot, part in running_parts(circuit, learning).items():
+        if isinstance(part, Population) or slot in ("pn", "kc", "apl", "plasticity"):
+            name = slot.upper() if slot in ("pn", "kc", "apl") else slot
+            twin = twins[name] = getattr(part, "neuron", part).twin
+            is_lacking = not (_is_class(twin) if isinstance(part, Population) else twin)
+        else:
+            reaches_pns = isinstance(part, Projection) and part.target.upper() == "PN"
+            learns = learning and getattr(part, "plasticity", None)
+            is_lacking = bool(slot == "pn_kc" or reaches_pns or learns)
+        if is_lacking:
+            raise FlycircuitError(f"{label_of(slot, part.name)} has no rate twin; {_USE_SPIKES}")
+    return twins
 
 
-def _delivered(
-    paths: list[_Pathway], twins: Mapping[str, Twin], rates: Mapping[str, np.ndarray]
-) -> dict[str, np.ndarray]:
-    inputs: dict[str, np.ndarray] = {}
-    for name, source, variable, matrix, row_sums in paths:
-        sent = rates[source] if variable is None else getattr(twins[source], variable)
-        arrived = matrix.dot(sent) if getattr(sent, "ndim", 0) else row_sums * float(sent)
-        inputs[name] = inputs[name] + arrived if name in inputs else arrived
-    return inputs
+def running_parts(circuit: Circuit, learning: bool = False) -> dict[str, Any]:
+    """Return the parts that the rate engine must stand for, less those that a twin covers."""
+    parts = BUILT_IN | dict(circuit.parts)
+    covered = getattr(getattr(parts["pn"], "twin", None), "covers", ())
+    idle = [*OUTPUT] if learning else [*OUTPUT, "plasticity"]
+    return {slot: part for slot, part in parts.items() if slot not in idle and part not in covered}
 
 
-def _compact(matrix: np.ndarray) -> Any:
-    is_sparse = 10 * np.count_nonzero(matrix) < matrix.size > 50_000
-    return (csr_array if is_sparse else np.asarray)(matrix, dtype=np.float32)
+def require_built_in(circuit: Circuit, task: str, learning: bool = False) -> None:
+    """Refuse a user's parts, since the paper's own steps hold for the paper's parts alone."""
+    twins_of(circuit, learning)
+    if slots := [slot for slot in running_parts(circuit, learning) if slot in circuit.parts]:
+        raise FlycircuitError(f"{task} stands for the built-in parts, and not for your {slots[0]}")
 
 
-def _weighted(traces: np.ndarray, weights: Any) -> np.ndarray:
-    if not traces.any():
-        return np.zeros((len(traces), weights.shape[0]), np.float32)
-    return np.ascontiguousarray(traces @ weights.T)
+class _Pathway(NamedTuple):
+    """How one input of a twin follows from a source population."""
+
+    input: str  # the attribute of the target's twin
+    source: str
+    variable: str | None  # of the source. None stands for its rate.
+    matrix: Any  # targets × sources
+    row_sums: np.ndarray  # for a variable that all the sources share
+
+    @classmethod
+    def of(cls, input: str, source: str, variable: str | None, matrix: np.ndarray) -> "_Pathway":
+        return cls(input, source, variable, _compact(matrix), matrix.sum(axis=1, dtype=np.float32))
 
 
 class _PnInput:
@@ -276,7 +243,7 @@ class _PnInput:
         return Drive(*(np.asarray(cumulant, np.float32) for cumulant in (mean, *noise)))
 
     def _chance_noise(self, rates: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Campbell's theorem, for PNs that fire by chance in each step."""
+        """Return the variance and skew of PNs that fire by chance, by Campbell's theorem."""
         dt, jump = self._trials.dynamics.dt, self._twin.values["PN_KC.jump"]
         if isinstance(self._twin, _PnFunction):
             steady = self._twin.variances
@@ -317,3 +284,45 @@ class _AplFunction(Twin):
         charge = self.u_input if "u_input" in vars(self) else self.level_input
         charge = charge if len(charge) > 1 else float(charge[0])  # a number is quicker
         self.level = self.level * kept + charge * dt + self._rest * (1 - kept)
+
+
+def _is_class(twin: Any) -> bool:
+    return isinstance(twin, type) and issubclass(twin, Twin)
+
+
+def _seconds_in_bins(strides: np.ndarray, edges: np.ndarray, dt: float) -> csr_array:
+    """Return the time that each stride spends in each bin, as bins × strides."""
+    bins = np.searchsorted(strides, edges)
+    lengths = (np.diff(strides) * dt).astype(np.float32)[bins[0] : bins[-1]]
+    columns, shape = np.arange(bins[0], bins[-1]), (len(edges) - 1, len(strides) - 1)
+    return csr_array((lengths, columns, bins - bins[0]), shape)
+
+
+def _powers(weights: np.ndarray) -> list[Any]:
+    """Return the weights' first three powers, which scale the traces' cumulants into u's."""
+    matrix = _compact(weights)
+    return [matrix, matrix * matrix, matrix * matrix * matrix]
+
+
+def _delivered(
+    paths: list[_Pathway], twins: Mapping[str, Twin], rates: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Return each input of a population's twin, summed over the pathways that reach it."""
+    inputs: dict[str, np.ndarray] = {}
+    for name, source, variable, matrix, row_sums in paths:
+        sent = rates[source] if variable is None else getattr(twins[source], variable)
+        arrived = matrix.dot(sent) if getattr(sent, "ndim", 0) else row_sums * float(sent)
+        inputs[name] = inputs[name] + arrived if name in inputs else arrived
+    return inputs
+
+
+def _compact(matrix: np.ndarray) -> Any:
+    """Return the matrix in float32, and sparse if it is large and mostly zeros."""
+    is_sparse = 10 * np.count_nonzero(matrix) < matrix.size > 50_000
+    return (csr_array if is_sparse else np.asarray)(matrix, dtype=np.float32)
+
+
+def _weighted(traces: np.ndarray, weights: Any) -> np.ndarray:
+    if not traces.any():
+        return np.zeros((len(traces), weights.shape[0]), np.float32)
+    return np.ascontiguousarray(traces @ weights.T)

@@ -1,4 +1,8 @@
-"""Present stimuli to the spiking circuit, and record it."""
+"""The spiking engine: present stimuli to a model in Brian2, and read what it does.
+
+`simulate` records trials, `learn_from_spikes` trains, `encode` reads a code for each input, and
+`mbon_responses` counts the output neurons' spikes. Each hands its network to a `Runner`.
+"""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -45,8 +49,6 @@ from flycircuit.support.errors import FlycircuitError, job_count, unknown, whole
 from flycircuit.support.resources import progress_bar
 from flycircuit.support.storage import Checkpoint, versions
 from flycircuit.support.validators import cell_numbers
-
-# -- Present stimuli to the spiking circuit, and record it.
 
 _LONGEST_BURST = 30  # steps in a row in which an MBON may fire
 
@@ -102,20 +104,6 @@ def simulate(
     return recording
 
 
-def _refuse_capped_output(recording: Recording) -> None:
-    """An MBON that fires in every step owes more spikes than it can give, and they come late."""
-    spikes, steps = recording.spikes["MBON"], recording.dynamics.steps
-    order = np.lexsort((spikes.step, spikes.trial, spikes.cell))
-    trains = spikes.cell[order].astype(np.int64) * len(recording.names) + spikes.trial[order]
-    times = trains * (steps + 1) + spikes.step[order]  # with a gap between one train and the next
-    if np.any(times[_LONGEST_BURST:] - times[:-_LONGEST_BURST] == _LONGEST_BURST):
-        raise FlycircuitError(
-            f"an MBON would fire at over {1 / recording.dynamics.dt:g} Hz, which is more than "
-            "simulation.dt can carry, so its counts would be too low; shorten dt, or lower "
-            "mbon.gain"
-        )
-
-
 def run_trials(
     model: Circuit | Model,
     stimuli: Any,
@@ -129,7 +117,7 @@ def run_trials(
     jobs: int = 1,
     progress: bool = False,
 ) -> tuple[Recording, dict[str, np.ndarray]]:
-    """As `simulate`, and the last value of each variable that learned, as a Model holds it."""
+    """Return what `simulate` does, and each learned variable's last value as a Model holds it."""
     model, stimuli = presented(model, stimuli)
     seed, jobs = whole_number("seed", seed, least=0), job_count(jobs)
     trials = trials_of(model, stimuli, regime)
@@ -147,7 +135,7 @@ def run_trials(
     traced = asked | {name: tuple(range(network.sizes["APL"])) for name in ALWAYS_TRACED}
     dtype = np.dtype(np.float32 if network.single else np.float64)
     recorded = dtype.itemsize * trials.count * dynamics.steps * sum(map(len, traced.values()))
-    room = require_network(model, min(jobs, trials.count), recorded)
+    bytes_free = require_network(model, min(jobs, trials.count), recorded)
     states = {
         name: np.empty((trials.count, dynamics.steps, len(cells)), dtype)
         for name, cells in traced.items()
@@ -156,22 +144,22 @@ def run_trials(
     def record(chunk: slice) -> dict[str, Spikes]:
         keys = trial_keys(seed, range(chunk.start, chunk.stop))
         tables = {"stimuli": trials.frames(chunk), "keys": keys}
-        outputs = runner.run_once(tables | {name: own[chunk] for name, own in by_trial.items()})
+        outputs = runner.run_once(tables | {name: row[chunk] for name, row in by_trial.items()})
         for name, values in states.items():
             values[chunk] = outputs[name].reshape(values[chunk].shape)
         spikes = {
             name: take_spikes(outputs, name, dynamics, chunk.start) for name in runner.recorded
         }
-        runner.hold(sum(column.nbytes for own in spikes.values() for column in own))
+        runner.hold(sum(column.nbytes for group in spikes.values() for column in group))
         return spikes
 
     def keep(spikes: dict[str, Spikes]) -> int:
-        for name, own in spikes.items():
-            buffers[name].add(own)
+        for name, buffer in buffers.items():
+            buffer.add(spikes[name])
         return most_spikes(spikes["KC"])
 
     with progress_bar("Simulating", trials.count, "trial", progress) as bar:
-        runner = Runner(network, trials, bar, room, traced, inputs=bool(pn_spikes))
+        runner = Runner(network, trials, bar, bytes_free, traced, inputs=bool(pn_spikes))
         buffers = {name: SpikeBuffer() for name in runner.recorded}
         busiest = max(runner.map(record, trials.count, jobs, then=keep))
     check_saturation(busiest, dynamics, regime)
@@ -193,35 +181,19 @@ def run_trials(
     return recording, {n: _as_wired(network, n, runner.carried[n]) for n in network.learning}
 
 
-def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ...]]:
-    known = [
-        f"{group.name}.{variable}"
-        for group in network.groups.values()
-        for variable, equation in group.equations.items()
-        if "summed" not in equation.flags
-    ]
-    if name not in known:
-        raise FlycircuitError(f"{unknown('variable', name, known)} (a rule's needs learn=True)")
-    size = network.sizes[name.split(".")[0]]
-    return name, tuple(cell_numbers(f"the cells of the trace of {name}", np.ravel(cells), size))
-
-
-# -- Train a model in spikes.
-
-
 def learn_from_spikes(
     model: Model, stimuli: Any, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
-    """All that Brian2's parts learn, by names such as "PN_KC.w", and the trials that took."""
+    """Return all that the parts learn, by names such as "PN_KC.w", and the number of trials."""
     trials = trials_of(model, stimuli, "learning")
-    room = require_network(model, 1)
+    bytes_free = require_network(model, 1)
     network, dynamics = describe(model, trials, learning=True), trials.dynamics
     if not network.learning:
         raise FlycircuitError("no part changes w or a variable in its learned=, so none can learn")
     order = online_order(model.circuit, trials.count, run)
     starts, decay = starting_rates(model.circuit, network.tables), run.decay(len(order))
     with progress_bar("Learning in spikes", len(order), "trial", progress) as bar:
-        runner, done, busiest = Runner(network, trials, bar, room, {}), 0, 0
+        runner, done, busiest = Runner(network, trials, bar, bytes_free, {}), 0, 0
         chunks = runner.chunks(len(order))
         inputs = dynamics, [zlib.crc32(trials.frames(order[chunk]).tobytes()) for chunk in chunks]
         checkpoint = Checkpoint("spikes", pack_model(model), inputs, run)
@@ -244,23 +216,10 @@ def learn_from_spikes(
     return {name: _as_wired(network, name, values) for name, values in learned.items()}, len(order)
 
 
-def _as_wired(network: Network, name: str, values: np.ndarray) -> np.ndarray:
-    """A projection's variable as targets × sources, and a population's as it is."""
-    wiring = network.wiring.get(name.split(".")[0])
-    if wiring is None:
-        return values
-    matrix = np.zeros(wiring.shape, values.dtype)
-    matrix.T[wiring.T] = values
-    return matrix
-
-
-# -- Read a code for each input from the KCs' spikes.
-
-
 def encode(
     model: Model, stimuli: Any, seed: int, jobs: int, progress: bool, exactly_k: bool = False
 ) -> csr_matrix:
-    """The first code.k KCs to fire for each row, or for each trial of a Protocol.
+    """Return the first code.k KCs to fire for each row, or for each trial of a Protocol.
 
     A stream's code is the KCs that fired in the stimulus's last apl.window or, with `exactly_k`,
     the last code.k to fire.
@@ -271,7 +230,7 @@ def encode(
         raise FlycircuitError("a stimulus must last at least apl.window, over which it is read")
     if dynamics.window and trials.replayed:
         _refuse_if_over_early(trials)
-    room = require_network(model, min(jobs, trials.count), 16 * k * trials.count)
+    bytes_free = require_network(model, min(jobs, trials.count), 16 * k * trials.count)
     n_kc, by_window = model.circuit.kc.count, dynamics.window and not exactly_k
     # A row that stands alone takes its noise from its values, so that its place cannot matter.
     alone = not dynamics.carry and trials.frame_steps == dynamics.steps
@@ -289,30 +248,16 @@ def encode(
 
     with progress_bar("Encoding in spikes", trials.count, "trial", progress) as bar:
         # With APL traced, this is the program of `simulate`.
-        runner = Runner(describe(model, trials), trials, bar, room, ALWAYS_TRACED)
+        runner = Runner(describe(model, trials), trials, bar, bytes_free, ALWAYS_TRACED)
         found = vstack(runner.map(read, trials.count, jobs), format="csr")
     (warn_if_uneven if by_window else warn_if_short)(found, k)
     return found
 
 
-def _refuse_if_over_early(trials: Trials) -> None:
-    """A stream is read as each input ends, and by then spikes that stopped long ago have faded."""
-    d = trials.dynamics
-    late = slice((d.onset + d.offset) // 2, d.offset)
-    if not any(trials.frames(slice(n, n + 1))[late].any() for n in range(trials.count)):
-        raise FlycircuitError(
-            f"no PN fires in the second half of any input's {(d.offset - d.onset) * d.dt:g} s, "
-            "and a stream is read at the end; set readout.duration to the length of your trials"
-        )
-
-
-# -- The output neurons' responses, as the assays of memory count them.
-
-
 def mbon_responses(
     model: Model, protocol: Protocol, seed: int, window: float, dopamine: Dopamine | None = None
 ) -> np.ndarray:
-    """Trials × compartments: the spikes that the first `window` seconds of each stimulus cause.
+    """Count the spikes caused by each stimulus's first `window` seconds, as trials × MBONs.
 
     A cell fires at most once in a step. Any spikes that it owes in v count too. Otherwise the
     time step would cap a strong response, as when APL is blocked, and so hide its depression.
@@ -324,6 +269,57 @@ def mbon_responses(
     if not owes:
         _refuse_capped_output(recording)
         return recording.counts(0, window, "MBON")
-    d, owed = recording.dynamics, recording.traces["MBON.v"].values.astype(int)
-    first, last = d.onset - 1, d.onset - 1 + round(window / d.dt)
-    return recording.counts(0, window, "MBON") + owed[:, last] - (owed[:, first] if d.onset else 0)
+    dynamics, owed = recording.dynamics, recording.traces["MBON.v"].values.astype(int)
+    first, last = dynamics.onset - 1, dynamics.onset - 1 + round(window / dynamics.dt)
+    owed_before = owed[:, first] if dynamics.onset else 0
+    return recording.counts(0, window, "MBON") + owed[:, last] - owed_before
+
+
+def _refuse_capped_output(recording: Recording) -> None:
+    """Refuse an MBON that fires in every step: it owes spikes, which then come late."""
+    spikes, steps = recording.spikes["MBON"], recording.dynamics.steps
+    order = np.lexsort((spikes.step, spikes.trial, spikes.cell))
+    trains = spikes.cell[order].astype(np.int64) * len(recording.names) + spikes.trial[order]
+    times = trains * (steps + 1) + spikes.step[order]  # with a gap between one train and the next
+    if np.any(times[_LONGEST_BURST:] - times[:-_LONGEST_BURST] == _LONGEST_BURST):
+        raise FlycircuitError(
+            f"an MBON would fire at over {1 / recording.dynamics.dt:g} Hz, which is more than "
+            "simulation.dt can carry, so its counts would be too low; shorten dt, or lower "
+            "mbon.gain"
+        )
+
+
+def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ...]]:
+    """Return the name and the cells of one trace, once both are checked."""
+    known = [
+        f"{group.name}.{variable}"
+        for group in network.groups.values()
+        for variable, equation in group.equations.items()
+        if "summed" not in equation.flags
+    ]
+    if name not in known:
+        raise FlycircuitError(f"{unknown('variable', name, known)} (a rule's needs learn=True)")
+    size = network.sizes[name.split(".")[0]]
+    return name, tuple(cell_numbers(f"the cells of the trace of {name}", np.ravel(cells), size))
+
+
+def _as_wired(network: Network, name: str, values: np.ndarray) -> np.ndarray:
+    """Return a projection's variable as targets × sources, and a population's as it is."""
+    wiring = network.wiring.get(name.split(".")[0])
+    if wiring is None:
+        return values
+    matrix = np.zeros(wiring.shape, values.dtype)
+    matrix.T[wiring.T] = values
+    return matrix
+
+
+def _refuse_if_over_early(trials: Trials) -> None:
+    """Refuse given spikes that have faded by the end of each input, when a stream is read."""
+    dynamics = trials.dynamics
+    late = slice((dynamics.onset + dynamics.offset) // 2, dynamics.offset)
+    if not any(trials.frames(slice(n, n + 1))[late].any() for n in range(trials.count)):
+        duration = (dynamics.offset - dynamics.onset) * dynamics.dt
+        raise FlycircuitError(
+            f"no PN fires in the second half of any input's {duration:g} s, "
+            "and a stream is read at the end; set readout.duration to the length of your trials"
+        )

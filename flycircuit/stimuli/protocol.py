@@ -1,4 +1,9 @@
-"""What one trial presents, given spike times, and the Protocol that orders them."""
+"""Stimuli that have a time course.
+
+A `Stimulus` is what one trial presents: an odour, a mixture, pulses or a plume. `PnSpikes` gives
+the PNs' spike times in its place. A `Protocol` names such trials, and sets their order and timing.
+`as_stimuli` turns any of these, or plain rows, into the `Stimuli` that the engines take.
+"""
 
 import math
 import re
@@ -46,33 +51,9 @@ from flycircuit.support.validators import (
     seconds,
 )
 
-_LONGEST_BARE = 20  # s
+_LONGEST_BARE = 20  # s, of a time that has no unit
 
-
-def trial_time(name: str, time: Time, longest: float = _LONGEST_BARE, **bounds: float) -> float:
-    """Read a time in seconds. A bare number of `longest` or more may be meant in ms."""
-    length = seconds(name, time, **bounds)
-    if is_bare(time) and length >= longest:
-        raise FlycircuitError(
-            f'{name} = {length:g} needs its unit; write "{length:g} ms" or "{length:g} s"'
-        )
-    return length
-
-
-def _steady(clock: Clock) -> np.ndarray:
-    return clock.during - 1
-
-
-class _Part(NamedTuple):
-    frames: Vectors | str  # or a name, until a model looks it up
-    shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
-    recipe: tuple[Any, ...] = ("steady",)  # the way that it was made and its arguments, for files
-    factor: float = 1.0
-
-    @property
-    def values(self) -> np.ndarray:
-        assert isinstance(self.frames, Vectors)
-        return self.factor * self.frames.values
+_NAMED_NUMBER = re.compile(r"(?i)^(?:pn|neuron|cell|unit|cluster)?[ _#]*(?:(?<=.)-)?0*(\d+)$")
 
 
 class Stimulus:
@@ -88,23 +69,24 @@ class Stimulus:
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a Stimulus comes to __rmul__
+    __pandas_priority__ = 5000  # and a Series plus a Stimulus to __radd__
 
     def __init__(self, values: ArrayLike | str) -> None:
-        self._parts: tuple[_Part, ...] = (_Part(as_row(values), _steady),)
+        self._parts: tuple[_Component, ...] = (_Component(as_row(values), _shown_steadily),)
 
     @classmethod
     def background(cls, values: ArrayLike | str) -> "Stimulus":
-        """On for the whole trial, its baseline too. `values` is a row of input, or an odour's name.
+        """Present a row of input, or an odour by name, for the whole trial and its baseline.
 
         >>> masked = Stimulus("ethyl acetate") + 0.2 * Stimulus.background("1-hexanol")
         """
         return cls._of(
-            _Part(as_row(values), lambda clock: np.zeros_like(clock.steps), ("background",))
+            _Component(as_row(values), lambda clock: np.zeros_like(clock.steps), ("background",))
         )
 
     @classmethod
     def pulses(cls, values: ArrayLike | str, width: Time, period: Time) -> "Stimulus":
-        """On at the start of each period, from the onset.
+        """Present pulses, one at the start of each period from the onset.
 
         Parameters
         ----------
@@ -131,11 +113,11 @@ class Stimulus:
             starts = every_start[np.searchsorted(every_start, clock.steps, "right") - 1]
             return (clock.during & (clock.steps - starts < nearest_step("width", on, clock.dt))) - 1
 
-        return cls._of(_Part(as_row(values), shown, ("pulses", f"{on!r} s", f"{every!r} s")))
+        return cls._of(_Component(as_row(values), shown, ("pulses", f"{on!r} s", f"{every!r} s")))
 
     @classmethod
     def plume(cls, values: ArrayLike | str, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
-        """Whiffs and blanks in turn, beginning with a whiff. It is the same in every repeat.
+        """Present whiffs and blanks in turn, from a whiff. They are the same in every repeat.
 
         Parameters
         ----------
@@ -159,11 +141,11 @@ class Stimulus:
             return (clock.during & (np.searchsorted(ends, clock.steps, "right") % 2 == 0)) - 1
 
         recipe = "plume", *(f"{mean!r} s" for mean in means.values()), int(seed)
-        return cls._of(_Part(as_row(values), shown, recipe))
+        return cls._of(_Component(as_row(values), shown, recipe))
 
     @classmethod
     def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
-        """Your own time course, from the onset.
+        """Present your own time course, from the onset.
 
         Parameters
         ----------
@@ -174,7 +156,7 @@ class Stimulus:
         --------
         >>> ramp = Stimulus.sampled(np.outer([10, 50, 100], np.ones(24)), interval="100 ms")
         """
-        rows, each = _frames(frames), seconds("interval", interval, above=0)
+        rows, each = _finite_table(frames), seconds("interval", interval, above=0)
 
         def shown(clock: Clock) -> np.ndarray:
             clock.span("interval", each)
@@ -185,7 +167,7 @@ class Stimulus:
             frame = np.floor((clock.steps + 0.5) * clock.dt / each).astype(int)
             return np.where(clock.during & (frame < len(rows)), frame, -1)
 
-        return cls._of(_Part(rows, shown, ("sampled", f"{each!r} s")))
+        return cls._of(_Component(rows, shown, ("sampled", f"{each!r} s")))
 
     def __add__(self, other: "Stimulus | ArrayLike") -> "Stimulus":
         return self._of(*self._parts, *as_stimulus(other)._parts)
@@ -203,7 +185,7 @@ class Stimulus:
         raise FlycircuitError("this takes rows of numbers, and no Stimulus")
 
     @classmethod
-    def _of(cls, *parts: _Part) -> "Stimulus":
+    def _of(cls, *parts: "_Component") -> "Stimulus":
         tables = (part.frames for part in parts if isinstance(part.frames, Vectors))
         if len(widths := {table.values.shape[1] for table in tables}) > 1:
             raise FlycircuitError(f"a mixture's parts must be equally wide, not {sorted(widths)}")
@@ -227,15 +209,18 @@ class Stimulus:
 
     @classmethod
     def _unpack(cls, entries: list[dict[str, Any]], numbers: Iterator[np.ndarray]) -> "Stimulus":
-        ways: dict[str, Callable[..., Stimulus]] = {"steady": cls, "background": cls.background}
-        ways |= {"pulses": cls.pulses, "plume": cls.plume, "sampled": cls.sampled}
-        parts: list[_Part] = []
+        constructors: dict[str, Callable[..., Stimulus]] = {
+            "steady": cls,
+            "background": cls.background,
+        }
+        constructors |= {"pulses": cls.pulses, "plume": cls.plume, "sampled": cls.sampled}
+        parts: list[_Component] = []
         for entry in entries:
-            frames, (way, *arguments) = entry.get("odour"), entry["recipe"]
+            frames, (kind, *arguments) = entry.get("odour"), entry["recipe"]
             if frames is None:
                 rows = next(numbers).reshape(len(entry["rows"]), -1)
                 frames = Vectors(rows, entry["rows"], columns=entry["columns"])
-            parts += (entry["factor"] * ways[way](frames, *arguments))._parts
+            parts += (entry["factor"] * constructors[kind](frames, *arguments))._parts
         return cls._of(*parts)
 
     def _frame_steps(self, clock: Clock) -> int:
@@ -257,60 +242,30 @@ class Stimulus:
         return x
 
     def _peak(self) -> np.ndarray:
-        """One row that stands for the stimulus, when a bare circuit is calibrated."""
+        """Return one row that stands for the stimulus, when a bare circuit is calibrated."""
         tables = (part.values for part in self._parts)
         return np.sum([rows[np.abs(rows).sum(axis=1).argmax()] for rows in tables], axis=0)
 
     def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "Stimulus":
-        """With its names looked up, and its columns in the circuit's order."""
+        """Return the stimulus with its names looked up, and its columns in the circuit's order."""
         parts = (p._replace(frames=table_for(circuit, p.frames, known)) for p in self._parts)
         return self._of(*parts)
 
-    def _numbers(self, circuit: Circuit) -> list[_Part]:
-        """The parts that came as numbers and not as names, in the circuit's order."""
+    def _numbers(self, circuit: Circuit) -> list["_Component"]:
+        """Return the parts that came as numbers and not as names, in the circuit's order."""
         parts = (part for part in self._parts if isinstance(part.frames, Vectors))
         return list(self._of(*parts)._for(circuit)._parts)
 
     def _named_rows(self, circuit: Circuit, name: str) -> list[tuple[str, np.ndarray]]:
-        """Each row that has a name, as a Series does, and the row that the trial's `name` means."""
+        """Return each row that has a name, as a Series does, and the row that `name` means."""
         parts = self._numbers(circuit)
         tables = [part.frames for part in parts if isinstance(part.frames, Vectors)]
         named = [(table.names[0], table.values[0]) for table in tables if len(table) == 1]
         if len(parts) < len(self._parts):  # it is made of other odours, whose names stay theirs
             return named
-        together = len(parts) == 1 or all(part.shown is _steady for part in parts)
+        together = len(parts) == 1 or all(part.shown is _shown_steadily for part in parts)
         is_one_row = together and len(named) == len(parts)
         return [*named, (name, self._of(*parts)._peak() * (1 if is_one_row else np.nan))]
-
-    @property
-    def _columns(self) -> list[str] | None:
-        return getattr(self._parts[0].frames, "columns", None)
-
-
-def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
-    return source if isinstance(source, Stimulus) else Stimulus(source)
-
-
-def as_row(values: Any) -> Vectors | str:
-    """An odour's name, or one row with any names that its features have."""
-    if isinstance(values, str):
-        return values
-    if hasattr(values, "iloc") and values.ndim == 1:
-        values = values.to_frame().T
-    is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
-    frames = _frames(values if is_table else [values])
-    name = None if is_table else getattr(values, "name", None)
-    if len(frames) != 1:
-        raise FlycircuitError(f"a stimulus is one row, not {len(frames)}; see Stimulus.sampled")
-    return replace(frames, names=[name]) if name else frames
-
-
-def _frames(values: Any) -> Vectors:
-    table = as_table(values)
-    return replace(table, values=np.concatenate(list(float_blocks(table.values))))
-
-
-_NAMED_NUMBER = re.compile(r"(?i)^(?:pn|neuron|cell|unit|cluster)?[ _#]*(?:(?<=.)-)?0*(\d+)$")
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -332,17 +287,17 @@ class PnSpikes:
         named = isinstance(trains, Mapping)
         try:
             lists = trains.values() if isinstance(trains, Mapping) else trains
-            own = tuple(in_seconds("a spike time", t).reshape(len(t)) for t in lists)  # type: ignore[arg-type]
+            times = tuple(in_seconds("a spike time", t).reshape(len(t)) for t in lists)  # type: ignore[arg-type]
         except (TypeError, ValueError) as error:
             raise FlycircuitError(f"PnSpikes needs a list of times for each PN: {error}") from error
-        object.__setattr__(self, "trains", own)
+        object.__setattr__(self, "trains", times)
         object.__setattr__(self, "cells", tuple(map(str, trains)) if named else None)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise FlycircuitError("this takes rows of numbers, and no PnSpikes")
 
     def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "PnSpikes":
-        """With a train for each of the circuit's PNs."""
+        """Return the spikes with a train for each of the circuit's PNs."""
         n_pn = pn_count(circuit)
         if self.cells is None:
             if len(self.trains) != n_pn:
@@ -355,9 +310,9 @@ class PnSpikes:
         if len(trains) < len(cells):
             raise FlycircuitError("a PN has two trains, under names such as 3 and PN3; keep one")
         names = ids if trains.keys() & set(ids) else [str(pn) for pn in range(n_pn)]
-        if strangers := trains.keys() - set(names):
+        if absent := trains.keys() - set(names):
             raise FlycircuitError(
-                f"there is no PN {min(strangers)!r}; number the PNs from 0 to {n_pn - 1}, or give "
+                f"there is no PN {min(absent)!r}; number the PNs from 0 to {n_pn - 1}, or give "
                 "each its id in the circuit's connectome"
             )
         return PnSpikes([trains.get(name, np.empty(0)) for name in names])
@@ -383,29 +338,6 @@ class PnSpikes:
         return raster / (circuit.pn.gain * clock.dt)
 
 
-def read_pn_spikes(
-    path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
-) -> dict[str, PnSpikes]:
-    """Read a table of spike times, and give each trial's spikes by the trial's name.
-
-    Parameters
-    ----------
-    path : a table with the columns pn, time_ms (or time_s) and, for several trials, trial. It may
-        also have a row or a column for each PN.
-    unit : "s", "ms" or "us", if the heading of the times has none.
-    key, decimal : as for `read_vectors`.
-
-    Examples
-    --------
-    >>> simulate(Circuit.load("fly"), read_pn_spikes("spikes.csv")).names  # doctest: +SKIP
-    ('a', 'b')
-    """
-    from flycircuit.data.spike_times import read_spike_times  # pandas is slow to import
-
-    trials = read_spike_times(path, unit=unit, key=key, decimal=decimal)
-    return {name: PnSpikes(trains) for name, trains in trials.items()}
-
-
 class Protocol(Stimuli):
     """Named stimuli, presented in order, and then again for each of `repeats`.
 
@@ -429,7 +361,7 @@ class Protocol(Stimuli):
         after: Time = 0,
         carry: bool = False,
     ) -> None:
-        named = _named(stimuli)
+        named = _named_stimuli(stimuli)
         self._stimuli = tuple(s if isinstance(s, PnSpikes) else as_stimulus(s) for _, s in named)
         if len({type(stimulus) for stimulus in self._stimuli}) > 1:
             raise FlycircuitError("a protocol has either PnSpikes or other stimuli, and not both")
@@ -457,12 +389,13 @@ class Protocol(Stimuli):
                 stimuli.append({"trains": len(stimulus.trains), "cells": stimulus.cells})
         times = {"baseline": self.baseline, "duration": self.duration, "after": self.after}
         timing = {name: f"{time!r} s" for name, time in times.items() if time is not None}
-        header: dict[str, Any] = {
+        header = {
             "names": self.names[: len(stimuli)],
             "stimuli": stimuli,
             "timing": timing,
+            "repeats": len(self) // len(stimuli),
+            "carry": self.carry,
         }
-        header |= {"repeats": len(self) // len(stimuli), "carry": self.carry}
         arrays = {
             "numbers": np.concatenate([np.empty(0, np.float32), *numbers]),
             "sizes": list(map(len, numbers)),
@@ -500,11 +433,27 @@ class Protocol(Stimuli):
     def _replayed(self) -> bool:
         return isinstance(self._stimuli[0], PnSpikes)
 
+    @property
+    def _odours(self) -> list[Stimulus]:
+        """The stimuli, or none if they are spike times."""
+        return [stimulus for stimulus in self._stimuli if isinstance(stimulus, Stimulus)]
+
+    def _with_columns(self, circuit: Circuit) -> Circuit:
+        """Give a circuit with unnamed columns the first names here, so that all rows line up."""
+        if circuit.input.columns or circuit.input.glomeruli:
+            return circuit
+        tables = (part.frames for stimulus in self._odours for part in stimulus._parts)
+        columns = next(filter(are_names, (getattr(t, "columns", None) for t in tables)), None)
+        if columns is None or circuit.input.features not in (None, len(columns)):
+            return circuit
+        return circuit.replace({"input.columns": columns})
+
     def _frames(self, model: Any, clock: Clock, check: Callable[[np.ndarray], None]) -> Frames:
         circuit, stimuli, frame_steps = model.circuit, [], len(clock.steps)
+        with_columns = self._with_columns(circuit)
         for name, stimulus in zip(self.names, self._stimuli, strict=False):
             try:
-                stimuli.append(stimulus := stimulus._for(circuit, model.named_rows))
+                stimuli.append(stimulus := stimulus._for(with_columns, model.named_rows))
                 steps = stimulus._frame_steps(clock)
                 check(stimulus._activity(circuit, clock, steps))
             except FlycircuitError as error:
@@ -520,9 +469,9 @@ class Protocol(Stimuli):
         return Frames(of_trials, frame_steps, first_step=0)
 
     def _steady_rows(self, model: Any) -> np.ndarray | None:
-        parts = [part for s in self._stimuli if isinstance(s, Stimulus) for part in s._parts]
+        parts = [part for stimulus in self._odours for part in stimulus._parts]
         is_timed = (self.baseline, self.duration, self.after, self.carry) != (None, None, 0, False)
-        if is_timed or not parts or any(part.shown is not _steady for part in parts):
+        if is_timed or not parts or any(part.shown is not _shown_steadily for part in parts):
             return None
         circuit = getattr(model, "circuit", model)
         self._check_hertz(circuit, getattr(model, "sample", None))
@@ -531,8 +480,8 @@ class Protocol(Stimuli):
 
     def _peaks(self, circuit: Circuit, known: NamedRows) -> np.ndarray:
         """Return each stimulus's strongest row, in the circuit's order of columns."""
-        stimuli = (stimulus for stimulus in self._stimuli if isinstance(stimulus, Stimulus))
-        return np.array([stimulus._for(circuit, known)._peak() for stimulus in stimuli])
+        circuit = self._with_columns(circuit)
+        return np.array([stimulus._for(circuit, known)._peak() for stimulus in self._odours])
 
     def _typical_rows(self, circuit: Circuit) -> Vectors:
         if isinstance(spikes := self._stimuli[0], PnSpikes):
@@ -544,41 +493,57 @@ class Protocol(Stimuli):
                     "these spike times do not say how many PNs exist; set input.features"
                 )
             return as_table(np.ones((1, features)))
-        stimuli = [stimulus for stimulus in self._stimuli if isinstance(stimulus, Stimulus)]
-        columns = None
-        if not (circuit.input.columns or circuit.input.glomeruli):
-            columns = next(filter(are_names, (own._columns for own in stimuli)), None)
-            circuit = circuit.replace({"input.columns": columns or ()})
+        circuit = self._with_columns(circuit)
         known = self._named_rows(circuit, NamedRows())
-        refuse_clashes(circuit, (part.frames for own in stimuli for part in own._parts), known)
+        sources = (part.frames for stimulus in self._odours for part in stimulus._parts)
+        refuse_clashes(circuit, sources, known)
         rows = self._peaks(circuit, known)
         self._check_hertz(circuit, None)
         present = rows.any(axis=1)  # clean air has no norm to scale by
-        return replace(as_table(rows[present] if present.any() else rows), columns=columns)
+        table = as_table(rows[present] if present.any() else rows)
+        return replace(table, columns=list(circuit.input.columns) or None)
 
     def _named_rows(self, circuit: Circuit, known: NamedRows) -> NamedRows:
-        pairs = zip(self.names, self._stimuli, strict=False)
-        named = [p for n, s in pairs if isinstance(s, Stimulus) for p in s._named_rows(circuit, n)]
+        circuit, pairs = self._with_columns(circuit), zip(self.names, self._odours, strict=False)
+        named = [row for name, stimulus in pairs for row in stimulus._named_rows(circuit, name)]
         if not named:
             return known
         return known.joined(Vectors(as_rows([row for _, row in named]), [n for n, _ in named]))
 
     def _check_hertz(self, circuit: Circuit, seen: np.ndarray | None) -> None:
-        """A factor may bring a row to Hz, and one below 1 makes a weak odour on purpose."""
+        """Refuse rows that are not in Hz. A factor may bring them to Hz, or weaken an odour."""
         if circuit.input.transform not in TAKE_HERTZ:
             return
-        parts = [p for s in self._stimuli if isinstance(s, Stimulus) for p in s._numbers(circuit)]
+        parts = [part for stimulus in self._odours for part in stimulus._numbers(circuit)]
         check_hertz(circuit, [p._replace(factor=max(p.factor, 1)).values for p in parts], seen)
+
+
+def read_pn_spikes(
+    path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
+) -> dict[str, PnSpikes]:
+    """Read a table of spike times, and give each trial's spikes by the trial's name.
+
+    Parameters
+    ----------
+    path : a table with the columns pn, time_ms (or time_s) and, for several trials, trial. It may
+        also have a row or a column for each PN.
+    unit : "s", "ms" or "us", if the heading of the times has none.
+    key, decimal : as for `read_vectors`.
+
+    Examples
+    --------
+    >>> simulate(Circuit.load("fly"), read_pn_spikes("spikes.csv")).names  # doctest: +SKIP
+    ('a', 'b')
+    """
+    from flycircuit.data.spike_times import read_spike_times  # pandas is slow to import
+
+    trials = read_spike_times(path, unit=unit, key=key, decimal=decimal)
+    return {name: PnSpikes(trains) for name, trains in trials.items()}
 
 
 def as_stimuli(source: Any, stimuli: Any) -> Stimuli:
     """Convert whatever a user gives to a Circuit or a Model. Every public function starts here."""
     return as_protocol(stimuli) or (stimuli if isinstance(stimuli, Rows) else Rows(source, stimuli))
-
-
-def steady_table(source: Any, stimuli: Any, task: str) -> Vectors:
-    """Return named rows for a Circuit or a Model, for a task that can follow no time course."""
-    return steady(source, as_stimuli(source, stimuli), task).table
 
 
 def as_protocol(stimuli: Any) -> Protocol | None:
@@ -590,7 +555,64 @@ def as_protocol(stimuli: Any) -> Protocol | None:
     return Protocol(stimuli) if in_time or isinstance(stimuli, Mapping) else None
 
 
-def _named(stimuli: Any) -> list[tuple[Any, ...]]:
+def steady_table(source: Any, stimuli: Any, task: str) -> Vectors:
+    """Return named rows for a Circuit or a Model, for a task that can follow no time course."""
+    return steady(source, as_stimuli(source, stimuli), task).table
+
+
+def trial_time(name: str, time: Time, longest: float = _LONGEST_BARE, **bounds: float) -> float:
+    """Read a time in seconds. A bare number of `longest` or more may be meant in ms."""
+    length = seconds(name, time, **bounds)
+    if is_bare(time) and length >= longest:
+        raise FlycircuitError(
+            f'{name} = {length:g} needs its unit; write "{length:g} ms" or "{length:g} s"'
+        )
+    return length
+
+
+def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
+    return source if isinstance(source, Stimulus) else Stimulus(source)
+
+
+def as_row(values: Any) -> Vectors | str:
+    """Return an odour's name, or one row with any names that its features have."""
+    if isinstance(values, str):
+        return values
+    if hasattr(values, "iloc") and values.ndim == 1:
+        values = values.to_frame().T
+    is_table = isinstance(values, Vectors) or len(getattr(values, "shape", ())) == 2
+    frames = _finite_table(values if is_table else [values])
+    name = None if is_table else getattr(values, "name", None)
+    if len(frames) != 1:
+        raise FlycircuitError(f"a stimulus is one row, not {len(frames)}; see Stimulus.sampled")
+    return replace(frames, names=[name]) if name else frames
+
+
+def _shown_steadily(clock: Clock) -> np.ndarray:
+    return clock.during - 1
+
+
+class _Component(NamedTuple):
+    """One term of a mixture: its rows of input, and when each is shown."""
+
+    frames: Vectors | str  # or a name, until a model looks it up
+    shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
+    recipe: tuple[Any, ...] = ("steady",)  # the way that it was made and its arguments, for files
+    factor: float = 1.0
+
+    @property
+    def values(self) -> np.ndarray:
+        assert isinstance(self.frames, Vectors)
+        return self.factor * self.frames.values
+
+
+def _finite_table(values: Any) -> Vectors:
+    table = as_table(values)
+    return replace(table, values=np.concatenate(list(float_blocks(table.values))))
+
+
+def _named_stimuli(stimuli: Any) -> list[tuple[Any, ...]]:
+    """Return a (name, stimulus) pair for each trial of anything that a Protocol takes."""
     named: list[tuple[Any, ...]]
     if names := odour_names(stimuli):
         named = [(name, name) for name in names]

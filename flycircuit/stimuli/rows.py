@@ -1,4 +1,12 @@
-"""Match rows' columns and names to a circuit's, and turn them into PN activity."""
+"""Rows of input, from whatever a user gives to the PNs' activity x that both engines run.
+
+1. `as_table` reads an array, a DataFrame or a list of rows as a table of numbers.
+2. `table_for` looks up the names of odours, and puts the columns in the circuit's order.
+3. `checked_table` also refuses numbers that are not in Hz, where the circuit takes rates.
+4. `activity` applies the circuit's input transform, and gives a value to each PN.
+
+`Stimuli` is what the rest of the package sees of the result. `Rows` is its steady kind.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -23,202 +31,14 @@ from flycircuit.support.errors import FlycircuitError, unknown, warn
 from flycircuit.support.resources import require_memory
 from flycircuit.support.units import RATE, has_unit, read_amount, unit_of
 
-# -- Match a table's columns to a circuit's or a hasher's by their names.
-
 _NO_GLOMERULUS = [{"or33b"}]  # a receptor of Hallem & Carlson's, which shares two others' neurons
 # What pandas, R, MATLAB and Polars put before the number of a column that has no name.
 _PLACEHOLDERS = ("", "Unnamed: ", "V", "Var", "column_")
 
 Names = Sequence[str]
 
-
-def places_of(headings: Names, columns: Names, glomeruli: Names = ()) -> list[int | None]:
-    """Return each heading's place among `columns` or `glomeruli`, or None if it has no one place.
-
-    A heading is a name in any letter case, or holds a receptor or a glomerulus among other words.
-
-    >>> places_of(["ORN_DM2", "7a (Hz)", "DM20", "DM2+DL5"], ["Or7a", "Or22a"], ["DL5", "DM2"])
-    [1, 0, None, None]
-    """
-    return list(_places(tuple(headings), tuple(columns), tuple(glomeruli)))
-
-
-@lru_cache(maxsize=16)  # a protocol matches each of its rows
-def _places(headings: Names, columns: Names, glomeruli: Names) -> list[int | None]:
-    exact: dict[str, set[int]] = {}
-    named: dict[str, set[int]] = {}
-    # `fly` lists Or85b as its own glomerulus.
-    for names in (columns, glomeruli, [HALLEM_GLOMERULI.get(name, "") for name in glomeruli]):
-        for at, (name, parts) in enumerate(zip(names, anatomy(names), strict=True)):
-            for spelling in {name, _plain_name(name)} - {""}:
-                exact.setdefault(spelling, set()).add(at)
-            for part in parts:
-                named.setdefault(part, set()).add(at)
-    places: list[int | None] = []
-    for heading, parts in zip(headings, anatomy(headings), strict=True):
-        by_parts = set.intersection(*[named.get(part, set()) for part in parts] or [set()])
-        found = exact.get(heading) or exact.get(_plain_name(heading)) or by_parts
-        places.append(min(found) if len(found) == 1 else None)
-    return places
-
-
-def arranged(table: Vectors, columns: Names, glomeruli: Names = ()) -> Vectors:
-    """Put the table in the order of `columns`, each of which also goes by its glomerulus.
-
-    Where either side has no names, the table stays as it is.
-    """
-    known = [names for names in (columns, glomeruli) if any(names)]
-    if not (table.columns and known):
-        return table
-    wanted = [next(filter(None, names), "") for names in zip(*known, strict=True)]
-    if list(table.columns) == wanted:
-        return table
-    found = places_of(table.columns, columns, glomeruli)
-    if all(at is None for at in found):
-        if _only_count(table.columns) or _only_count(wanted):
-            return replace(table, columns=None)
-        remedy = "to take them in their order, give --by-place (by_place=True of read_vectors, "
-        remedy += "which takes a DataFrame too)"
-        if len(found) != len(wanted):
-            remedy = f"it has {len(found)} columns, but {len(wanted)} are expected"
-        raise FlycircuitError(
-            f"no column of the input ({_some(table.columns)}) has a name that is known here "
-            f"({_some(wanted)}); {remedy}"
-        )
-
-    sources = {at: column for column, at in reversed(list(enumerate(found))) if at is not None}
-    missing = [name for at, name in enumerate(wanted) if at not in sources]
-    extra = [name for c, name in enumerate(table.columns) if sources.get(found[c] or 0) != c]
-    if missing or extra:
-        faults = [f"lacks {_some(missing)}"] * bool(missing)
-        faults += [f"has the unknown or repeated {_some(extra)}"] * bool(extra)
-        raise FlycircuitError(
-            f"the input's columns go by name, but it {', and '.join(faults)}; correct the "
-            "headings, leave a column out with --skip, or set the circuit's input.columns"
-        )
-    order = [sources[at] for at in range(len(wanted))]
-    return replace(table, values=table.values[:, order], columns=wanted)
-
-
-def completed(table: Vectors, settings: Any) -> Vectors:
-    """As `arranged`, for a recording that may lack glomeruli, by a circuit's `input` settings."""
-    headings, columns, glomeruli = list(table.columns or ()), settings.columns, settings.glomeruli
-    found = places_of(headings, columns, glomeruli) if headings != list(columns) else []
-    if not glomeruli or all(at is None for at in found):
-        return arranged(table, columns, glomeruli)
-    kept = [
-        at is not None or anatomy([h]) != _NO_GLOMERULUS
-        for at, h in zip(found, headings, strict=True)
-    ]
-    resting = [name for at, name in enumerate(glomeruli) if at not in found]
-    values = np.pad(table.values[:, kept], ((0, 0), (0, len(resting))))
-    spelt = [*compress(headings, kept), *resting]
-    whole = arranged(replace(table, values=values, columns=spelt), columns, glomeruli)
-    if resting and settings.missing_glomeruli == "refuse":
-        raise FlycircuitError(
-            f"the input lacks {len(resting)} of {len(glomeruli)} glomeruli ({_some(resting)}); to "
-            'keep them at rest, so that fewer KCs fire, set input.missing_glomeruli to "rest"'
-        )
-    if not all(kept):
-        warn("Or33b has no glomerulus of its own, so its column is left out")
-    return whole
-
-
-def are_names(headings: Names | None) -> bool:
-    """Whether these headings tell the columns apart, and so are worth remembering."""
-    return bool(headings and len(set(map(_plain_name, headings))) == len(headings))
-
-
-def _only_count(headings: Names) -> bool:
-    """Whether they are placeholders that number the columns in order, from 0 or from 1."""
-    numberings = (range(first, first + len(headings)) for first in (0, 1))
-    return any([*headings] == [f"{p}{n}" for n in ns] for ns in numberings for p in _PLACEHOLDERS)
-
-
-def _plain_name(name: str) -> str:
-    return unquoted(name.strip()).casefold()
-
-
-def _some(names: Names) -> str:
-    more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
-    return ", ".join(f"{name:.20}" for name in names[:4]) + more
-
-
-# -- The named rows that a model was made from. A name means these before any bundled odour.
-
 SAMPLE = 2000  # inputs that a model's calibration is taken over
 MOST_KEPT = 2**21  # numbers in a table of input that a model keeps, which is 8 MB
-
-
-@dataclass(frozen=True, eq=False)
-class NamedRows:
-    """Rows in the circuit's order of columns. A name that stood for several rows has one of NaN."""
-
-    names: tuple[str, ...] = ()
-    values: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
-
-    def joined(self, table: Vectors) -> "NamedRows":
-        """Return these rows and the table's, less those that are only numbered."""
-        if isinstance(table.names, range):
-            return self
-        added = [(str(name).strip(), at) for at, name in enumerate(table.names)]
-        added = [(name, at) for name, at in added if name and not name.isdecimal()]
-        if (len(self.names) + len(added)) * table.values.shape[1] > MOST_KEPT:
-            # Keep what a bundled odour could be taken for. Any other name is then refused.
-            kept = {name for name in dict(added) if is_bundled(name) or name in self._places}
-            added = [(name, at) for name, at in added if name in kept]
-        rows = dict(zip(self.names, self.values, strict=True))
-        for name, at in added:
-            row = table.values[at].astype(np.float32)
-            rows[name] = row if _alike(rows.get(name, row), row) else row * np.nan
-        return NamedRows(tuple(rows), np.array(list(rows.values()))) if added else self
-
-    def find(self, name: str) -> np.ndarray | None:
-        """Return the row of this name or, failing that, of another name for the same substance."""
-        found = self._places.get(name.strip()) or self._synonyms.get(_substance(name))
-        if not found:
-            return None
-        if not all(_alike(self.values[found[0]], self.values[at]) for at in found):
-            raise FlycircuitError(
-                f"{name!r:.60} stands for several different rows that this model was made from; "
-                "give the row itself, or give each row its own name"
-            )
-        return self.values[found[0]]
-
-    @cached_property
-    def _places(self) -> dict[str, Sequence[int]]:
-        return {name: [at] for at, name in enumerate(self.names)}
-
-    @cached_property
-    def _synonyms(self) -> dict[int | str, list[int]]:
-        places: dict[int | str, list[int]] = {}
-        for at, name in enumerate(self.names):
-            places.setdefault(_substance(name), []).append(at)
-        return places
-
-
-def is_bundled(name: str) -> bool:
-    return isinstance(_substance(name), int)
-
-
-def _substance(name: str) -> int | str:
-    """Return DoOR's number for the odour, or else the name without letter case and spaces."""
-    key = odours._plain(name)
-    return odours._door()[1].get(key, key)
-
-
-def _alike(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool(np.allclose(a, b, rtol=1e-6, atol=0))
-
-
-def sample_rows(rows: np.ndarray) -> np.ndarray:
-    """At most SAMPLE of the rows: at random, since files are often sorted or periodic."""
-    if len(rows) <= SAMPLE:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), SAMPLE, replace=False))]
-
-
-# -- From stimuli to PN activity x: the checks and the transform that both engines share.
 
 BLOCK = 2048  # rows converted at a time, so that no large input is ever copied whole
 IN_HERTZ = ("receptors", "pn_rates")  # the transforms that pass changes in rate on as they are
@@ -229,302 +49,6 @@ WEAKEST = 10  # Hz. Every bundled odour moves some receptor by 19 Hz or more
 OLSEN_EXPONENT = 1.5
 OLSEN_HALF_MAXIMUM = 12.0  # Hz
 OLSEN_SUPPRESSION = 10.63 / 190  # for each Hz of all receptors together
-
-
-def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
-    """Any rows of numbers, with the names that they have. Other rows are named by number.
-
-    A frame's columns that are known as `features` are never taken for ids or labels.
-    """
-    if (table := named_table(stimuli, features)) is not None:
-        return table
-    rows = as_rows(stimuli)
-    return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
-
-
-def named_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors | None:
-    """The table in a DataFrame, a labelled array or a list of named rows. None for bare numbers."""
-    if isinstance(stimuli, Vectors):
-        return replace(stimuli, values=as_rows(stimuli.values))
-    if _is_frame(stimuli):
-        from flycircuit.data.tables import from_frame  # pandas is slow to import
-
-        return from_frame(stimuli, features)
-    if hasattr(stimuli, "indexes") and getattr(stimuli, "ndim", None) == 2:
-        down = stimuli.dims[0]
-        labels = [
-            n for n in ("stimulus", down) if n in stimuli.coords and stimuli[n].dims == (down,)
-        ]
-        names = stimuli[labels[0]].values.astype(str).tolist() if labels else range(len(stimuli))
-        return Vectors(as_rows(stimuli), names, columns=headings_of(stimuli))  # type: ignore[arg-type]
-    if isinstance(stimuli, list | tuple) and stimuli and all(map(headings_of, stimuli)):
-        first = headings_of(stimuli[0]) or []
-        rows = [arranged(_one_row(row), first).values[0] for row in stimuli]
-        return Vectors(as_rows(rows), range(len(rows)), columns=first)  # type: ignore[arg-type]
-    return None
-
-
-def _is_frame(stimuli: Any) -> bool:
-    """Whether it is a table of pandas, Polars or Arrow, or NumPy's records."""
-    if hasattr(stimuli, "iloc"):
-        return stimuli.ndim == 2
-    if isinstance(stimuli, np.ndarray):
-        return stimuli.ndim == 1 and bool(stimuli.dtype.names)
-    return hasattr(stimuli, "schema") and hasattr(stimuli, "shape")
-
-
-def headings_of(row: Any) -> list[str] | None:
-    """The features' names, if this is a table's Row, a pandas Series or a labelled array."""
-    if isinstance(row, Row):
-        return row.columns
-    if hasattr(row, "indexes"):
-        index = row.indexes.get(row.dims[-1], ()) if getattr(row, "ndim", 0) else ()
-    else:
-        index = row.index if hasattr(row, "iloc") and row.ndim == 1 else ()
-    names = [name.decode() if isinstance(name, bytes) else name for name in index]  # as in HDF5
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def _one_row(row: Any) -> Vectors:
-    return Vectors(as_rows([np.asarray(row)]), [""], columns=headings_of(row))
-
-
-def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) -> Vectors:
-    """`as_table`, with its columns in the circuit's order. A name is a `known` row, or an odour."""
-    if names := odour_names(stimuli):
-        found = [known.find(name) if known else None for name in names]
-        bundled = [name for name, row in zip(names, found, strict=True) if row is None]
-        if len(bundled) < len(names):
-            rest = iter(
-                table_for(circuit, _odours_for(circuit, bundled, known)).values if bundled else ()
-            )
-            return Vectors(np.array([next(rest) if row is None else row for row in found]), names)
-        stimuli = _odours_for(circuit, names, known)
-    elif isinstance(stimuli, list | tuple) and not all(map(headings_of, stimuli)):
-        # Beside bare rows, which are in the circuit's order already.
-        stimuli = [
-            table_for(circuit, [r], known).values[0] if isinstance(r, str) or headings_of(r) else r
-            for r in stimuli
-        ]
-    columns = circuit.input.columns
-    table = as_table(stimuli, columns)
-    if circuit.input.transform in TAKE_HERTZ:
-        _refuse_other_measures(table.columns or (), columns)
-    if circuit.input.transform in IN_HERTZ:
-        table = completed(table, circuit.input)
-    else:
-        table = arranged(table, columns, circuit.input.glomeruli)
-    as_rows(table.values, circuit.input.features)
-    return table
-
-
-def _refuse_other_measures(headings: Sequence[str], known: Sequence[str]) -> None:
-    for heading in headings:
-        if heading not in known and says_other_than_rate(heading):
-            raise FlycircuitError(
-                f"this circuit takes changes in firing rate in Hz, but {heading!r:.40} is headed "
-                "as something else; convert such columns and head them by name, or --skip them"
-            )
-
-
-def refuse_clashes(circuit: Circuit, names: Iterable[Any], known: NamedRows) -> None:
-    """Refuse a bundled odour's name beside another row of that name, as either may be meant."""
-    for name in names:
-        if isinstance(name, str) and (row := known.find(name)) is not None:
-            try:
-                bundled = table_for(circuit, name).values[0]
-            except FlycircuitError:  # so it can only mean the row
-                continue
-            if not np.allclose(row, bundled, atol=1e-3):
-                raise FlycircuitError(
-                    f"{name!r:.60} names both a bundled odour and one of these rows; rename the "
-                    "row, or give it in place of the name"
-                )
-
-
-def odour_names(stimuli: Any) -> list[str]:
-    """The names, if `stimuli` is one or a list of them, and otherwise none."""
-    if isinstance(stimuli, str):
-        return [stimuli]
-    is_flat = isinstance(stimuli, list | tuple) or getattr(stimuli, "ndim", None) == 1
-    return list(map(str, stimuli)) if is_flat and all(isinstance(s, str) for s in stimuli) else []
-
-
-def _odours_for(circuit: Circuit, names: list[str], known: NamedRows | None) -> Vectors:
-    """Look bundled odours up. A misspelt name of a `known` row is answered with that name."""
-    try:
-        return _bundled(circuit, names)
-    except FlycircuitError:
-        mine = known.names if known else ()
-        for name in names:
-            if get_close_matches(name.lower(), map(str.lower, mine)) and not is_bundled(name):
-                raise unknown("name", name, mine) from None
-        raise
-
-
-def _bundled(circuit: Circuit, names: list[str]) -> Vectors:
-    """From Hallem & Carlson's table if the circuit has their receptors, and else from DoOR."""
-    glomeruli = {name.casefold() for name in circuit.input.glomeruli}
-    if circuit.input.transform in ("receptors", "olsen"):
-        if set(circuit.input.columns) == set(odours.hallem().columns or ()):
-            return odours.named(names, "hallem")
-        table = odours.named(names)
-        columns = table.columns or []
-        if kept := [name for name in columns if name.casefold() in glomeruli]:
-            return replace(table, values=table.values[:, np.isin(columns, kept)], columns=kept)
-    raise FlycircuitError(
-        f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "
-        "circuit does not take; use adult or fly, or give a table of numbers"
-    )
-
-
-def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray | None) -> None:
-    """Refuse numbers on another scale than Hz, unless they are among the rows `seen` before.
-
-    The tables count together, so that weak odours pass beside a strong one.
-    """
-    if circuit.input.transform not in TAKE_HERTZ or not tables:
-        return
-    peak = max(max(float(rows.max()), -float(rows.min())) for rows in tables)
-    if not 0 < peak < 5 * WEAKEST:
-        return
-    rows = np.concatenate([sample_rows(rows) for rows in tables], dtype=np.float32)
-    are_z_scores = abs(rows.mean()) < 0.02 and abs(rows.std() - 1) < 0.1
-    # Whole numbers are counts of spikes, unless they only mark some receptors as on.
-    are_counts = not (rows % 1).any() and (peak > 1 or np.ptp(rows) == 0)
-    # One value in 500 must be that strong, so that an outlier does not pass for a rate.
-    reaches_hertz = 500 * np.sum(np.abs(rows) >= WEAKEST) >= np.count_nonzero(rows)
-    if not are_z_scores and (reaches_hertz or are_counts):
-        return
-    if seen is None or not {row.tobytes() for row in rows} <= {row.tobytes() for row in seen}:
-        raise FlycircuitError(
-            "this circuit takes changes in firing rate in Hz, but the input's largest is "
-            f"{peak:.3g}; scale responses from 0 to 1, dF/F or z-scores by multiplying them, so "
-            "that the strongest are 200 to 350 Hz. For an odour that is truly so weak, list it "
-            "beside a stronger one, or write 0.01 * Stimulus(stronger)"
-        )
-
-
-def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
-    """`stimuli` as a numeric matrix of one row each, without a copy where it is one already."""
-    if _is_frame(stimuli):
-        stimuli = as_table(stimuli).values
-    if issparse(stimuli):
-        require_memory(math.prod(stimuli.shape) * stimuli.dtype.itemsize, "making the input dense")
-        stimuli = stimuli.toarray()
-    try:
-        rows = np.asarray(_plain(stimuli))
-        if rows.dtype.kind not in "buifc":
-            rows = rows.astype(np.float64)
-    except FlycircuitError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise FlycircuitError(f"the input must be a table of numbers: {error!s:.150}") from error
-    if rows.dtype.kind == "c":
-        raise FlycircuitError("Complex data not supported: the input must hold real numbers")
-    if rows.ndim != 2:
-        raise FlycircuitError(
-            f"the input has shape {rows.shape}. Reshape your data to one row for each stimulus"
-        )
-    if 0 in rows.shape:
-        raise FlycircuitError(f"the input is empty: its shape is {rows.shape}")
-    if width not in (None, rows.shape[1]):
-        raise FlycircuitError(f"the input has {rows.shape[1]} columns, but {width} are expected")
-    return rows
-
-
-def _plain(values: Any) -> Any:
-    """Rates in Hz, and masked values as gaps. NumPy would drop a unit or a mask in silence."""
-    if isinstance(values, list | tuple):
-        is_bare = not values or isinstance(values[0], int | float)  # and may be very long
-        return values if is_bare else [_plain(own) for own in values]
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(float), np.nan)
-    if has_unit(values) and (unit := read_amount(f"1 {unit_of(values)}")):
-        return np.asarray(values) * (unit.value if unit.dimension == RATE else 1)
-    return values
-
-
-def float_blocks(rows: np.ndarray, unit: bool = False) -> Iterator[np.ndarray]:
-    """The rows in finite float32 blocks, scaled to unit norm if asked."""
-    for start in range(0, len(rows), BLOCK):
-        with np.errstate(over="ignore", invalid="ignore"):
-            block = np.ascontiguousarray(rows[start : start + BLOCK], dtype=np.float32)
-            squares = np.einsum("ij,ij->i", block, block)
-        # Only these rows can be faulty, or have squares that float32 cannot hold.
-        odd = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
-        norms = np.sqrt(squares)
-        for row in odd.tolist():
-            norms[row] = _checked_norm(block[row], start + row, unit)
-        yield block / norms[:, None] if unit else block
-
-
-def _checked_norm(values: np.ndarray, row: int, unit: bool) -> float:
-    for column in np.flatnonzero(~np.isfinite(values)):
-        fault = "NaN" if np.isnan(values[column]) else "inf, or too large for float32"
-        raise FlycircuitError(
-            f"the input at row {row}, column {column} (counting from 0) is {fault}; fill such "
-            "gaps, as np.nan_to_num does, or leave out their rows"
-        )
-    if unit and not values.any():
-        raise FlycircuitError(
-            f"row {row} of the input (counting from 0) is all zeros, so it cannot be scaled to "
-            "unit norm"
-        )
-    return min(float(np.linalg.norm(values.astype(np.float64))), float(np.finfo(np.float32).max))
-
-
-def activity_blocks(circuit: Circuit, stimuli: ArrayLike) -> Iterator[np.ndarray]:
-    """The activity x of each PN in each trial, in blocks. A PN fires at pn.gain * |x|.
-
-    With the transform "receptors", x is that of the PN's receptor neurons.
-    """
-    rows = table_for(circuit, stimuli).values
-    features, silenced = pn_features(circuit), silenced_pns(circuit)
-    for x in float_blocks(rows, unit=circuit.input.transform == "unit"):
-        if circuit.input.transform == "olsen":
-            x = olsen(x)
-        elif circuit.input.transform in IN_HERTZ:
-            x = x / np.float32(circuit.pn.gain)
-        if circuit.connectome or circuit.pn.per_feature > 1 or silenced:
-            x = x.take(features, axis=1) * (features >= 0)
-            x[:, silenced] = 0
-        x = x + resting_activity(circuit) if circuit.pn.spontaneous else x
-        yield x.clip(0) if circuit.input.transform == "pn_rates" else x
-
-
-def activity(circuit: Circuit, stimuli: ArrayLike) -> np.ndarray:
-    """All of `activity_blocks` in one trials × PNs array."""
-    rows = table_for(circuit, stimuli).values
-    x = np.empty((len(rows), pn_count(circuit)), np.float32)
-    for index, block in enumerate(activity_blocks(circuit, rows)):
-        x[index * BLOCK : (index + 1) * BLOCK] = block
-    return x
-
-
-def check_rows(circuit: Circuit, stimuli: ArrayLike) -> None:
-    """Name any faulty row by its place in the input, before rows are sampled or shuffled."""
-    for _ in activity_blocks(circuit, stimuli):
-        pass
-
-
-def resting_activity(circuit: Circuit) -> np.ndarray:
-    """Each PN's x with no stimulus."""
-    x = np.full(pn_count(circuit), circuit.pn.spontaneous / circuit.pn.gain, np.float32)
-    x[silenced_pns(circuit)] = 0
-    return x
-
-
-def olsen(responses: np.ndarray) -> np.ndarray:
-    """A PN's share of its top rate, from the receptors' odour-evoked changes in Hz.
-
-    x = r^1.5 / (r^1.5 + 12^1.5 + s^1.5), with s = 10.63 sum(r) / 190. A receptor that the
-    odour inhibits counts as 0, in the sum too.
-    """
-    excited = np.maximum(responses, 0, dtype=np.float64)
-    own = excited**OLSEN_EXPONENT
-    lateral = (OLSEN_SUPPRESSION * excited.sum(axis=1, keepdims=True)) ** OLSEN_EXPONENT
-    return (own / (own + OLSEN_HALF_MAXIMUM**OLSEN_EXPONENT + lateral)).astype(np.float32)
 
 
 class Clock(NamedTuple):
@@ -553,6 +77,56 @@ class Frames(NamedTuple):
     first_step: int  # before it, the PNs rest whatever the frame
 
 
+@dataclass(frozen=True, eq=False)
+class NamedRows:
+    """The named rows that a model was made from. A name means these before any bundled odour.
+
+    They are in the circuit's order of columns. A name that stood for several rows has one of NaN.
+    """
+
+    names: tuple[str, ...] = ()
+    values: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
+
+    def joined(self, table: Vectors) -> "NamedRows":
+        """Return these rows and the table's, less those that are only numbered."""
+        if isinstance(table.names, range):
+            return self
+        added = [(str(name).strip(), at) for at, name in enumerate(table.names)]
+        added = [(name, at) for name, at in added if name and not name.isdecimal()]
+        if (len(self.names) + len(added)) * table.values.shape[1] > MOST_KEPT:
+            # Keep what a bundled odour could be taken for. Any other name is then refused.
+            kept = {name for name in dict(added) if is_bundled(name) or name in self._places}
+            added = [(name, at) for name, at in added if name in kept]
+        rows = dict(zip(self.names, self.values, strict=True))
+        for name, at in added:
+            row = table.values[at].astype(np.float32)
+            rows[name] = row if _same_row(rows.get(name, row), row) else row * np.nan
+        return NamedRows(tuple(rows), np.array(list(rows.values()))) if added else self
+
+    def find(self, name: str) -> np.ndarray | None:
+        """Return the row of this name or, failing that, of another name for the same substance."""
+        found = self._places.get(name.strip()) or self._synonyms.get(_substance(name))
+        if not found:
+            return None
+        if not all(_same_row(self.values[found[0]], self.values[at]) for at in found):
+            raise FlycircuitError(
+                f"{name!r:.60} stands for several different rows that this model was made from; "
+                "give the row itself, or give each row its own name"
+            )
+        return self.values[found[0]]
+
+    @cached_property
+    def _places(self) -> dict[str, Sequence[int]]:
+        return {name: [at] for at, name in enumerate(self.names)}
+
+    @cached_property
+    def _synonyms(self) -> dict[int | str, list[int]]:
+        places: dict[int | str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            places.setdefault(_substance(name), []).append(at)
+        return places
+
+
 class Stimuli(ABC):
     """Named trials with a time course: all that the package knows of what a user presents.
 
@@ -560,14 +134,14 @@ class Stimuli(ABC):
     """
 
     names: Sequence[Any]
-    baseline: float | None = None  # the circuit's own, as is the duration
+    baseline: float | None = None  # None leaves it to the circuit, as for the duration
     duration: float | None = None
     after: float = 0
     carry: bool = False
 
     @property
     def _replayed(self) -> bool:
-        """Whether these are the PNs' own spike times."""
+        """Return whether these are the PNs' own spike times."""
         return False
 
     @abstractmethod
@@ -600,7 +174,7 @@ class Rows(Stimuli):
 
     @classmethod
     def checked(cls, rows: np.ndarray, names: Any = None) -> "Rows":
-        """Wrap rows that came through the door already, such as some of a larger set."""
+        """Wrap rows that were converted and checked already, such as some of a larger set."""
         wrapped = cls.__new__(cls)
         wrapped.names = range(len(rows)) if names is None else names
         wrapped.table = Vectors(rows, wrapped.names)  # type: ignore[arg-type]
@@ -609,7 +183,7 @@ class Rows(Stimuli):
 
     def _frames(self, model: Any, clock: Clock, check: Callable[[np.ndarray], None]) -> Frames:
         circuit, rows = model.circuit, self.table.values
-        for x in activity_blocks(circuit, rows):
+        for x in _transformed(circuit, rows):
             check(x)
         onset = -int(clock.steps[0])
         return Frames(lambda trials: activity(circuit, rows[trials]), len(clock.steps), onset)
@@ -648,3 +222,451 @@ def checked_table(source: Any, stimuli: Any) -> Vectors:
         rows = table.values[[not (isinstance(row, str) or has_unit(row)) for row in stimuli]]
     check_hertz(circuit, [rows] if len(rows) else [], getattr(source, "sample", None))
     return table
+
+
+def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) -> Vectors:
+    """Return a table in the circuit's order of columns. A name is a `known` row, or an odour."""
+    if names := odour_names(stimuli):
+        found = [known.find(name) if known else None for name in names]
+        if bundled := [name for name, row in zip(names, found, strict=True) if row is None]:
+            table = table_for(circuit, _odours_for(circuit, bundled, known))
+            if len(bundled) == len(names):
+                return table
+            looked_up = iter(table.values)
+            found = [next(looked_up) if row is None else row for row in found]
+        return Vectors(np.array(found), names)
+    if isinstance(stimuli, list | tuple) and not all(map(headings_of, stimuli)):
+        stimuli = _beside_bare_rows(circuit, stimuli, known)
+    columns = circuit.input.columns
+    table = as_table(stimuli, columns)
+    if circuit.input.transform in TAKE_HERTZ:
+        _refuse_other_measures(table.columns or (), columns)
+    if circuit.input.transform in IN_HERTZ:
+        table = completed(table, circuit.input)
+    else:
+        table = arranged(table, columns, circuit.input.glomeruli)
+    as_rows(table.values, circuit.input.features)
+    return table
+
+
+def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
+    """Return any rows of numbers as a table. Rows that have no names are numbered.
+
+    A frame's columns that are known as `features` are never taken for ids or labels.
+    """
+    if (table := named_table(stimuli, features)) is not None:
+        return table
+    rows = as_rows(stimuli)
+    return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
+
+
+def named_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors | None:
+    """Return the table in a DataFrame, a labelled array or a list of named rows, or else None."""
+    if isinstance(stimuli, Vectors):
+        return replace(stimuli, values=as_rows(stimuli.values))
+    if _is_frame(stimuli):
+        from flycircuit.data.tables import from_frame  # pandas is slow to import
+
+        return from_frame(stimuli, features)
+    if hasattr(stimuli, "indexes") and getattr(stimuli, "ndim", None) == 2:
+        down = stimuli.dims[0]
+        labels = [
+            n for n in ("stimulus", down) if n in stimuli.coords and stimuli[n].dims == (down,)
+        ]
+        names = stimuli[labels[0]].values.astype(str).tolist() if labels else range(len(stimuli))
+        return Vectors(as_rows(stimuli), names, columns=headings_of(stimuli))  # type: ignore[arg-type]
+    if isinstance(stimuli, list | tuple) and stimuli and all(map(headings_of, stimuli)):
+        first = headings_of(stimuli[0]) or []
+        rows = [arranged(_one_row(row), first).values[0] for row in stimuli]
+        return Vectors(as_rows(rows), range(len(rows)), columns=first)  # type: ignore[arg-type]
+    return None
+
+
+def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
+    """Return a numeric matrix with a row for each stimulus. One that is given is not copied."""
+    if _is_frame(stimuli):
+        stimuli = as_table(stimuli).values
+    if issparse(stimuli):
+        require_memory(math.prod(stimuli.shape) * stimuli.dtype.itemsize, "making the input dense")
+        stimuli = stimuli.toarray()
+    try:
+        rows = np.asarray(_bare_numbers(stimuli))
+        if rows.dtype.kind not in "buifc":
+            rows = rows.astype(np.float64)
+    except FlycircuitError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise FlycircuitError(f"the input must be a table of numbers: {error!s:.150}") from error
+    if rows.dtype.kind == "c":
+        raise FlycircuitError("Complex data not supported: the input must hold real numbers")
+    if rows.ndim != 2:
+        raise FlycircuitError(
+            f"the input has shape {rows.shape}. Reshape your data to one row for each stimulus"
+        )
+    if 0 in rows.shape:
+        raise FlycircuitError(f"the input is empty: its shape is {rows.shape}")
+    if width not in (None, rows.shape[1]):
+        raise FlycircuitError(f"the input has {rows.shape[1]} columns, but {width} are expected")
+    return rows
+
+
+def headings_of(row: Any) -> list[str] | None:
+    """Return the features' names, if this is a table's Row, a pandas Series or a labelled array."""
+    if isinstance(row, Row):
+        return row.columns
+    if hasattr(row, "indexes"):
+        index = row.indexes.get(row.dims[-1], ()) if getattr(row, "ndim", 0) else ()
+    else:
+        index = row.index if hasattr(row, "iloc") and row.ndim == 1 else ()
+    names = [name.decode() if isinstance(name, bytes) else name for name in index]  # as in HDF5
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def odour_names(stimuli: Any) -> list[str]:
+    """Return the names, if `stimuli` is one or a list of them, and otherwise none."""
+    if isinstance(stimuli, str):
+        return [stimuli]
+    is_flat = isinstance(stimuli, list | tuple) or getattr(stimuli, "ndim", None) == 1
+    return list(map(str, stimuli)) if is_flat and all(isinstance(s, str) for s in stimuli) else []
+
+
+def arranged(table: Vectors, columns: Names, glomeruli: Names = ()) -> Vectors:
+    """Put the table in the order of `columns`, each of which also goes by its glomerulus.
+
+    Where either side has no names, the table stays as it is.
+    """
+    known = [names for names in (columns, glomeruli) if any(names)]
+    if not (table.columns and known):
+        return table
+    wanted = [next(filter(None, names), "") for names in zip(*known, strict=True)]
+    if list(table.columns) == wanted:
+        return table
+    found = places_of(table.columns, columns, glomeruli)
+    if all(at is None for at in found):
+        if _are_placeholders(table.columns) or _are_placeholders(wanted):
+            return replace(table, columns=None)
+        remedy = "to take them in their order, give --by-place (by_place=True of read_vectors, "
+        remedy += "which takes a DataFrame too)"
+        if len(found) != len(wanted):
+            remedy = f"it has {len(found)} columns, but {len(wanted)} are expected"
+        raise FlycircuitError(
+            f"no column of the input ({_first_few(table.columns)}) has a name that is known here "
+            f"({_first_few(wanted)}); {remedy}"
+        )
+
+    sources = {at: column for column, at in reversed(list(enumerate(found))) if at is not None}
+    missing = [name for at, name in enumerate(wanted) if at not in sources]
+    used = set(sources.values())
+    extra = [name for column, name in enumerate(table.columns) if column not in used]
+    if missing or extra:
+        faults = [f"lacks {_first_few(missing)}"] * bool(missing)
+        faults += [f"has the unknown or repeated {_first_few(extra)}"] * bool(extra)
+        raise FlycircuitError(
+            f"the input's columns go by name, but it {', and '.join(faults)}; correct the "
+            "headings, leave a column out with --skip, or set the circuit's input.columns"
+        )
+    order = [sources[at] for at in range(len(wanted))]
+    return replace(table, values=table.values[:, order], columns=wanted)
+
+
+def completed(table: Vectors, settings: Any) -> Vectors:
+    """Return the table `arranged` by a circuit's `input`, with any absent glomeruli at rest."""
+    headings, columns, glomeruli = list(table.columns or ()), settings.columns, settings.glomeruli
+    found = places_of(headings, columns, glomeruli) if headings != list(columns) else []
+    if not glomeruli or all(at is None for at in found):
+        return arranged(table, columns, glomeruli)
+    kept = [
+        at is not None or anatomy([h]) != _NO_GLOMERULUS
+        for at, h in zip(found, headings, strict=True)
+    ]
+    resting = [name for at, name in enumerate(glomeruli) if at not in found]
+    values = np.pad(table.values[:, kept], ((0, 0), (0, len(resting))))
+    all_headings = [*compress(headings, kept), *resting]
+    whole = arranged(replace(table, values=values, columns=all_headings), columns, glomeruli)
+    if resting and settings.missing_glomeruli == "refuse":
+        raise FlycircuitError(
+            f"the input lacks {len(resting)} of {len(glomeruli)} glomeruli "
+            f"({_first_few(resting)}); to keep them at rest, so that fewer KCs fire, set "
+            'input.missing_glomeruli to "rest"'
+        )
+    if not all(kept):
+        warn("Or33b has no glomerulus of its own, so its column is left out")
+    return whole
+
+
+def places_of(headings: Names, columns: Names, glomeruli: Names = ()) -> list[int | None]:
+    """Return each heading's place among `columns` or `glomeruli`, or None if it has no one place.
+
+    A heading is a name in any letter case, or holds a receptor or a glomerulus among other words.
+
+    >>> places_of(["ORN_DM2", "7a (Hz)", "DM20", "DM2+DL5"], ["Or7a", "Or22a"], ["DL5", "DM2"])
+    [1, 0, None, None]
+    """
+    return list(_places(tuple(headings), tuple(columns), tuple(glomeruli)))
+
+
+def are_names(headings: Names | None) -> bool:
+    """Return whether these headings tell the columns apart, and so are worth remembering."""
+    return bool(headings and len(set(map(_plain_name, headings))) == len(headings))
+
+
+def is_bundled(name: str) -> bool:
+    return isinstance(_substance(name), int)
+
+
+def refuse_clashes(circuit: Circuit, names: Iterable[Any], known: NamedRows) -> None:
+    """Refuse a bundled odour's name beside another row of that name, as either may be meant."""
+    for name in names:
+        if isinstance(name, str) and (row := known.find(name)) is not None:
+            try:
+                bundled = table_for(circuit, name).values[0]
+            except FlycircuitError:  # so it can only mean the row
+                continue
+            if not np.allclose(row, bundled, atol=1e-3):
+                raise FlycircuitError(
+                    f"{name!r:.60} names both a bundled odour and one of these rows; rename the "
+                    "row, or give it in place of the name"
+                )
+
+
+def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray | None) -> None:
+    """Refuse numbers on another scale than Hz, unless they are among the rows `seen` before.
+
+    The tables count together, so that weak odours pass beside a strong one.
+    """
+    if circuit.input.transform not in TAKE_HERTZ or not tables:
+        return
+    peak = max(max(float(rows.max()), -float(rows.min())) for rows in tables)
+    if not 0 < peak < 5 * WEAKEST:
+        return
+    rows = np.concatenate([sample_rows(rows) for rows in tables], dtype=np.float32)
+    are_z_scores = abs(rows.mean()) < 0.02 and abs(rows.std() - 1) < 0.1
+    # Whole numbers are counts of spikes, unless they only mark some receptors as on.
+    are_counts = not (rows % 1).any() and (peak > 1 or np.ptp(rows) == 0)
+    # One value in 500 must be that strong, so that an outlier does not pass for a rate.
+    reaches_hertz = 500 * np.sum(np.abs(rows) >= WEAKEST) >= np.count_nonzero(rows)
+    if not are_z_scores and (reaches_hertz or are_counts):
+        return
+    if seen is None or not {row.tobytes() for row in rows} <= {row.tobytes() for row in seen}:
+        raise FlycircuitError(
+            "this circuit takes changes in firing rate in Hz, but the input's largest is "
+            f"{peak:.3g}; scale responses from 0 to 1, dF/F or z-scores by multiplying them, so "
+            "that the strongest are 200 to 350 Hz. For an odour that is truly so weak, list it "
+            "beside a stronger one, or write 0.01 * Stimulus(stronger)"
+        )
+
+
+def activity(circuit: Circuit, stimuli: ArrayLike) -> np.ndarray:
+    """Return the PNs' activity x as trials × PNs, which is all of `activity_blocks` at once."""
+    rows = table_for(circuit, stimuli).values
+    x = np.empty((len(rows), pn_count(circuit)), np.float32)
+    for index, block in enumerate(_transformed(circuit, rows)):
+        x[index * BLOCK : (index + 1) * BLOCK] = block
+    return x
+
+
+def activity_blocks(circuit: Circuit, stimuli: ArrayLike) -> Iterator[np.ndarray]:
+    """Yield the activity x of each PN in each trial, in blocks. A PN fires at pn.gain * |x|.
+
+    With the transform "receptors", x is that of the PN's receptor neurons.
+    """
+    yield from _transformed(circuit, table_for(circuit, stimuli).values)
+
+
+def check_rows(circuit: Circuit, stimuli: ArrayLike) -> None:
+    """Name any faulty row by its place in the input, before rows are sampled or shuffled."""
+    for _ in activity_blocks(circuit, stimuli):
+        pass
+
+
+def resting_activity(circuit: Circuit) -> np.ndarray:
+    """Return each PN's x with no stimulus."""
+    x = np.full(pn_count(circuit), circuit.pn.spontaneous / circuit.pn.gain, np.float32)
+    x[silenced_pns(circuit)] = 0
+    return x
+
+
+def olsen(responses: np.ndarray) -> np.ndarray:
+    """Return a PN's share of its top rate, from the receptors' odour-evoked changes in Hz.
+
+    x = r^1.5 / (r^1.5 + 12^1.5 + s^1.5), with s = 10.63 sum(r) / 190. A receptor that the
+    odour inhibits counts as 0, in the sum too.
+    """
+    excited = np.maximum(responses, 0, dtype=np.float64)
+    direct = excited**OLSEN_EXPONENT
+    lateral = (OLSEN_SUPPRESSION * excited.sum(axis=1, keepdims=True)) ** OLSEN_EXPONENT
+    return (direct / (direct + OLSEN_HALF_MAXIMUM**OLSEN_EXPONENT + lateral)).astype(np.float32)
+
+
+def float_blocks(rows: np.ndarray, unit: bool = False) -> Iterator[np.ndarray]:
+    """Yield the rows in finite float32 blocks, scaled to unit norm if asked."""
+    for start in range(0, len(rows), BLOCK):
+        with np.errstate(over="ignore", invalid="ignore"):
+            block = np.ascontiguousarray(rows[start : start + BLOCK], dtype=np.float32)
+            squares = np.einsum("ij,ij->i", block, block)
+        # Only these rows can be faulty, or have squares that float32 cannot hold.
+        suspect = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
+        norms = np.sqrt(squares)
+        for row in suspect.tolist():
+            norms[row] = _checked_norm(block[row], start + row, unit)
+        yield block / norms[:, None] if unit else block
+
+
+def sample_rows(rows: np.ndarray) -> np.ndarray:
+    """Return at most SAMPLE of the rows: at random, since files are often sorted or periodic."""
+    if len(rows) <= SAMPLE:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), SAMPLE, replace=False))]
+
+
+@lru_cache(maxsize=16)  # a protocol matches each of its rows
+def _places(headings: Names, columns: Names, glomeruli: Names) -> list[int | None]:
+    exact: dict[str, set[int]] = {}
+    named: dict[str, set[int]] = {}
+    # `fly` lists Or85b as its own glomerulus.
+    for names in (columns, glomeruli, [HALLEM_GLOMERULI.get(name, "") for name in glomeruli]):
+        for at, (name, parts) in enumerate(zip(names, anatomy(names), strict=True)):
+            for spelling in {name, _plain_name(name)} - {""}:
+                exact.setdefault(spelling, set()).add(at)
+            for part in parts:
+                named.setdefault(part, set()).add(at)
+    places: list[int | None] = []
+    for heading, parts in zip(headings, anatomy(headings), strict=True):
+        by_parts = set.intersection(*[named.get(part, set()) for part in parts] or [set()])
+        found = exact.get(heading) or exact.get(_plain_name(heading)) or by_parts
+        places.append(min(found) if len(found) == 1 else None)
+    return places
+
+
+def _are_placeholders(headings: Names) -> bool:
+    """Return whether the headings only number the columns in order, from 0 or from 1."""
+    numberings = (range(first, first + len(headings)) for first in (0, 1))
+    return any([*headings] == [f"{p}{n}" for n in ns] for ns in numberings for p in _PLACEHOLDERS)
+
+
+def _plain_name(name: str) -> str:
+    return unquoted(name.strip()).casefold()
+
+
+def _first_few(names: Names) -> str:
+    more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
+    return ", ".join(f"{name:.20}" for name in names[:4]) + more
+
+
+def _substance(name: str) -> int | str:
+    """Return DoOR's number for the odour, or else the name without letter case and spaces."""
+    key = odours._plain(name)
+    return odours._door()[1].get(key, key)
+
+
+def _same_row(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(np.allclose(a, b, rtol=1e-6, atol=0))
+
+
+def _is_frame(stimuli: Any) -> bool:
+    """Return whether it is a table of pandas, Polars or Arrow, or NumPy's records."""
+    if hasattr(stimuli, "iloc"):
+        return stimuli.ndim == 2
+    if isinstance(stimuli, np.ndarray):
+        return stimuli.ndim == 1 and bool(stimuli.dtype.names)
+    return hasattr(stimuli, "schema") and hasattr(stimuli, "shape")
+
+
+def _one_row(row: Any) -> Vectors:
+    return Vectors(as_rows([np.asarray(row)]), [""], columns=headings_of(row))
+
+
+def _beside_bare_rows(circuit: Circuit, rows: Sequence[Any], known: NamedRows | None) -> list[Any]:
+    """Put a list's odours and labelled rows in the circuit's order, which its bare rows have.
+
+    If the circuit's columns have no names, the first labelled row sets the order.
+    """
+    has_names = circuit.input.columns or circuit.input.glomeruli
+    order = [] if has_names else next(filter(None, map(headings_of, rows)), [])
+    return [
+        arranged(table_for(circuit, [row], known), order).values[0]
+        if isinstance(row, str) or headings_of(row)
+        else row
+        for row in rows
+    ]
+
+
+def _refuse_other_measures(headings: Sequence[str], known: Sequence[str]) -> None:
+    for heading in headings:
+        if heading not in known and says_other_than_rate(heading):
+            raise FlycircuitError(
+                f"this circuit takes changes in firing rate in Hz, but {heading!r:.40} is headed "
+                "as something else; convert such columns and head them by name, or --skip them"
+            )
+
+
+def _odours_for(circuit: Circuit, names: list[str], known: NamedRows | None) -> Vectors:
+    """Look bundled odours up. A misspelt name of a `known` row is answered with that name."""
+    try:
+        return _bundled(circuit, names)
+    except FlycircuitError:
+        known_names = known.names if known else ()
+        for name in names:
+            if get_close_matches(name.lower(), map(str.lower, known_names)) and not is_bundled(
+                name
+            ):
+                raise unknown("name", name, known_names) from None
+        raise
+
+
+def _bundled(circuit: Circuit, names: list[str]) -> Vectors:
+    """Read Hallem & Carlson's table if the circuit has their receptors, and else DoOR."""
+    glomeruli = {name.casefold() for name in circuit.input.glomeruli}
+    if circuit.input.transform in ("receptors", "olsen"):
+        if set(circuit.input.columns) == set(odours.hallem().columns or ()):
+            return odours.named(names, "hallem")
+        table = odours.named(names)
+        columns = table.columns or []
+        if kept := [name for name in columns if name.casefold() in glomeruli]:
+            return replace(table, values=table.values[:, np.isin(columns, kept)], columns=kept)
+    raise FlycircuitError(
+        f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "
+        "circuit does not take; use adult or fly, or give a table of numbers"
+    )
+
+
+def _bare_numbers(values: Any) -> Any:
+    """Convert rates to Hz, and masked values to NaN. NumPy would drop a unit or a mask unseen."""
+    if isinstance(values, list | tuple):
+        is_bare = not values or isinstance(values[0], int | float)  # and may be very long
+        return values if is_bare else [_bare_numbers(value) for value in values]
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(float), np.nan)
+    if has_unit(values) and (unit := read_amount(f"1 {unit_of(values)}")):
+        return np.asarray(values) * (unit.value if unit.dimension == RATE else 1)
+    return values
+
+
+def _checked_norm(values: np.ndarray, row: int, unit: bool) -> float:
+    for column in np.flatnonzero(~np.isfinite(values)):
+        fault = "NaN" if np.isnan(values[column]) else "inf, or too large for float32"
+        raise FlycircuitError(
+            f"the input at row {row}, column {column} (counting from 0) is {fault}; fill such "
+            "gaps, as np.nan_to_num does, or leave out their rows"
+        )
+    if unit and not values.any():
+        raise FlycircuitError(
+            f"row {row} of the input (counting from 0) is all zeros, so it cannot be scaled to "
+            "unit norm"
+        )
+    return min(float(np.linalg.norm(values.astype(np.float64))), float(np.finfo(np.float32).max))
+
+
+def _transformed(circuit: Circuit, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the PNs' activity in blocks, for rows that are in the circuit's order already."""
+    features, silenced = pn_features(circuit), silenced_pns(circuit)
+    for x in float_blocks(rows, unit=circuit.input.transform == "unit"):
+        if circuit.input.transform == "olsen":
+            x = olsen(x)
+        elif circuit.input.transform in IN_HERTZ:
+            x = x / np.float32(circuit.pn.gain)
+        if circuit.connectome or circuit.pn.per_feature > 1 or silenced:
+            x = x.take(features, axis=1) * (features >= 0)
+            x[:, silenced] = 0
+        x = x + resting_activity(circuit) if circuit.pn.spontaneous else x
+        yield x.clip(0) if circuit.input.transform == "pn_rates" else x

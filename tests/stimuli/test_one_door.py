@@ -17,6 +17,8 @@ from flycircuit import (
     simulate,
     train,
 )
+from flycircuit.model.trials import trials_of
+from flycircuit.rate.twins import TwinNetwork
 
 NAMES = ["ethyl acetate", "2-heptanone"]
 HALLEM = load_dataset("odours")
@@ -66,3 +68,29 @@ def test_a_stream_has_a_twin_for_a_protocol_of_rows(digits):
     by_rows = expected_counts(model, digits[:4])
     assert by_rows.sum() > 1000
     assert np.array_equal(expected_counts(model, Protocol(digits[:4])), by_rows)
+
+
+def test_a_mean_drive_is_over_the_stimulus_wherever_that_ends(fly):
+    pulses = Stimulus.pulses(ROWS[0], "50 ms", "100 ms")
+    on, off = fly.drives([ROWS[0], 0 * ROWS[0]])
+    drives = fly.drives(Protocol([pulses], duration="170 ms", after="30 ms"))
+    assert drives[0] == pytest.approx((100 * on + 70 * off) / 170, rel=1e-4)
+
+
+def test_named_features_line_up_for_a_model_that_has_no_names():
+    model = Model.from_circuit(Circuit.load("softhash"), np.eye(3))
+    row = pd.Series([1.0, 2.0, 4.0], ["x", "y", "z"])
+    expected = model.drives([row.to_numpy()] * 2)
+    for stimuli in ([row, row[::-1]], {"a": row, "b": row[::-1]}, [row, row + Stimulus(row[::-1])]):
+        np.testing.assert_allclose(model.drives(stimuli), expected, atol=1e-5)
+    beside_bare = model.drives([row.to_numpy(), row, row[::-1]])
+    np.testing.assert_allclose(beside_bare[1:], expected, atol=1e-5)
+
+
+def test_held_kcs_are_silent_after_a_trial_that_carries_on(fly):
+    model = fly.replace({"readout.settle": "50 ms"})
+    trials = trials_of(model, Protocol(ROWS, carry=True), "readout")
+    twins, edges = TwinNetwork(model, trials), [0, trials.dynamics.release, trials.dynamics.steps]
+    for held, released in twins.follow(twins.network.values, [0, 1], np.array(edges), "KC"):
+        assert released.any()
+        assert not held.any()

@@ -12,7 +12,7 @@ LONGEST_AUTO_TAU = 1.0  # s
 
 
 def leak(values: Mapping[str, Any]) -> tuple[float, float, float]:
-    """The level that APL starts at, the one that it leaks toward, and its time constant."""
+    """Return the level that APL starts at, the one that it leaks toward, and its time constant."""
     return values["APL.initial"], values["APL.rest"], values["APL.tau"]
 
 

@@ -29,7 +29,7 @@ _inner = compiled(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
 
 @functools.cache
 def noisy_hazards() -> np.ndarray:
-    """log(hazard * window), where that has mean a and SD s without the limit of one spike a window.
+    """Tabulate log(hazard * window), given its mean a and SD s if a window had no spike limit.
 
     It is the log of E[min(1, e^A)] / E[min(1, e^-A)] for normal A: a itself without noise, and the
     log odds that A > 0 with much. The axes are 1 / (1 + s) and a / (1 + s), and the values are
@@ -58,7 +58,7 @@ def integrate(
     apl: tuple[float, float, float],
     table: np.ndarray,
 ) -> np.ndarray:
-    """Each KC's expected spikes in each trial. Row 0 of `means` and `variances` is the baseline.
+    """Return each KC's expected spikes in each trial. Row 0 of the drives is the baseline.
 
     `leaks` are those of u, adaptation and APL in a step. `cells` has each KC's constant drive,
     windows in a step, step of adaptation, share of inhibition and charge. `apl` has its level at
@@ -142,15 +142,10 @@ def _trial(
         old_noise, new_noise = f32(before * before - start * start), f32(1 - before * before)
         for j in range(n_kc):
             a[j] = u_before[j] * old + u_after[j] * new + constant[j] - inhibition * inhibited[j]
-        for j in range(n_kc):
-            shrink[j] = (
-                noise_before[j] * old_noise + noise_after[j] * new_noise
-            )  # a variance, so far
-        kept, active, repeating = (
-            f32((1 - adaptation_leak) ** float(stride)),
-            np.int32(0),
-            np.int32(0),
-        )
+        for j in range(n_kc):  # `shrink` holds a variance, so far
+            shrink[j] = noise_before[j] * old_noise + noise_after[j] * new_noise
+        kept = f32((1 - adaptation_leak) ** float(stride))
+        active, repeating = np.int32(0), np.int32(0)
         for j in range(n_kc):
             adaptation[j] *= kept
         for j in range(n_kc):
@@ -160,10 +155,8 @@ def _trial(
             repeats = fired[j] * (adaptation_steps[j] > 0) > f32(_FIRED)
             repeating = max(repeating, np.int32((j + 1) * repeats))
         # A vectorised loop takes 32 at a time, and then any that are left one by one.
-        active, repeating = (
-            min((active + 31) // 32 * 32, n_kc),
-            min((repeating + 31) // 32 * 32, n_kc),
-        )
+        active = min((active + 31) // 32 * 32, n_kc)
+        repeating = min((repeating + 31) // 32 * 32, n_kc)
 
         for j in range(active):
             shrink[j] = f32(1) / (f32(1) + np.sqrt(shrink[j]))
@@ -331,20 +324,20 @@ def _hazards(
 
 @_inner
 def _one_less_exp(x: float) -> float:
-    """1 - e^-x."""
+    """Return 1 - e^-x."""
     return x * (f32(1) - x * f32(0.5)) if x < f32(0.01) else f32(1) - _exp(-x)
 
 
 @_inner
 def _exp_remainder(x: float) -> float:
-    """(e^x - 1 - x) / x²."""
+    """Return (e^x - 1 - x) / x²."""
     series = f32(1 / 2) + x * (f32(1 / 6) + x * (f32(1 / 24) + x * f32(1 / 120)))
     return series if x < f32(0.7) else (_exp(x) - f32(1) - x) / (x * x)
 
 
 @_inner
 def _log1p_ratio(x: float) -> float:
-    """log(1 + x) / x, by Borchardt's roots, since Numba's own log does not vectorise."""
+    """Return log(1 + x) / x by Borchardt's roots, since Numba's own log does not vectorise."""
     half = np.sqrt(f32(1) + x)
     quarter = np.sqrt(half)
     return f32(12) / ((half + f32(1)) * (half + f32(1) + f32(4) * quarter))
@@ -352,7 +345,7 @@ def _log1p_ratio(x: float) -> float:
 
 @_inner
 def _exp(x: float) -> float:
-    """e^x = 2^n 2^f, with a polynomial for 2^f. Numba's own exp does not vectorise."""
+    """Return e^x as 2^n 2^f, with a polynomial for 2^f. Numba's own exp does not vectorise."""
     power = max(x * f32(1.44269504), f32(-100))
     n = np.floor(power + f32(0.5))
     f = power - n

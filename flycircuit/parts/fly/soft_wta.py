@@ -16,7 +16,7 @@ from flycircuit.parts.part import Neuron, Parameter, Rule
 
 
 def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> dict[str, Any]:
-    """The weights and biases after a trial of PN activity x, given each KC's expected spikes."""
+    """Return the weights and biases after a trial of PN activity x and expected KC spikes."""
     w = values["PN_KC.w"]
     step = (values["etas"] * spikes).astype(np.float32)[:, None]
     learned = {"PN_KC.w": w + step * (x - (w @ x.T) * w)}
