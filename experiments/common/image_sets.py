@@ -4,11 +4,20 @@ import functools
 from dataclasses import replace
 from typing import Any
 
+import h5py
 import numpy as np
 from sklearn.preprocessing import normalize
 
 from experiments.common.harness import Run
-from flycircuit import BioHash, HammingIndex, SoftHash, SpikingSoftHash, load_dataset
+from flycircuit import (
+    BioHash,
+    FlycircuitError,
+    HammingIndex,
+    SoftHash,
+    SpikingSoftHash,
+    load_dataset,
+)
+from flycircuit.data.datasets import data_folder
 from flycircuit.hashing.baselines import principal_components
 from flycircuit.retrieval.scores import SCORES, TRUTHS, split_queries, true_neighbours
 from flycircuit.stimuli.rows import float_blocks
@@ -101,6 +110,15 @@ class Task:
         """Each score under each truth, named as "AP unit" or "prefix raw"."""
         truths = self.truths.items()
         return {f"{s} {t}": score(ids, truth) for t, truth in truths for s, score in SCORES.items()}
+
+
+def sift() -> np.ndarray:
+    """Read FLANN's 10,000 SIFT descriptors from the data folder."""
+    file = data_folder(None) / "sift10K_byte.h5"
+    if not file.is_file():
+        raise FlycircuitError(f"there is no {file}; see experiments/weighted_search/README.md")
+    with h5py.File(file) as arrays:
+        return np.vstack([arrays["dataset"][:], arrays["query"][:]], dtype=np.float32)
 
 
 def centre(hasher: SoftHash, mean: np.ndarray, rows: np.ndarray) -> SoftHash:

@@ -14,10 +14,17 @@ from experiments.common.image_sets import Task
 from flycircuit import Circuit, FlycircuitWarning, Model, SoftHash, SpikingSoftHash, load_dataset
 from flycircuit.analysis import overlap, retrieval_score
 from flycircuit.data.datasets import data_folder, glove
+from flycircuit.parts.streaming import PROTOTYPES
 
 LESSON = 1000  # inputs that a circuit learns from, unless an experiment says otherwise
 # The circuit's values were tuned on the last 20,500 images of each database. These are the first.
 _USED, _HELD_OUT = 14_000, 2000
+
+
+def sparse_stream() -> Circuit:
+    """Return the setting for chips: 64 claws, and a rule that runs only at the KCs' spikes."""
+    circuit = Circuit.load("streaming").with_parts(plasticity=PROTOTYPES)
+    return circuit.replace({"wiring.claws": 64, "online.learning_rate": 0.01})
 
 
 def shuffled_digits() -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +51,7 @@ class Stream:
         self.unseen_labels, self.lesson_labels = np.split(labels[:_USED], [held_out])
 
     def hasher(self, seed: int = 0, changes: dict | None = None, **given: Any) -> SpikingSoftHash:
-        circuit = Circuit.load("streaming").replace(changes or {})
+        circuit = sparse_stream().replace(changes or {})
         n_kc = self.run.size(2000, 600)
         return SpikingSoftHash(n_kc, 32, circuit=circuit, random_state=seed, **given)
 

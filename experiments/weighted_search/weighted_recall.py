@@ -6,15 +6,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import h5py
 import joblib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
+from experiments.common.image_sets import sift
 from flycircuit import ITQ, LSH, SBWHD, FlycircuitError, HammingIndex, load_dataset, read_vectors
-from flycircuit.data.datasets import data_folder
 from flycircuit.hashing.baselines import principal_components
 from flycircuit.plotting.style import BLUE, GREY, RED
 from flycircuit.retrieval.scores import recall_curve, true_neighbours
@@ -55,11 +54,7 @@ def features(run: Run, name: str) -> np.ndarray:
     if run.options.features:
         return read_vectors(run.options.features, key=run.options.key).values.astype(np.float32)
     if name == "SIFT10K":
-        file = data_folder(None) / "sift10K_byte.h5"
-        if not file.is_file():
-            raise FlycircuitError(f"there is no {file}; see experiments/weighted_search/README.md")
-        with h5py.File(file) as arrays:
-            return np.vstack([arrays["dataset"][:], arrays["query"][:]], dtype=np.float32)
+        return sift()
     x = load_dataset(name).values.astype(np.float32)
     return principal_components(x, 512)[2] if name == "CIFAR-100" else x
 

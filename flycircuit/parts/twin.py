@@ -61,6 +61,13 @@ class Twin:
         """Move any state on by dt seconds. Return each cell's rate in Hz, if the cells spike."""
         raise NotImplementedError
 
+    def learn(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Have a stream's rule learn from rows of PN activity, and return all that it has learned.
+
+        Its twin is given `synapses`, KCs × PNs, and the learning rate as `values["etas"]`.
+        """
+        raise NotImplementedError
+
     def look_ahead(self, traces: Drive, u: Drive) -> None:
         """Show a KC's twin the PNs' traces and its own u for the whole trial, before it steps."""
 

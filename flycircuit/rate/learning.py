@@ -15,15 +15,18 @@ from flycircuit.model.network import describe
 from flycircuit.model.regime import check_saturation
 from flycircuit.model.trials import (
     TrainingRun,
+    Trials,
     check_convergence,
     check_firing,
     online_order,
     starting_rates,
     trials_of,
 )
+from flycircuit.parts.slots import is_top_k, streams
+from flycircuit.parts.twin import Twin
 from flycircuit.rate.accuracy import check_in_spikes, is_trusted
 from flycircuit.rate.twins import TwinNetwork, require_built_in, twins_of
-from flycircuit.stimuli.rows import Rows, activity
+from flycircuit.stimuli.rows import BLOCK, Rows, activity
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import compiled, progress_bar, require_memory
 from flycircuit.support.storage import Checkpoint
@@ -182,6 +185,9 @@ def learn_online(
     twins, order = TwinNetwork(model, trials), online_order(circuit, trials.count, run)
     starts, decay = starting_rates(circuit, network.tables), run.decay(len(order))
     checkpoint = Checkpoint("online", pack_model(model), stimuli.table.values, run)
+    if isinstance(step, type):
+        values = network.values | starts | {"PN_KC.synapses": model.synapses}
+        return _learn_stream(step, values, trials, order, checkpoint, progress), len(order)
     learned = checkpoint.load()
     done, (spikes, busiest) = int(learned.pop("done", 0)), learned.pop("fired", (0.0, 0.0))
     totals: deque[float] = deque(maxlen=min(trials.count, len(order), _SAMPLE))
@@ -211,6 +217,36 @@ def learn_online(
             learned[name] = learned[name] * model.synapses
     check_firing(len(order), spikes)
     return learned, len(order)
+
+
+def _learn_stream(
+    twin_type: type[Twin],
+    values: dict[str, Any],
+    trials: Trials,
+    order: np.ndarray,
+    checkpoint: Checkpoint,
+    progress: bool,
+) -> dict[str, np.ndarray]:
+    """Run a rule's Twin, which goes by the KCs' drives and so needs no expected spikes."""
+    parts = trials.circuit.parts
+    if not (streams(parts) and is_top_k(parts)) or trials.plastic_from:
+        raise FlycircuitError(
+            "this rule's twin stands for the cells of streaming, with no online.delay or baseline; "
+            "use the spiking engine"
+        )
+    learned = checkpoint.load()
+    done = int(learned.pop("done", 0))
+    twin = twin_type(values | learned, "PN_KC")
+    twin.start()
+    with progress_bar("Learning in rates", len(order) - done, "trial", progress) as bar:
+        for first in range(done, len(order), BLOCK):
+            rows = order[first : first + BLOCK]
+            learned = twin.learn(trials.frames(rows))
+            check_convergence(learned, "online", first + len(rows))
+            checkpoint.save_if_due(learned | {"done": first + len(rows)})
+            bar.update(len(rows))
+    synapses = values["PN_KC.synapses"]
+    return {n: v * synapses if n.startswith("PN_KC.") else v for n, v in learned.items()}
 
 
 def _require_accuracy(
