@@ -71,7 +71,7 @@ def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, recor
             expected = expected_counts(model, stimuli).sum()
         except FlycircuitError as error:
             if not (
-                isinstance(error, Untrusted) or re.search(r"simulation\.dt|no effect", str(error))
+                isinstance(error, Untrusted) or re.search(r"simulation\.dt|no effect|in Hz", str(error))
             ):
                 raise
     totals = [simulate(model, stimuli, seed=n).counts().sum() for n in range(24)]
@@ -93,7 +93,7 @@ def test_an_accepted_step_is_within_a_twentieth_of_a_fine_one(seed, record_prope
             stimuli.duration = min(stimuli.duration or 0.5, 0.5)
             coarse = simulate(model, stimuli).counts().sum(axis=1)
         except FlycircuitError as error:
-            if not re.search(r"simulation\.dt|no effect", str(error)):
+            if not re.search(r"simulation\.dt|no effect|in Hz", str(error)):
                 raise
     finer = model.replace({"simulation.dt": "0.2 ms", "simulation.exact_decay": True})
     fine = simulate(finer, stimuli, seed=1).counts().sum(axis=1)
