@@ -22,6 +22,7 @@ from flycircuit import (
 from flycircuit.cli import main
 from flycircuit.hashing import HASHERS
 from flycircuit.parts import Neuron, Population, Projection, Rule
+from flycircuit.parts.streaming import PROTOTYPES
 from flycircuit.support.storage import FORMATS, read_archive, read_header
 from flycircuit.sweeps import read_sweep, run_points
 
@@ -86,7 +87,7 @@ def test_a_recording_of_own_parts(expected):
 
 def test_models_that_name_our_parts(expected):
     stream, adult = (Model.load(STORED / f"model-2-{name}.npz") for name in ("streaming", "adult"))
-    assert stream.circuit.parts == Circuit.load("streaming").parts
+    assert stream.circuit.parts == {**Circuit.load("streaming").parts, "plasticity": PROTOTYPES}
     assert adult.circuit.parts == Circuit.load("adult").parts
     assert stream.drives(X).sum() == pytest.approx(expected["streaming"], rel=1e-5)
     assert adult.weights.sum() == pytest.approx(expected["adult"])

@@ -18,6 +18,7 @@ from scipy.sparse import csr_matrix
 from experiments.common.harness import Rows, Run, main
 from experiments.common.image_sets import task
 from experiments.common.timing import interleaved, processor_time
+from experiments.streaming.stream_sets import sparse_stream
 from flycircuit import Circuit, Model, SoftHash, expected_counts, load_dataset, simulate
 from flycircuit.parts import Neuron
 from flycircuit.plotting.style import BLUE, GREY, ORANGE
@@ -54,7 +55,7 @@ def measure(run: Run) -> Rows:
         "fly": (fly, odours, False),
         "integrate-and-fire": (lif, odours, False),
         "adult": (Model.from_circuit(Circuit.load("adult"), door), door, False),
-        "streaming": (Model.from_circuit(Circuit.load("streaming"), stream), stream[:100], False),
+        "streaming": (Model.from_circuit(sparse_stream(), stream), stream[:100], False),
         "fly, learning": (fly, odours[:500], True),
         "softhash, learning": (rate.model_, stream[:100], True),
     }

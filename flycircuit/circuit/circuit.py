@@ -260,13 +260,15 @@ def _with_defaults(settings: Settings, parts: Mapping[str, Part], has_mbon_table
     """Fill in what a file may leave out, and what files from earlier versions lack."""
     for slot, part in (BUILT_IN | dict(parts)).items():
         settings = defaults_of(slot, part) | settings
+    if settings.get("pn.firing") != "regular" and "simulation.dt" in settings:
+        # A fly that does not state its cells' limits has those that its step imposes.
+        dt = COMMON["simulation"]["dt"].read("simulation.dt", settings["simulation.dt"])
+        limits = {"simulation.pn_dead_time": f"{dt / 2} s", "simulation.kc_refractory": f"{dt} s"}
+        settings = limits | settings
     settings = DEFAULTS | settings
     is_first_format = settings.get("format", 1) == 1
     if is_first_format and settings["input.glomeruli"] and not settings["input.columns"]:
         settings["input.columns"] = _columns_of(settings["input.glomeruli"], _load_named("fly"))
-    if "pn" not in parts and "pn.dead_time" not in settings:  # older files had a step's
-        dt = COMMON["simulation"]["dt"].read("simulation.dt", settings.get("simulation.dt", "1 ms"))
-        settings["pn.dead_time"] = f"{dt / 2 * (settings.get('pn.firing') == 'poisson')} s"
     if not has_mbon_table:
         of_fly = {n: v for n, v in settings_of(_load_named("fly")).items() if n.startswith("mbon.")}
         settings = {n: v for n, v in of_fly.items() if n in _kinds_by_name(parts)} | settings

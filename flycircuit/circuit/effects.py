@@ -116,6 +116,9 @@ def idle_settings(circuit: Tables, ignoring: Collection[str] = ()) -> dict[str, 
     is_whole = values["input.transform"] not in ("receptors", "pn_rates")
     rule(is_whole, "where a table needs all of its columns", "input.missing_glomeruli")
     rule(not has_bias(circuit.parts), "as this KC has no bias", "wiring.biases", "wiring.bias_sd")
+    is_poisson = "pn" not in circuit.parts and values["pn.firing"] == "poisson"
+    rule(not is_poisson, "except on the built-in Poisson PN", "simulation.pn_dead_time")
+    rule("kc" in circuit.parts, "except on the built-in KC", "simulation.kc_refractory")
     valences = per_cell(circuit, "mbon", "valence")
     rule(
         valences.min() * valences.max() >= 0,

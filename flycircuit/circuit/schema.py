@@ -52,7 +52,12 @@ _BUILT_IN_CELLS = {
 }
 _VARIETY = ("claws_sd", "weight_sd", "bias_sd", "compensation")
 COMMON: Kinds = {
-    "simulation": {"dt": Number(TIME, above=0), "exact_decay": Flag()},
+    "simulation": {
+        "dt": Number(TIME, above=0),
+        "exact_decay": Flag(),
+        "pn_dead_time": Number(TIME),
+        "kc_refractory": Number(TIME),
+    },
     "input": {
         "transform": Choice(("unit", "olsen", "receptors", "pn_rates", "none")),
         "features": Count(word="auto"),
@@ -128,6 +133,7 @@ DEFAULTS: dict[str, Any] = {
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
     **{f"wiring.{name}": 0 for name in _VARIETY},
     "simulation.exact_decay": False,
+    **dict.fromkeys(("simulation.pn_dead_time", "simulation.kc_refractory"), "0 ms"),
     # And what only some parts read: the paper's batches, and the built-in KC's and APL's regime.
     **{"batch.size": 1024, "batch.epochs": 20, "batch.learning_rate": 0.04},
     "online.bias_learning_rate": 0.0,

@@ -10,10 +10,14 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions, per_cell, varying
 from flycircuit.circuit.schema import note
 from flycircuit.model import Model
+from flycircuit.model.regime import dead_time
 from flycircuit.model.trials import Trials
 from flycircuit.model.wiring import given_weights, matched_inhibition
 from flycircuit.parts.compose import Network, check_groups, check_time_step, lay_out
 from flycircuit.parts.equations import Group, delayed
+from flycircuit.parts.fly.kc import REFRACTORY_KC
+from flycircuit.parts.fly.pn import WAITING_PN
+from flycircuit.parts.part import Part
 from flycircuit.parts.slots import has_bias, place
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.validators import nearest_step, times
@@ -31,7 +35,8 @@ def describe(
     circuit = model.circuit
     by_cell = {f"{table}.{name}" for table, name in varying(circuit)}
     options = {"learning": learning, "dopamine": dopamine, "signed": trials.signed}
-    groups = lay_out(circuit.parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
+    parts = {**_for_a_fine_step(trials), **circuit.parts}
+    groups = lay_out(parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
     if circuit.parts:
         check_groups(groups)
         groups = delayed(groups, _delays(circuit, dopamine))
@@ -62,6 +67,17 @@ def describe(
         check_time_step(network, name)
     network.single = _single_groups(network, circuit)
     return network
+
+
+def _for_a_fine_step(trials: Trials) -> dict[str, Part]:
+    """Return the forms of the built-in cells that keep their timing at a step shorter than it."""
+    circuit, step = trials.circuit, trials.dynamics.dt * (1 + 1e-6)
+    parts: dict[str, Part] = {}
+    if 2 * dead_time(circuit) > step and not trials.replayed:
+        parts["pn"] = WAITING_PN
+    if "kc" not in circuit.parts and circuit.simulation.kc_refractory > step:
+        parts["kc"] = REFRACTORY_KC
+    return parts
 
 
 def _delays(circuit: Circuit, dopamine: bool) -> dict[str, int]:

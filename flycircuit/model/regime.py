@@ -140,8 +140,8 @@ def resolve(
 
 def dead_time(circuit: Circuit) -> float:
     """Return how long a Poisson PN is silent after a spike: at least the half step of the grid."""
-    is_poisson = vars(circuit.pn).get("firing") == "poisson"
-    return max(vars(circuit.pn).get("dead_time", 0) * is_poisson, circuit.simulation.dt / 2)
+    is_poisson = "pn" not in circuit.parts and vars(circuit.pn)["firing"] == "poisson"
+    return max(circuit.simulation.pn_dead_time if is_poisson else 0, circuit.simulation.dt / 2)
 
 
 def check_pn_rates(circuit: Circuit, x: np.ndarray, replayed: bool = False) -> None:
@@ -149,7 +149,7 @@ def check_pn_rates(circuit: Circuit, x: np.ndarray, replayed: bool = False) -> N
     rate, dt = float(np.abs(x).max()) * circuit.pn.gain, circuit.simulation.dt
     shortest = dt if replayed else dead_time(circuit) + dt / 2
     if rate * shortest > 1 + 1e-6:
-        limit = f"simulation.dt = {dt * 1e3:g} ms" if shortest == dt else "pn.dead_time"
+        limit = f"simulation.dt = {dt * 1e3:g} ms" if shortest == dt else "simulation.pn_dead_time"
         raise FlycircuitError(
             f"a PN would fire at {rate:.4g} Hz, but {limit} carries at most {1 / shortest:.4g} Hz; "
             "lower pn.gain, scale the input down or shorten that time"
@@ -169,7 +169,7 @@ def check_time_step(model: "Model", dynamics: Dynamics, x: np.ndarray, replayed:
         excess = error / MOST_STEP_ERROR
         fine_enough = (step for step in _SUGGESTED_STEPS if step * excess < 0.9 * dt)
         shorter = next(fine_enough, 0.9 * dt / excess)
-        longest = 2 * vars(circuit.pn).get("dead_time", 0) * (firing == "poisson")
+        longest = 2 * circuit.simulation.pn_dead_time * (firing == "poisson")
         raise FlycircuitError(
             f"simulation.dt = {dt * 1e3:g} ms is too coarse for these rates and time constants: "
             f"it would change the KCs' spikes by over {MOST_STEP_ERROR:.0%}; set simulation.dt to "
@@ -179,7 +179,7 @@ def check_time_step(model: "Model", dynamics: Dynamics, x: np.ndarray, replayed:
         raise FlycircuitError(
             "at these rates, Poisson PNs would lose over a quarter of their variance; set "
             f'simulation.dt to "{_MOST_VARIANCE_LOST / usual * 800:.1g} ms" or less, and '
-            "pn.dead_time to half of that or less"
+            "pn_dead_time to half of that or less"
         )
 
 
@@ -264,7 +264,7 @@ def _step_error(model: "Model", dynamics: Dynamics, firing: str | None, chance: 
     sensitivity = 0.7 if "kc" in parts else 1.3 * noise / (noise + 2.5) * bursts
     # A step of over twice the dead time takes variance from the PNs. The sparsest responses, which
     # only the tail of the noise drives, lose twice that share of their spikes.
-    lost = chance * max(1 - 2 * vars(model.circuit.pn).get("dead_time", 0) / dt, 0)
+    lost = chance * max(1 - 2 * model.circuit.simulation.pn_dead_time / dt, 0)
     return max(sensitivity * (0.2 * chance + 0.5 * decay), 2 * lost)
 
 

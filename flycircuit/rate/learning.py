@@ -190,6 +190,7 @@ def learn_online(
         return _learn_stream(step, values, trials, order, checkpoint, progress), len(order)
     learned = checkpoint.load()
     done, (spikes, busiest) = int(learned.pop("done", 0)), learned.pop("fired", (0.0, 0.0))
+    others = network.wiring.keys() - {"PN_KC"}  # whose mean effect is worked out only once
     totals: deque[float] = deque(maxlen=min(trials.count, len(order), _SAMPLE))
     with progress_bar("Learning in rates", len(order) - done, "trial", progress) as bar:
         for trial in range(done, len(order)):
@@ -200,6 +201,8 @@ def learn_online(
             with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
                 learned |= step(values, x, y)
                 weights = learned.get("PN_KC.w", model.weights) * model.synapses
+            if not twins.has_steady_form and others & {name.split(".")[0] for name in learned}:
+                raise FlycircuitError("here a rule's twin may change no synapses but PN_KC's")
             learned["PN_KC.w"] = weights.clip(0) if circuit.plasticity.nonnegative else weights
             check_convergence(learned, "online", trial + 1)
             spikes, busiest = spikes + y.sum(), max(busiest, y.max())

@@ -1,6 +1,7 @@
 """A hasher and an index, joined: vectors in, neighbours out."""
 
 import copy
+import zlib
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -85,6 +86,7 @@ class HashSearch(BaseEstimator):
         index = _extended(HammingIndex(), hasher, rows)
         self._weights = kind.fit(hasher, as_rows(rows), index) if kind else None
         self.hasher_, self.index_, self.names_ = hasher, index, labels
+        self._indexed_by = _fingerprint(hasher)
         return self
 
     def add(self, X: ArrayLike, *, names: Sequence[str] | None = None) -> Self:
@@ -93,7 +95,7 @@ class HashSearch(BaseEstimator):
         The hasher and any weights stay as they were fitted. `names` are those of the items, if X
         has none. Among named items, one with no name goes by its id.
         """
-        check_is_fitted(self)
+        self._require_same_hasher()
         labels, known = _item_names(self.hasher_, X, names), len(self.index_)
         if names is None and labels and labels == _numbers(0, len(labels)):
             labels = None  # a file's rows with no names are numbered from 0, as the first were
@@ -160,7 +162,7 @@ class HashSearch(BaseEstimator):
         The ids and the distances, each queries × neighbours, nearest first. A distance counts the
         bits that differ, or sums their weights under the "full" ranking.
         """
-        check_is_fitted(self)
+        self._require_same_hasher()
         count = min(whole_number("the number of neighbours", n_neighbours), len(self.index_))
         if hasattr(queries, "__len__") and np.shape(queries)[:1] == (0,):
             return np.empty((0, count), np.int64), np.empty((0, count), np.int64)
@@ -208,6 +210,15 @@ class HashSearch(BaseEstimator):
         found = zip(ids[0].tolist(), distances[0].tolist(), strict=True)
         return [(names[item], distance) for item, distance in found if item != row][:count]
 
+    def _require_same_hasher(self) -> None:
+        """Refuse to set new codes beside stored ones that another state of the hasher made."""
+        check_is_fitted(self)
+        if _fingerprint(self.hasher_) != self._indexed_by:
+            raise FlycircuitError(
+                "hasher_ has learned or changed since the items were indexed, so their codes are "
+                "stale; index them again with HashSearch(search.hasher_).fit(items)"
+            )
+
     def _names(self) -> list[str]:
         """Return a name for every item, also for codes that were added to `index_` itself."""
         named = self.names_ or []
@@ -225,7 +236,7 @@ class HashSearch(BaseEstimator):
 
     def save(self, path: StrPath) -> None:
         """Write the hasher, the codes, the weights and the names to one file."""
-        check_is_fitted(self)
+        self._require_same_hasher()
         kind = type(self.hasher_).__name__
         if HASHERS.get(kind) is not type(self.hasher_):
             raise FlycircuitError(f"only flycircuit's own hashers can be saved, not a {kind}")
@@ -250,7 +261,15 @@ class HashSearch(BaseEstimator):
             search._weights = kind(**_under(arrays, "weighting/")) if kind else None
             search.hasher_, search.names_ = copy.deepcopy(search.hasher), header["names"]
             search.index_ = HammingIndex._unpack(header, arrays)
+            search._indexed_by = _fingerprint(search.hasher_)
             return search
+
+
+def _fingerprint(hasher: Any) -> tuple[Any, ...]:
+    """Sum up what a hasher's codes depend on, quickly enough to check at every search."""
+    fitted = (getattr(hasher, name, None) for name in ("weights_", "biases_"))
+    sums = [zlib.adler32(a.ravel().data) for a in fitted if isinstance(a, np.ndarray)]
+    return *sums, getattr(hasher, "k", None), getattr(hasher, "circuit", None)
 
 
 def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

@@ -16,7 +16,7 @@ from flycircuit.circuit.cells import cell_count, code_size
 from flycircuit.model import Model
 from flycircuit.model.model import pack_model, presented
 from flycircuit.model.network import describe
-from flycircuit.model.regime import Dopamine, check_saturation, pulse_steps
+from flycircuit.model.regime import MOST_STEP_ERROR, Dopamine, check_saturation, pulse_steps
 from flycircuit.model.trials import (
     TrainingRun,
     Trials,
@@ -178,6 +178,7 @@ def run_trials(
         units={f"{g}.{name}": network.groups[g].equations[name].unit for g, name in variables},
         dopamine=by_trial.get("dopamine"),
     )
+    _refuse_cut_bursts(recording, model.circuit)
     return recording, {n: _as_wired(network, n, runner.carried[n]) for n in network.learning}
 
 
@@ -275,12 +276,33 @@ def mbon_responses(
     return recording.counts(0, window, "MBON") + owed[:, last] - owed_before
 
 
+def _refuse_cut_bursts(recording: Recording, circuit: Circuit) -> None:
+    """Refuse a step that cuts the built-in KCs' bursts short, with no APL to make up for it.
+
+    The share that is lost was measured against that of spikes which follow another at once.
+    """
+    apl, dynamics = circuit.apl, recording.dynamics
+    lost_for_each = 3.4 * dynamics.dt / dynamics.tau
+    if "kc" in circuit.parts or apl.gain * apl.input_gain >= 0.2 or lost_for_each < 0.1:
+        return
+    intervals = np.diff(_ordered_times(recording, "KC"))
+    if len(intervals) > 100 and lost_for_each * np.mean(intervals == 1) > MOST_STEP_ERROR:
+        raise FlycircuitError(
+            f"without APL these KCs fire in bursts, of which simulation.dt = {dynamics.dt * 1e3:g} "
+            f'ms would lose over {MOST_STEP_ERROR:.0%}; set it to "{dynamics.dt * 500:g} ms"'
+        )
+
+
+def _ordered_times(recording: Recording, group: str) -> np.ndarray:
+    """Return the steps of a group's spikes, train after train with a gap between."""
+    spikes = recording.spikes[group]
+    trains = spikes.cell.astype(np.int64) * len(recording.names) + spikes.trial
+    return np.sort(trains * (recording.dynamics.steps + 1) + spikes.step)
+
+
 def _refuse_capped_output(recording: Recording) -> None:
     """Refuse an MBON that fires in every step: it owes spikes, which then come late."""
-    spikes, steps = recording.spikes["MBON"], recording.dynamics.steps
-    order = np.lexsort((spikes.step, spikes.trial, spikes.cell))
-    trains = spikes.cell[order].astype(np.int64) * len(recording.names) + spikes.trial[order]
-    times = trains * (steps + 1) + spikes.step[order]  # with a gap between one train and the next
+    times = _ordered_times(recording, "MBON")
     if np.any(times[_LONGEST_BURST:] - times[:-_LONGEST_BURST] == _LONGEST_BURST):
         raise FlycircuitError(
             f"an MBON would fire at over {1 / recording.dynamics.dt:g} Hz, which is more than "

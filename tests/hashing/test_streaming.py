@@ -7,6 +7,7 @@ from sklearn.preprocessing import normalize
 import flycircuit as fc
 from flycircuit.analysis import overlap, retrieval_score
 from flycircuit.model.regime import resolve
+from flycircuit.parts.streaming import PROTOTYPES
 from flycircuit.spiking.engine import encode
 
 K, N_KC = 32, 600
@@ -143,9 +144,32 @@ def test_learning_beats_no_learning(circuit, model, digits):
     assert after > before + 0.05
 
 
-def test_the_rule_rests_where_its_equations_say(circuit, digits):
+@pytest.mark.parametrize("engine", ["spiking", "rate"])
+def test_the_rule_rests_where_its_equations_say(circuit, digits, engine):
+    x = normalize(digits[:1500])
+    start = fc.Model.from_circuit(circuit, x)
+    end = fc.train(start, x, engine=engine)
+    plastic, prototype = (end.learned[f"PN_KC.{name}"] for name in ("plastic", "prototype"))
+    assert end.weights - start.weights == pytest.approx(plastic, abs=1e-4)
+    assert end.learned["KC.wins"].sum() / len(x) == pytest.approx(4, rel=0.15)
+    assert end.learned["PN.mean"] == pytest.approx(x.mean(axis=0), abs=0.03)
+    variance = x.var(axis=0).sum()
+    assert end.learned["APL.variance"] == pytest.approx(variance, rel=0.2)
+
+    whitening = np.linalg.inv(np.eye(64) + 25 * np.cov(x.T) / variance)
+    resting = 110 * K**-0.56 * prototype @ whitening
+    assert np.corrcoef(plastic.ravel(), resting.ravel())[0, 1] > 0.96
+    assert np.linalg.norm(plastic) == pytest.approx(np.linalg.norm(resting), rel=0.12)
+    busy, scaled = end.learned["KC.wins"] > 30, (x - x.mean(axis=0)) / variance**0.5
+    winners = np.argsort(-end.drives(x), axis=1)[:, :4]
+    means = [scaled[(winners == kc).any(axis=1)].mean(axis=0) for kc in np.flatnonzero(busy)]
+    assert np.corrcoef(np.ravel(means), prototype[busy].ravel())[0, 1] > 0.9
+
+
+def test_the_sparse_settings_rule_rests_where_its_equations_say(circuit, digits):
     """With one input, x is its own mean. So prototypes fade, and a drive is its own mean too."""
-    quick = circuit.replace({"plasticity.memory": "0.5 s", "online.learning_rate": 0.05})
+    sparse = circuit.with_parts(plasticity=PROTOTYPES)
+    quick = sparse.replace({"plasticity.memory": "0.5 s", "online.learning_rate": 0.05})
     start = fc.Model.from_circuit(quick, digits[:100])
     end = fc.train(start, np.repeat(digits[:1], 120, axis=0))
     fired = fc.simulate(start, digits[:1]).counts()[0] > 0
@@ -158,8 +182,39 @@ def test_the_rule_rests_where_its_equations_say(circuit, digits):
     assert end.biases[busiest] == pytest.approx(-(0.6 + 0.5 * 0.4) * u[busiest], rel=0.03)
 
 
-def test_the_twin_learns_what_the_spikes_do(circuit, digits):
-    start = fc.Model.from_circuit(circuit, digits[:60])
+def test_spikes_and_their_twin_learn_codes_that_beat_random_weights(circuit, digits):
+    short, unseen = circuit.replace({"code.k": 8}), digits[1000:]
+    start = fc.Model.from_circuit(short, digits[:1000])
+    mean = normalize(digits[:1000]).mean(axis=0)
+    centred = start.with_weights(start.weights, -start.weights @ mean, unseen)
+    models = centred, *(fc.train(start, digits[:1000], engine=e) for e in ("spiking", "rate"))
+    null, spikes, rates = (retrieval_score(top_k(m, unseen), unseen, 16) for m in models)
+    assert spikes > null + 0.05
+    assert rates == pytest.approx(spikes, abs=0.04)
+
+
+@pytest.mark.parametrize("engine", ["spiking", "rate"])
+def test_a_sorted_stream_and_an_outlier_leave_the_rule_stable(circuit, digits, engine):
+    rows = np.vstack([np.repeat(digits[:3], 150, axis=0), np.eye(64)[:4], digits[:100]])
+    assert np.abs(fc.train(circuit, rows, engine=engine).learned["PN_KC.plastic"]).max() < 20
+
+
+def test_a_stream_learns_one_row_at_a_time(circuit, digits):
+    hasher = fc.SpikingSoftHash(circuit=circuit).fit(digits[:20])
+    before = hasher.model_.learned["PN.samples"][0]
+    for row in range(20, 25):
+        hasher.partial_fit(digits[row : row + 1])
+    assert hasher.model_.learned["PN.samples"][0] == before + 3
+
+
+def test_the_rules_twin_refuses_a_lesion_of_apl(circuit, digits):
+    with pytest.raises(fc.FlycircuitError, match="an intact, even APL"):
+        fc.train(circuit.replace({"apl.gain": 0.5}), digits[:10], engine="rate")
+
+
+def test_the_sparse_settings_twin_learns_what_the_spikes_do(circuit, digits):
+    sparse = circuit.with_parts(plasticity=PROTOTYPES).replace({"online.learning_rate": 0.01})
+    start = fc.Model.from_circuit(sparse, digits[:60])
     spikes, rates = (fc.train(start, digits[:60], engine=e) for e in ("spiking", "rate"))
     changes = [(own.weights - start.weights).ravel() for own in (spikes, rates)]
     assert np.corrcoef(changes)[0, 1] > 0.9
@@ -172,8 +227,8 @@ def test_partial_fit_learns_and_transform_does_not(model, digits, rows):
     hasher.transform(rows[:5])
     assert np.array_equal(hasher.weights_, model.weights)
     hasher.partial_fit(digits[500:520])
-    moved = hasher.model_.learned["PN_KC.prototype"] - model.learned["PN_KC.prototype"]
-    assert np.abs(moved).max() > 0.05
+    moved = hasher.model_.learned["PN_KC.plastic"] - model.learned["PN_KC.plastic"]
+    assert np.abs(moved).max() > 0.02
     assert hasher.weights_ - model.weights == pytest.approx(moved, abs=1e-4)
 
 

@@ -106,7 +106,7 @@ def test_a_psth_takes_cells_as_a_recording_does(fly, odours):
     [
         ({"simulation.dt": "4 ms"}, 'by over 5%; set simulation.dt to "1 ms"'),
         ({"simulation.dt": "2 ms"}, "by over 5%"),
-        ({"pn.dead_time": "0 ms"}, 'by over 5%; set simulation.dt to "0.1 ms"'),
+        ({"simulation.pn_dead_time": "0 ms"}, 'by over 5%; set simulation.dt to "0.1 ms"'),
         ({"pn.gain": "500 Hz", "simulation.dt": "0.1 ms"}, "a quarter of their variance"),
         ({"readout.tau": "10 ms"}, "by over 5%"),
         ({"pn.gain": "330 Hz"}, "by over 5%"),
@@ -145,6 +145,19 @@ def test_a_sparse_response_is_the_same_at_a_finer_step(fly, odours):
     pns = [recording.counts(group="PN").reshape(15, 60, -1) for recording in (coarse, fine)]
     assert pns[0].sum() == pytest.approx(pns[1].sum(), rel=0.003)
     assert pns[0].var(axis=0).sum() == pytest.approx(pns[1].var(axis=0).sum(), rel=0.025)
+
+
+def test_a_kc_keeps_its_refractory_period_at_a_finer_step(adult, names):
+    bursting = adult.replace({"simulation.dt": "0.25 ms", "apl.gain": 0})
+    spikes = simulate(bursting, names).spikes["KC"]
+    times = np.sort((spikes.trial * 2000 + spikes.cell).astype(np.int64) * 10_000 + spikes.step)
+    assert np.diff(times).min() == 4
+
+
+def test_bursts_that_the_step_cuts_short_are_refused(adult, names):
+    changes = {"apl.gain": 0, "pn.irregularity": 0.6, "readout.adaptation": 0.03}
+    with pytest.raises(FlycircuitError, match=r'fire in bursts.*set it to "0\.5 ms"'):
+        simulate(adult.replace(changes), names)
 
 
 def test_an_exact_decay_is_the_exponential_at_any_step(adult):

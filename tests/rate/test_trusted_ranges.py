@@ -71,7 +71,8 @@ def test_a_trusted_twin_is_within_a_tenth_of_the_spikes(seed, monkeypatch, recor
             expected = expected_counts(model, stimuli).sum()
         except FlycircuitError as error:
             if not (
-                isinstance(error, Untrusted) or re.search(r"simulation\.dt|no effect|in Hz", str(error))
+                isinstance(error, Untrusted)
+                or re.search(r"simulation\.dt|no effect|in Hz", str(error))
             ):
                 raise
     totals = [simulate(model, stimuli, seed=n).counts().sum() for n in range(24)]

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from flycircuit import (
     ITQ,
     LSH,
+    BioHash,
     FlycircuitError,
     FlyHash,
     HammingIndex,
@@ -105,3 +106,19 @@ def test_the_score_is_that_of_a_search_by_brute_force(truth):
 def test_the_score_uses_the_weights(digits):
     search = HashSearch(ITQ(16, random_state=0), weighting="whrank").fit(digits[:400])
     assert search.score(digits[:400]) > search.set_params(weighting=None).score(digits[:400])
+
+
+@pytest.mark.parametrize("kind", [SoftHash, BioHash])
+def test_stale_codes_are_never_compared_with_new_ones(kind, digits, tmp_path):
+    options = {"circuit": "streaming"} if kind is SoftHash else {"epochs": 1}
+    hasher = kind(200, 8, random_state=0, **options).fit(digits[:100])
+    search = HashSearch(hasher).fit(digits[:100])
+    hasher.partial_fit(digits[100:300])  # the search has its own copy
+    assert not search.search(digits[:100], 1)[1].any()
+    search.hasher_.partial_fit(digits[100:300])
+    for call in (lambda: search.search(digits[:1], 1), lambda: search.add(digits[:1])):
+        with pytest.raises(FlycircuitError, match="their codes are stale"):
+            call()
+    with pytest.raises(FlycircuitError, match="their codes are stale"):
+        search.save(tmp_path / "stale.npz")
+    assert not HashSearch(search.hasher_).fit(digits[:100]).search(digits[:100], 1)[1].any()

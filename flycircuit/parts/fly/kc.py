@@ -124,3 +124,15 @@ KC = Neuron(
     name="built-in KC",
     citation="Nessler, Pfeiffer, Buesing & Maass 2013, PLoS Comput Biol 9:e1003037",
 )
+
+# At a step that is shorter than simulation.kc_refractory, the KC needs that period spelt out.
+REFRACTORY_KC = KC.replace(
+    equations=f"{EQUATIONS}shortest_interval : second (shared, constant)",
+    refractory="shortest_interval",
+    constants={
+        **KC.constants,
+        "shortest_interval": "round(simulation.kc_refractory / simulation.dt) * simulation.dt",
+    },
+    precision="single",
+    name="built-in KC with a refractory period",
+)

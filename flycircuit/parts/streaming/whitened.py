@@ -79,10 +79,10 @@ _KC = Neuron(
     each_step="elapsed += 1; quiet = clip(quiet + 1, 0, 2 * burst_steps)",
     events={
         "burst": (
-            "alive > 0 and samples > 2 and smooth + b > gate and quiet > 0.85 * burst_steps",
+            "alive > 0 and spread > 1e-5 and smooth + b > gate and quiet > 0.85 * burst_steps",
             "streak = streak * int(quiet < 1.7 * burst_steps) + 1; quiet = 0",
         ),
-        "win": ("streak == 3", "streak += 1; wins += 1"),
+        "win": ("streak == 3 and samples > 2", "streak += 1; wins += 1"),
         "sample": (
             "elapsed >= period",
             """
@@ -127,7 +127,12 @@ _KC_APL = Rule(
     on_event={"burst": "burst", "report": "report"},
     constants={"share": "apl.input_gain * kc.output_scale", **_FORGETTING, **_BETA},
 )
-_APL_KC = Rule(each_step="gate_post = strength * burst_level_pre; spread_post = deviation_pre")
+_APL_KC = Rule(  # the threshold begins 3 SDs up, so that the KCs do not all burst at first
+    each_step="""
+    gate_post = strength * (burst_level_pre + 3 * deviation_pre)
+    spread_post = deviation_pre
+    """
+)
 
 
 class WhitenedTwin(Twin):
@@ -173,8 +178,8 @@ class WhitenedTwin(Twin):
             mean += np.float32(pace) * centred[row]
         drives, plastic_drives = x @ w.T, centred @ plastic.T
         # The mean moves so little within a block that its first and last values stand for it.
-        ends = means[[0, -1]] @ w.T
-        random_drives = drives - np.linspace(*ends, len(x), dtype=np.float32) - plastic_drives
+        first, last = means[[0, -1]] @ w.T
+        random_drives = drives - np.linspace(first, last, len(x), dtype=np.float32) - plastic_drives
         surprises = np.square(random_drives).mean(axis=1)
         spreads, variance = np.empty(len(x), np.float32), state["APL.variance"]
         paces = np.maximum(1 / (_PERIOD * samples), forgetting + relaxing * self.beta).clip(max=1)
