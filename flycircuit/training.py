@@ -26,7 +26,7 @@ def train(
     engine: str = "spiking",
     progress: bool = False,
 ) -> Model:
-    """A new Model that has learned from `stimuli`, with its readout calibrated on them.
+    """Return a new Model that has learned from `stimuli`, with its readout calibrated on them.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ def learn(
 
 
 def schedule_of(circuit: Circuit, engine: str) -> str:
-    """Which of the circuit's tables, "batch" or "online", the engine learns by."""
+    """Return the circuit's table that this engine learns by: "batch" or "online"."""
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     return getattr(circuit.plasticity, "rate_schedule", "online") if engine == "rate" else "online"

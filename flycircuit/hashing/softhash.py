@@ -76,7 +76,7 @@ class CircuitHasher(Hasher):
 
     @classmethod
     def from_fitted(cls, source: "CircuitHasher | Model", **params: Any) -> Self:
-        """A fitted hasher with the weights of another, or of a Model. Nothing is learned again.
+        """Make a fitted hasher from the weights of another, or of a Model, without learning.
 
         With circuit="streaming", the weights, their wiring and k go into that circuit's cells.
         """
@@ -86,7 +86,9 @@ class CircuitHasher(Hasher):
         hasher = cls(circuit=model.circuit)
         if "circuit" not in params:
             hasher.set_params(n_kc=model.circuit.kc.count, k=model.circuit.code.k)
-        elif _joins_stream(model.circuit, given := cls(circuit=params["circuit"])._given()):
+        elif _joins_stream(
+            model.circuit, given := cls(circuit=params["circuit"])._chosen_circuit()
+        ):
             chosen = given.code.k != Circuit.load("streaming").code.k
             hasher.set_params(k=None if chosen else model.circuit.code.k)
         hasher.model_, hasher.n_features_in_ = model._unshared(), model.circuit.input.features
@@ -100,11 +102,11 @@ class CircuitHasher(Hasher):
         """The fitted Model, with any argument that was set since. Nothing is refitted."""
         check_is_fitted(self)
         model = self._model
-        own = circuit = model.circuit
+        fitted = circuit = model.circuit
         if self.circuit != self._circuit_at_fit:
-            circuit = self._given()
+            circuit = self._chosen_circuit()
             drawn: tuple[str, ...] = ("input.features", "input.columns", "wiring.seed")
-            if _joins_stream(own, circuit):
+            if _joins_stream(fitted, circuit):
                 model = _with_cells_of(circuit, model)
             if streams(circuit.parts):  # it runs any wiring
                 drawn += (
@@ -114,7 +116,7 @@ class CircuitHasher(Hasher):
                     "kc.count",
                     "plasticity.nonnegative",
                 )
-            kept = {n: v for n, v in settings_of(own).items() if n.startswith(drawn)}
+            kept = {n: v for n, v in settings_of(fitted).items() if n.startswith(drawn)}
             circuit = varied(circuit, kept | ({} if self.k is None else {"code.k": self.k}))
         circuit = circuit.replace(self._changes(circuit))
         return model if circuit == model.circuit else model._with(circuit)
@@ -127,7 +129,7 @@ class CircuitHasher(Hasher):
         return hasattr(self, "_model")
 
     def _pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The file of a Model, which either hasher opens. The seed is that of `transform`."""
+        """Pack a Model's file, which either hasher opens, with the seed of `transform`."""
         header, arrays = pack_model(self.model_)
         return header | {"seed": self._seed()}, arrays
 
@@ -153,7 +155,7 @@ class CircuitHasher(Hasher):
         return self.model_.circuit.kc.count
 
     def _wired(self, rows: np.ndarray, X: Any) -> Model:
-        """A circuit that takes odours by name remembers X's rows by theirs."""
+        """Wire a new model. One that takes odours by name remembers X's rows by theirs."""
         circuit, table = self._configured(), self._named(rows)
         if circuit.input.transform in TAKE_HERTZ:
             table = replace(table, names=as_table(X).names)
@@ -181,7 +183,7 @@ class CircuitHasher(Hasher):
         return self
 
     def _named(self, rows: np.ndarray) -> Vectors:
-        """Rows in the order of the fit, with its names, which the circuit may order otherwise."""
+        """Give rows the fit's column names, since the circuit may order its columns otherwise."""
         return replace(as_table(rows), columns=list(getattr(self, "feature_names_in_", ())) or None)
 
     def _column_names(self) -> tuple[Sequence[str], ...]:
@@ -191,10 +193,12 @@ class CircuitHasher(Hasher):
         # The headings of the fit also go by the circuit's receptors and glomeruli.
         fitted = list(self.feature_names_in_)
         places = places_of(fitted, *names) if names[1] else []
-        aliases = ["" if at is None else " ".join(own[at] for own in names if own) for at in places]
+        aliases = [
+            "" if at is None else " ".join(kind[at] for kind in names if kind) for at in places
+        ]
         return fitted, aliases
 
-    def _given(self) -> Circuit:
+    def _chosen_circuit(self) -> Circuit:
         source = "softhash" if self.circuit is None else self.circuit
         if not isinstance(source, Circuit | str | PathLike):
             raise FlycircuitError(
@@ -204,8 +208,8 @@ class CircuitHasher(Hasher):
         return source if isinstance(source, Circuit) else Circuit.load(source)
 
     def _configured(self) -> Circuit:
-        """The circuit that a new fit starts from."""
-        circuit = self._given()
+        """Return the circuit that a new fit starts from."""
+        circuit = self._chosen_circuit()
         changes = self._changes(circuit)
         if self.circuit is None or self.random_state is not None:
             changes["wiring.seed"] = seed_from(self.random_state)
@@ -234,7 +238,7 @@ def _joins_stream(fitted: Circuit, given: Circuit) -> bool:
 
 def _with_cells_of(circuit: Circuit, model: Model) -> Model:
     moved = model.with_parts(**circuit.parts)
-    before, after = (offsets(own.circuit, own.biases) for own in (model, moved))
+    before, after = (offsets(m.circuit, m.biases) for m in (model, moved))
     if not np.array_equal(before, after):
         raise FlycircuitError(
             "these weights go with KCs whose thresholds or biases a stream's KCs do not share; "
@@ -303,7 +307,7 @@ class SoftHash(CircuitHasher):
         self.verbose = verbose
 
     def transform(self, X: ArrayLike) -> csr_matrix:
-        """Eq. 8: ones at the k most driven KCs of each row. Ties go by index."""
+        """Return eq. 8's code: ones at the k most driven KCs of each row. Ties go by index."""
         model = self.model_
         if protocol := as_protocol(X):
             rows = steady(model, protocol, "SoftHash, unlike SpikingSoftHash,").table
@@ -326,15 +330,15 @@ class SoftHash(CircuitHasher):
         return super()._unpack(header, arrays).set_params(noise=header.get("noise", False))
 
     def _changes(self, circuit: Circuit) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        changes: dict[str, Any] = {}
         if self.schedule is not None:
-            own["plasticity.rate_schedule"] = self.schedule
-            circuit = circuit.replace(own)
+            changes["plasticity.rate_schedule"] = self.schedule
+            circuit = circuit.replace(changes)
         if self.batch_size is not None:
             if schedule_of(circuit, "rate") != "batch":
                 raise FlycircuitError('batch_size needs schedule="batch"')
-            own["batch.size"] = self.batch_size
-        return super()._changes(circuit) | own
+            changes["batch.size"] = self.batch_size
+        return super()._changes(circuit) | changes
 
 
 class SpikingSoftHash(CircuitHasher):
@@ -385,7 +389,7 @@ class SpikingSoftHash(CircuitHasher):
         self.verbose = verbose
 
     def transform(self, X: ArrayLike) -> csr_matrix:
-        """Ones at the first k KCs to fire for each row, or at a stream's active KCs.
+        """Return ones at the first k KCs to fire for each row, or at a stream's active KCs.
 
         A row for which fewer fire has only those, and a FlycircuitWarning counts such rows. In a
         stream, it counts those that miss k by more than half. The weights stay as they are.

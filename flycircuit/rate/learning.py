@@ -1,4 +1,8 @@
-"""The paper's schedule: eqs. 3 to 5 on batches, each step scaled to a set largest change."""
+"""Learning without spikes, by either of two schedules.
+
+The batch schedule is the SoftHash paper's: eqs. 3 to 5 on batches, with each step scaled to a set
+largest change. The online schedule runs a rule's twin, which is the mean of what its spikes do.
+"""
 
 from collections import deque
 from collections.abc import Mapping
@@ -31,10 +35,9 @@ from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import compiled, progress_bar, require_memory
 from flycircuit.support.storage import Checkpoint
 
-# -- The paper's schedule: eqs. 3 to 5 on batches, each step scaled to a set largest change.
-
 # Shares below exp(-60) change nothing in float32, but denormal ones slow BLAS a hundredfold.
 _LEAST_EXPONENT = np.float32(-60)
+_SAMPLE = 64  # trials at each end of training, on which the twin's error is judged
 
 
 class BatchLearner:
@@ -78,7 +81,7 @@ class BatchLearner:
 def learn_in_batches(
     model: Model, stimuli: Rows, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
-    """The weights and biases after learning, and the trials that took."""
+    """Return the weights and biases after learning, and the number of trials that took."""
     batch = model.circuit.batch
     _require_softmax(model.circuit)
     (n_kc, n_pn), n_rows = model.weights.shape, len(stimuli.names)
@@ -107,7 +110,7 @@ def learn_in_batches(
 
 
 def _require_softmax(circuit: Circuit) -> None:
-    """The batch schedule takes a plain softmax, and so an intact and even APL, for granted."""
+    """Refuse what the batch schedule cannot honour, since it takes a plain softmax for granted."""
     require_built_in(circuit, "the batch schedule", learning=True)
     scales = {"apl.gain": circuit.apl.gain, "apl.input_gain": circuit.apl.input_gain}
     scales["kc.inhibition_scale"] = per_kc(circuit, "inhibition_scale")
@@ -166,15 +169,10 @@ def _add_scaled(weights: np.ndarray, change: np.ndarray, scale: np.float32) -> N
             weights[j, i] += scale * change[j, i]
 
 
-# -- The plain online step: a rule's twin after each trial, which is the mean of what spikes do.
-
-_SAMPLE = 64  # trials at each end of training, on which the twin's error is judged
-
-
 def learn_online(
     model: Model, stimuli: Rows, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
-    """All that is learned, by names such as "PN_KC.w", and the trials that took.
+    """Return all that is learned, by names such as "PN_KC.w", and the number of trials.
 
     A KC's y is its expected spikes in the trial, because the rates are for each spike. Without
     adaptation, that is the softmax of eq. 5 times the total that APL allows.

@@ -145,20 +145,15 @@ class WhitenedTwin(Twin):
                 "this rule's twin takes an intact, even APL for granted; use the spiking engine"
             )
         n_kc, n_pn = self.w.shape
-        self._share = np.count_nonzero(self.synapses) / self.synapses.size
-
-        def learned(name: str, *shape: int) -> np.ndarray:
-            return np.array(np.broadcast_to(values.get(name, 0), shape), np.float32)
-
-        self.learned = {
-            **{
-                f"PN_KC.{n}": learned(f"PN_KC.{n}", n_kc, n_pn)
-                for n in ("w", "plastic", "prototype")
-            },
-            **{f"KC.{n}": learned(f"KC.{n}", n_kc) for n in ("b", "wins", "taken_back", "samples")},
-            **{f"PN.{n}": learned(f"PN.{n}", n_pn) for n in ("mean", "samples")},
-            "APL.variance": learned("APL.variance", 1),
+        shapes = {
+            **dict.fromkeys(("PN_KC.w", "PN_KC.plastic", "PN_KC.prototype"), self.w.shape),
+            **dict.fromkeys(("KC.b", "KC.wins", "KC.taken_back", "KC.samples"), (n_kc,)),
+            **dict.fromkeys(("PN.mean", "PN.samples"), (n_pn,)),
+            "APL.variance": (1,),
         }
+        self.learned = {n: np.full(s, values.get(n, 0), np.float32) for n, s in shapes.items()}
+        self._relaxing = _SLOWER * values["etas"]  # of the plastic part, for each row
+        self._connected = np.count_nonzero(self.synapses) / self.synapses.size
 
     def learn(self, x: np.ndarray) -> dict[str, np.ndarray]:
         for first in range(0, len(x), _BLOCK):
@@ -166,55 +161,67 @@ class WhitenedTwin(Twin):
         return self.learned
 
     def _learn_block(self, x: np.ndarray) -> None:
-        state, values, eta = self.learned, self.values, self.values["etas"]
-        w, plastic, mean = state["PN_KC.w"], state["PN_KC.plastic"], state["PN.mean"]
+        state = self.learned
+        w, plastic, prototypes = (state[f"PN_KC.{n}"] for n in ("w", "plastic", "prototype"))
         samples = state["PN.samples"][0] + np.arange(1, len(x) + 1) / _PERIOD
-        forgetting, relaxing = values["PN.forgetting"] / _PERIOD, _SLOWER * eta
+        state["PN.samples"][:] = state["KC.samples"][:] = samples[-1]
 
-        # Each row is taken from the mean of those before it.
-        means, centred = np.empty_like(x), np.empty_like(x)
-        for row, pace in enumerate(np.maximum(1 / (_PERIOD * samples), forgetting).clip(max=1)):
-            means[row], centred[row] = mean, x[row] - mean
-            mean += np.float32(pace) * centred[row]
-        drives, plastic_drives = x @ w.T, centred @ plastic.T
+        means = self._running_means(x, samples)
+        drives, plastic_drives = x @ w.T, (x - means) @ plastic.T
         # The mean moves so little within a block that its first and last values stand for it.
         first, last = means[[0, -1]] @ w.T
         random_drives = drives - np.linspace(first, last, len(x), dtype=np.float32) - plastic_drives
-        surprises = np.square(random_drives).mean(axis=1)
-        spreads, variance = np.empty(len(x), np.float32), state["APL.variance"]
-        paces = np.maximum(1 / (_PERIOD * samples), forgetting + relaxing * self.beta).clip(max=1)
-        for row, pace in enumerate(paces):
-            variance += pace * (surprises[row] - variance)
-            spreads[row] = np.sqrt(variance[0] + _LEAST_VARIANCE)
-        scaled = centred / spreads[:, None]
+        spreads = self._running_spreads(random_drives, samples)
+        scaled = (x - means) / spreads
 
-        drives += np.where(values["KC.alive"], state["KC.b"], -np.inf)
-        learners = min(values["APL.learners"], np.count_nonzero(values["KC.alive"]))
-        winners = np.argpartition(drives, -learners, axis=1)[samples > 3, -learners:]
+        alive, settled = self.values["KC.alive"], samples > 3
+        drives += np.where(alive, state["KC.b"], -np.inf)
+        learners = min(self.values["APL.learners"], np.count_nonzero(alive))
+        winners = np.argpartition(drives, -learners, axis=1)[settled, -learners:]
         _move_prototypes(
-            state["PN_KC.prototype"], state["KC.wins"], winners, scaled[samples > 3], eta
+            prototypes, state["KC.wins"], winners, scaled[settled], self.values["etas"]
         )
 
-        # Each row depresses the plastic drive of the rows after it. Solving for that keeps the
-        # block as stable as one row at a time.
-        depressing, share = relaxing * self.beta, self._share
-        overlaps = np.eye(len(x), dtype=np.float32) + depressing * share * np.tril(
-            scaled @ scaled.T, -1
-        )
-        pushes = solve_triangular(overlaps, plastic_drives / spreads[:, None], lower=True)
-        depression = (np.float32(depressing) * pushes.T) @ scaled
-        constants = (
-            1 - (1 - relaxing) ** len(x),
-            self.gain,
-            self.centring,
-            self.fatigue * spreads[-1],
-            values["KC.least_w"],
-        )
-        arrays = w, plastic, state["PN_KC.prototype"], self.synapses, depression, mean
+        depression = self._depression(scaled, plastic_drives / spreads)
+        relaxed, fatigue = 1 - (1 - self._relaxing) ** len(x), self.fatigue * spreads[-1, 0]
+        constants = relaxed, self.gain, self.centring, fatigue, self.values["KC.least_w"]
+        arrays = w, plastic, prototypes, self.synapses, depression, state["PN.mean"]
         usual = _move_weights(*arrays, *map(np.float32, constants))
         state["KC.b"] += state["KC.taken_back"] - usual
         state["KC.taken_back"][:] = usual
-        state["PN.samples"][:] = state["KC.samples"][:] = samples[-1]
+
+    def _paces(self, samples: np.ndarray, faster: float = 0) -> np.ndarray:
+        """Return how far a running mean moves at each row."""
+        forgetting = self.values["PN.forgetting"] / _PERIOD + faster
+        return np.maximum(1 / (_PERIOD * samples), forgetting).clip(max=1)
+
+    def _running_means(self, x: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """Return the PNs' mean as each row arrives, and move it on."""
+        mean, means = self.learned["PN.mean"], np.empty_like(x)
+        for row, pace in enumerate(self._paces(samples)):
+            means[row] = mean
+            mean += np.float32(pace) * (x[row] - mean)
+        return means
+
+    def _running_spreads(self, random_drives: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """Return APL's measure of the input's SD after each row, as a column."""
+        surprises = np.square(random_drives).mean(axis=1)
+        variance, spreads = self.learned["APL.variance"], np.empty((len(samples), 1), np.float32)
+        for row, pace in enumerate(self._paces(samples, self._relaxing * self.beta)):
+            variance += pace * (surprises[row] - variance)
+            spreads[row] = np.sqrt(variance + _LEAST_VARIANCE)
+        return spreads
+
+    def _depression(self, x: np.ndarray, plastic_drives: np.ndarray) -> np.ndarray:
+        """Return what the anti-Hebbian term takes from each weight over a block.
+
+        Each row depresses the plastic drive of the rows after it. Solving for that keeps the block
+        as stable as one row at a time.
+        """
+        rate = self._relaxing * self.beta
+        effects = np.eye(len(x), dtype=np.float32) + rate * self._connected * np.tril(x @ x.T, -1)
+        drives = solve_triangular(effects, plastic_drives, lower=True)
+        return (np.float32(rate) * drives.T) @ x
 
 
 @compiled(fastmath=True)
