@@ -137,6 +137,11 @@ class Circuit(Tables):
             placed[slot] = part
         placed = {slot: part for slot, part in placed.items() if not is_built_in(slot, part)}
         require_parts(placed)
+        for name in sorted(_kinds_by_name(placed).keys() - settings.keys()):
+            raise FlycircuitError(
+                f"the new part has no default for {name}; give it one, or for a built-in part, "
+                "begin again from the named circuit"
+            )
         for learning in (False, True):
             check_groups(lay_out(placed, learning=learning, dopamine=True))
         return with_idle_changes(self, _from_settings(settings, self.connectome, placed), ())

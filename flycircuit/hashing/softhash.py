@@ -30,6 +30,7 @@ from flycircuit.stimuli.rows import (
     Rows,
     activity_blocks,
     as_table,
+    odour_names,
     places_of,
     sample_rows,
     steady,
@@ -57,7 +58,7 @@ class CircuitHasher(Hasher):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Wire a new circuit and train it on X, which is rows × features. `y` is ignored."""
-        if protocol := as_protocol(X):
+        if protocol := _as_protocol(X):
             return self._learn_trials(
                 Model.from_circuit(self._configured(), protocol), protocol, False
             )
@@ -67,7 +68,7 @@ class CircuitHasher(Hasher):
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from each row once, at the starting rate, going on from any earlier fit."""
         fresh = not self.__sklearn_is_fitted__()
-        if protocol := as_protocol(X):
+        if protocol := _as_protocol(X):
             model = Model.from_circuit(self._configured(), protocol) if fresh else self.model_
             return self._learn_trials(model, protocol, True)
         with self._fitting(X, fresh) as rows:
@@ -232,6 +233,11 @@ class CircuitHasher(Hasher):
         return {name: value for name, value in changes.items() if value is not None}
 
 
+def _as_protocol(X: Any) -> Protocol | None:
+    """Return a Protocol for any stimuli but rows of numbers, which scikit-learn checks."""
+    return Protocol(X) if odour_names(X) else as_protocol(X)
+
+
 def _joins_stream(fitted: Circuit, given: Circuit) -> bool:
     return streams(given.parts) and not streams(fitted.parts)
 
@@ -309,7 +315,7 @@ class SoftHash(CircuitHasher):
     def transform(self, X: ArrayLike) -> csr_matrix:
         """Return eq. 8's code: ones at the k most driven KCs of each row. Ties go by index."""
         model = self.model_
-        if protocol := as_protocol(X):
+        if protocol := _as_protocol(X):
             rows = steady(model, protocol, "SoftHash, unlike SpikingSoftHash,").table
         else:
             rows = self._named(self._rows(X, fitting=False))
@@ -394,6 +400,6 @@ class SpikingSoftHash(CircuitHasher):
         A row for which fewer fire has only those, and a FlycircuitWarning counts such rows. In a
         stream, it counts those that miss k by more than half. The weights stay as they are.
         """
-        stimuli = as_protocol(X) or self._named(self._rows(X, fitting=False))
+        stimuli = _as_protocol(X) or self._named(self._rows(X, fitting=False))
         jobs = 1 if self.n_jobs is None else self.n_jobs
         return encode(self.model_, stimuli, self._seed(), jobs, self.verbose)

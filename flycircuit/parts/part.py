@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from flycircuit.parts.equations import Line, split
+from flycircuit.parts.twin import Twin
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.units import TIME, has_unit, read_amount, unit_of, unit_text
 from flycircuit.support.validators import (
@@ -204,6 +205,13 @@ class Dynamic(Part):
     precision: str = "double"
 
     def _texts(self) -> Iterator[tuple[str, Any, str]]:
+        if self.twin is not None and not callable(self.twin):
+            raise FlycircuitError(
+                "a twin is a function, or a subclass of Twin and no instance of it"
+            )
+        if isinstance(self.twin, type):
+            for name in filter(self.parameters.__contains__, (*dir(Twin), "values", "group")):
+                raise FlycircuitError(f"a Twin uses the name {name}, so no parameter can have it")
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
         for section in ("equations", "start", "each_step", "method"):

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from flycircuit.support.errors import unknown
 from flycircuit.support.resources import compiled
 
 
@@ -48,11 +49,18 @@ class Twin:
         self.values = values  # of the whole network, by names such as "KC.v_th", and "dt"
         self.group = group
 
+    def __init_subclass__(cls) -> None:
+        if "step" in vars(cls) and "steady" not in vars(cls):
+            cls.steady = None  # a parent's would stand for the parent's step
+
     def __getattr__(self, name: str) -> Any:
-        try:
-            return vars(self)["values"][f"{vars(self)['group']}.{name}"]
-        except KeyError:
-            raise AttributeError(name=name, obj=self) from None
+        values, prefix = vars(self).get("values", {}), f"{vars(self).get('group')}."
+        if prefix + name in values:
+            return values[prefix + name]
+        if name.startswith("_"):
+            raise AttributeError(name)
+        constants = [known.removeprefix(prefix) for known in values if known.startswith(prefix)]
+        raise unknown(f"attribute of the twin of {self.group}", name, [*vars(self), *constants])
 
     def start(self) -> None:
         """Set any state to where a trial begins. With `carry`, only the first trial does this."""
@@ -78,7 +86,9 @@ class Twin:
             rates[step] = self.step(self.values["dt"])
         return rates
 
-    def noise(self, rates: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def trace_noise(
+        self, rates: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
         """Return the variance and third cumulant of the PNs' traces at these steps of the trial.
 
         With None, the PNs are taken to fire by chance in each step.

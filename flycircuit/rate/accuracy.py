@@ -14,7 +14,8 @@ from flycircuit.model import Model
 from flycircuit.model.network import describe
 from flycircuit.model.trials import Trials, trial_keys
 from flycircuit.parts import APL, KC, PN, adult, streaming
-from flycircuit.rate.twins import TwinNetwork, running_parts, twins_of
+from flycircuit.parts.fly.kc import KcTwin
+from flycircuit.rate.twins import TwinNetwork, running_parts
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import progress_bar
 
@@ -75,11 +76,11 @@ _RAMP: Ranges = {  # and as it reads a code
     "codes": (1, np.inf),
 }
 _STREAM: Ranges = {"windows": (6, np.inf), "held": (0.95, 1.2), "k": (8, np.inf)}
-# By the twins of the PN, the KC and APL.
+# By the PN, the KC and APL.
 _MEASURED: dict[tuple[Any, ...], list[Ranges]] = {
-    (PN.twin, KC.twin, APL.twin): [{**_FLY, "steady": (1, 1)}, _FLY_IN_TIME, _SOFTMAX, _RAMP],
-    (adult.DYNAMIC_PN.twin, KC.twin, APL.twin): [_ADULT],
-    (PN.twin, streaming.KC.twin, streaming.APL.twin): [_STREAM],
+    (PN, KC, APL): [{**_FLY, "steady": (1, 1)}, _FLY_IN_TIME, _SOFTMAX, _RAMP],
+    (adult.DYNAMIC_PN, KC, APL): [_ADULT],
+    (PN, streaming.KC, streaming.APL): [_STREAM],
 }
 
 
@@ -105,21 +106,21 @@ def is_trusted(
     steady: bool = False,
 ) -> bool:
     """Return whether a twin that expects `total` spikes in the mean trial has been measured."""
-    twins = twins_of(trials.circuit)
+    parts = running_parts(trials.circuit)
+    # What was measured is a part's lines together with its twin.
+    pn, kc, _ = cells = [_with_twin(parts.pop(slot)) for slot in ("pn", "kc", "apl")]
     if edges[0] == edges[1]:
         return True
     if group == "PN":  # these two means are exact, and a regular PN's is rounded to whole spikes
-        if twins["PN"] is adult.DYNAMIC_PN.twin:
+        if pn == _with_twin(adult.DYNAMIC_PN):
             return bool(values["PN.transforms"] or not trials.signed)
-        return twins["PN"] is PN.twin and values["PN.irregular"]
-    if twins["KC"] is not streaming.KC.twin and not isinstance(twins["KC"], type):
+        return pn == _with_twin(PN) and values["PN.irregular"]
+    if not isinstance(kc[1], type) and kc[1] not in (streaming.KC.twin, KcTwin.steady):
         return True  # a user's function for the KC is a model in its own right
-    others = [
-        part for slot, part in running_parts(trials.circuit).items() if slot.upper() not in twins
-    ]
-    if group != "KC" or others not in ([], [adult.LOCAL_APL]) or not values.get("PN.transforms", 1):
+    is_one_loop = list(parts.values()) in ([], [adult.LOCAL_APL])
+    if group != "KC" or not is_one_loop or not values.get("PN.transforms", 1):
         return False
-    measured = _MEASURED.get(tuple(twins.values()), [])
+    measured = next((r for key, r in _MEASURED.items() if cells == list(map(_with_twin, key))), [])
     measures = _measures(trials, values, total, edges) | {"steady": steady} if measured else {}
     return any(_lies_within(measures, ranges) for ranges in measured)
 
@@ -162,6 +163,10 @@ def check_in_spikes(
         f"{group} spikes in a trial, where {len(counted)} trials in Brian2 gave "
         f"{counted.mean():.3g}; use the spiking engine (simulate, or --engine spiking)"
     )
+
+
+def _with_twin(part: Any) -> tuple[Any, Any]:
+    return part, part.twin
 
 
 def _lies_within(measures: Mapping[str, Any], ranges: Ranges) -> bool:

@@ -115,26 +115,24 @@ class TwinNetwork:
         course = np.zeros((len(strides) - 1, self.network.sizes[group]), np.float32)
         if release:  # held cells are silent, whatever rate the last trial left them with
             rates["KC"][:] = rates["APL"][:] = 0
-        try:
-            for row, (first, last) in enumerate(pairwise(strides.tolist())):
-                vars(kc).update(u=u.mean[row], u_variance=u.variance[row], u_skew=u.skew[row])
-                if hears_pns:
-                    rates["PN"] = pn_rates[first:last].clip(0).mean(axis=0)
-                for name, paths in pathways.items():
-                    if first < release and name in ("KC", "APL"):
-                        continue
-                    vars(twins[name]).update(_delivered(paths, twins, rates))
-                    rate = twins[name].step((last - first) * dt)
-                    if rate is not None:
-                        rates[name][:] = rate * silenced[name] if name in silenced else rate
-                course[row] = rates[group]
-        except AttributeError as error:
-            if not isinstance(error.obj, Twin):
-                raise
-            raise FlycircuitError(
-                f"the twin of {error.obj.group} has no {error.name}; make it a parameter of the "
-                "part, or set it in the twin's start"
-            ) from error
+        for row, (first, last) in enumerate(pairwise(strides.tolist())):
+            vars(kc).update(u=u.mean[row], u_variance=u.variance[row], u_skew=u.skew[row])
+            if hears_pns:
+                rates["PN"] = pn_rates[first:last].clip(0).mean(axis=0)
+            for name, paths in pathways.items():
+                if first < release and name in ("KC", "APL"):
+                    continue
+                vars(twins[name]).update(_delivered(paths, twins, rates))
+                if (rate := twins[name].step((last - first) * dt)) is None:
+                    continue
+                try:
+                    rates[name][:] = rate * silenced[name] if name in silenced else rate
+                except (TypeError, ValueError) as error:
+                    said = f"the twin of {name} must return one rate, or one for each cell"
+                    raise FlycircuitError(said) from error
+            course[row] = rates[group]
+        if not np.isfinite(vars(kc).get("inhibition", 0)).all():
+            raise FlycircuitError("the twin of APL gave a level that is infinite or NaN")
         return course
 
     def _twin(self, name: str, values: Values) -> Twin:
@@ -234,11 +232,13 @@ class _PnInput:
         """Return each PN's rate in Hz at each step of the trial with these frames."""
         x = np.repeat(frames, self._trials.frame_steps, axis=0)
         x[: self._trials.first_step] = self._trials.resting
-        return self._twin.follow(x) * self._twin.alive.astype(np.float32)
+        if not np.isfinite(rates := self._twin.follow(x)).all():
+            raise FlycircuitError("the twin of PN must return finite rates")
+        return rates * self._twin.alive.astype(np.float32)
 
     def traces(self, rates: np.ndarray, steps: np.ndarray) -> Drive:
         """Return the statistics of the PNs' traces at these steps of the trial."""
-        noise = self._twin.noise(rates, steps) or self._chance_noise(rates, steps)
+        noise = self._twin.trace_noise(rates, steps) or self._chance_noise(rates, steps)
         mean = self._mean(rates / self._trials.circuit.pn.gain)[steps]
         return Drive(*(np.asarray(cumulant, np.float32) for cumulant in (mean, *noise)))
 

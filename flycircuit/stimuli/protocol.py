@@ -7,7 +7,7 @@ the PNs' spike times in its place. A `Protocol` names such trials, and sets thei
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
@@ -31,6 +31,7 @@ from flycircuit.stimuli.rows import (
     as_table,
     check_hertz,
     float_blocks,
+    is_lone_row,
     named_table,
     odour_names,
     refuse_clashes,
@@ -616,6 +617,8 @@ def _named_stimuli(stimuli: Any) -> list[tuple[Any, ...]]:
     named: list[tuple[Any, ...]]
     if names := odour_names(stimuli):
         named = [(name, name) for name in names]
+    elif isinstance(stimuli, Sized) and is_lone_row(stimuli, len(stimuli) or None):
+        named = [(getattr(stimuli, "name", None) or 0, stimuli)]
     elif not isinstance(stimuli, list | tuple) and (table := named_table(stimuli)) is not None:
         rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)
         named = list(zip(table.names, rows, strict=True))

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from itertools import compress
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,8 +166,8 @@ class Rows(Stimuli):
     """One steady row for each trial, in the order of the columns of a Circuit or a Model."""
 
     def __init__(self, source: Any, stimuli: Any) -> None:
-        if getattr(stimuli, "ndim", None) == 1 and headings_of(stimuli):
-            stimuli = [stimuli]  # a lone row, such as a Series
+        if is_lone_row(stimuli, getattr(source, "circuit", source).input.features):
+            stimuli = [stimuli]
         self.table = checked_table(source, stimuli)
         self.names = self.table.names
         self._listed = stimuli if isinstance(stimuli, list | tuple) else ()
@@ -320,6 +321,14 @@ def headings_of(row: Any) -> list[str] | None:
         index = row.index if hasattr(row, "iloc") and row.ndim == 1 else ()
     names = [name.decode() if isinstance(name, bytes) else name for name in index]  # as in HDF5
     return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def is_lone_row(stimuli: Any, width: int | None) -> bool:
+    """Return whether this is one row: a Series with headings, or `width` numbers in a flat list."""
+    if getattr(stimuli, "ndim", None) == 1 and headings_of(stimuli):
+        return True
+    is_flat = isinstance(stimuli, list | tuple) or getattr(stimuli, "ndim", None) == 1
+    return is_flat and len(stimuli) == width and all(isinstance(n, Real) for n in stimuli)
 
 
 def odour_names(stimuli: Any) -> list[str]:

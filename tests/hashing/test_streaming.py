@@ -199,6 +199,20 @@ def test_a_sorted_stream_and_an_outlier_leave_the_rule_stable(circuit, digits, e
     assert np.abs(fc.train(circuit, rows, engine=engine).learned["PN_KC.plastic"]).max() < 20
 
 
+@pytest.mark.parametrize("engine", ["spiking", "rate"])
+def test_silenced_kcs_learn_no_weights_and_no_rate_overshoots(model, digits, engine):
+    changes = {"kc.silenced": list(range(300)), "online.learning_rate": 5}
+    moved = fc.train(model.replace(changes), digits[400:700], engine=engine).weights - model.weights
+    assert not moved[:300].any()
+    assert 0.1 < np.abs(moved).max() < 50
+
+
+def test_the_twin_finds_the_variance_within_its_first_block(circuit, digits):
+    x = normalize(digits[:64] + 100.0)
+    learned = fc.train(circuit, x, engine="rate").learned
+    assert learned["APL.variance"] < 0.02 and x.var(axis=0).sum() < 0.005
+
+
 def test_a_stream_learns_one_row_at_a_time(circuit, digits):
     hasher = fc.SpikingSoftHash(circuit=circuit).fit(digits[:20])
     before = hasher.model_.learned["PN.samples"][0]

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import ndtr
 
 from flycircuit import FlycircuitError, Protocol, Stimulus, expected_counts, expected_psth, simulate
-from flycircuit.parts import Neuron, Population, Projection, Rule, Twin
+from flycircuit.parts import KC, Neuron, Population, Projection, Rule, Twin
 
 
 class Rectifier(Twin):
@@ -84,7 +84,7 @@ def test_a_slip_in_a_twin_is_named(fly, odours):
         def step(self, dt):
             return self.slop
 
-    with pytest.raises(FlycircuitError, match="the twin of KC has no slop"):
+    with pytest.raises(FlycircuitError, match="twin of KC 'slop'; did you mean 'slope'"):
         expected_counts(fly.with_parts(kc=RECTIFIER.replace(twin=Misspelt)), odours[:1])
 
 
@@ -102,3 +102,28 @@ def test_synapses_whose_mean_is_not_known_are_refused(fly, odours, projection):
     model = fly.with_parts(OUT=Population(COUNTER), LINK=projection)
     with pytest.raises(FlycircuitError, match="cannot stand for what LINK delivers"):
         expected_counts(model, odours[:1])
+
+
+def test_a_changed_part_is_checked_though_it_has_the_built_in_twin(fly, odours):
+    equations = KC.equations.replace("- inhibition", "- 5 * inhibition")
+    with pytest.raises(FlycircuitError, match="cannot be held to 10%"):
+        expected_counts(
+            fly.with_parts(kc=KC.replace(equations=equations, twin=KC.twin)), odours[50:54]
+        )
+
+
+@pytest.mark.parametrize(("rate", "cause"), [(np.ones(3), "one for each cell"), (np.nan, "NaN")])
+def test_a_rate_that_cannot_be_is_refused(fly, odours, rate, cause):
+    class Faulty(KC.twin):
+        def step(self, dt):
+            return rate
+
+    with pytest.raises(FlycircuitError, match=cause):
+        expected_counts(fly.with_parts(kc=KC.replace(twin=Faulty)), odours[:1])
+
+
+def test_a_twin_is_a_class_whose_names_hide_no_parameter():
+    with pytest.raises(FlycircuitError, match="no instance"):
+        RECTIFIER.replace(twin=Rectifier({}, "KC"))
+    with pytest.raises(FlycircuitError, match="uses the name start"):
+        Neuron(parameters={"start": 1.0}, twin=Rectifier)

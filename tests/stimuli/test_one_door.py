@@ -50,6 +50,13 @@ def test_each_kind_gives_what_its_rows_give(fly, function, stimuli):
     np.testing.assert_allclose(function(fly, stimuli), expected, rtol=1e-5)
 
 
+def test_a_lone_row_is_one_trial_and_a_hasher_takes_names(fly):
+    for row in (ROWS[0], list(ROWS[0]), Protocol(list(ROWS[0]))):
+        assert np.array_equal(fly.drives(row), fly.drives(ROWS[:1]))
+    hasher = SoftHash.from_fitted(fly)
+    assert (hasher.transform(NAMES) != hasher.transform(ROWS)).nnz == 0
+
+
 def test_a_time_course_has_its_mean_drive(fly):
     half = Stimulus.pulses(ROWS[0], "50 ms", "100 ms")
     ends = fly.drives([ROWS[0], 0 * ROWS[0]])

@@ -111,7 +111,7 @@ class PnTwin(Twin):
         self._slow_variance += np.square(self.variability * evoked)
         return self.gain * (evoked + resting)
 
-    def noise(self, rates: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def trace_noise(self, rates: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         in_one_tau = self._spikes(rates * self._filter_tau)[steps].clip(1e-6).astype(float)
         variance, skew = _cumulants(in_one_tau, self.irregularity)
         jump = self.values["PN_KC.jump"]

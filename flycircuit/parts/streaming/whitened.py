@@ -152,7 +152,8 @@ class WhitenedTwin(Twin):
             "APL.variance": (1,),
         }
         self.learned = {n: np.full(s, values.get(n, 0), np.float32) for n, s in shapes.items()}
-        self._relaxing = _SLOWER * values["etas"]  # of the plastic part, for each row
+        self._relaxing = min(_SLOWER * values["etas"], 1 / (1 + self.beta) / _PERIOD)  # in a row
+        self._plastic = self.synapses & values["KC.alive"][:, None]
         self._connected = np.count_nonzero(self.synapses) / self.synapses.size
 
     def learn(self, x: np.ndarray) -> dict[str, np.ndarray]:
@@ -166,12 +167,11 @@ class WhitenedTwin(Twin):
         samples = state["PN.samples"][0] + np.arange(1, len(x) + 1) / _PERIOD
         state["PN.samples"][:] = state["KC.samples"][:] = samples[-1]
 
-        means = self._running_means(x, samples)
-        drives, plastic_drives = x @ w.T, (x - means) @ plastic.T
-        # The mean moves so little within a block that its first and last values stand for it.
-        first, last = means[[0, -1]] @ w.T
-        random_drives = drives - np.linspace(first, last, len(x), dtype=np.float32) - plastic_drives
-        spreads = self._running_spreads(random_drives, samples)
+        drives = x @ w.T
+        usual_drives = self._running_means(drives, w @ state["PN.mean"], samples)
+        means = self._running_means(x, state["PN.mean"], samples)
+        plastic_drives = (x - means) @ plastic.T
+        spreads = self._running_spreads(drives - usual_drives - plastic_drives, samples)
         scaled = (x - means) / spreads
 
         alive, settled = self.values["KC.alive"], samples > 3
@@ -185,7 +185,7 @@ class WhitenedTwin(Twin):
         depression = self._depression(scaled, plastic_drives / spreads)
         relaxed, fatigue = 1 - (1 - self._relaxing) ** len(x), self.fatigue * spreads[-1, 0]
         constants = relaxed, self.gain, self.centring, fatigue, self.values["KC.least_w"]
-        arrays = w, plastic, prototypes, self.synapses, depression, state["PN.mean"]
+        arrays = w, plastic, prototypes, self._plastic, depression, state["PN.mean"]
         usual = _move_weights(*arrays, *map(np.float32, constants))
         state["KC.b"] += state["KC.taken_back"] - usual
         state["KC.taken_back"][:] = usual
@@ -195,9 +195,9 @@ class WhitenedTwin(Twin):
         forgetting = self.values["PN.forgetting"] / _PERIOD + faster
         return np.maximum(1 / (_PERIOD * samples), forgetting).clip(max=1)
 
-    def _running_means(self, x: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        """Return the PNs' mean as each row arrives, and move it on."""
-        mean, means = self.learned["PN.mean"], np.empty_like(x)
+    def _running_means(self, x: np.ndarray, mean: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """Return the mean of x as each row arrives, and move `mean` on in place."""
+        means = np.empty_like(x)
         for row, pace in enumerate(self._paces(samples)):
             means[row] = mean
             mean += np.float32(pace) * (x[row] - mean)
@@ -275,7 +275,8 @@ WHITENED = Rule(
     on_pre={
         "sample": f"""
         depression = beta * last_drive_post * held_pre / (spread_post**2 + {_LEAST_VARIANCE})
-        wanted = {_SLOWER * _PERIOD:g} * eta_post * (gain * prototype - plastic - depression)
+        rate = clip({_SLOWER * _PERIOD:g} * eta_post, 0, 1 / (1 + beta))  # or it would overshoot
+        wanted = alive_post * rate * (gain * prototype - plastic - depression)
         change = clip(wanted, least_w_post - w, inf)
         plastic += change
         w += change
