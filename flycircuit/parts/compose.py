@@ -196,12 +196,9 @@ def mean_effects(network: Network, name: str) -> list[tuple[str, str | None, np.
     Each effect is an input of the target's twin, the source's variable (None for its spikes), and
     the matrix of targets × sources that turns the one into the other.
     """
-    group, start, changing = (
-        network.groups[name],
-        _InitialState(network, name),
-        changed(network.groups),
-    )
-    effects: list[tuple[str, str | None, np.ndarray]] = []
+    group, start = network.groups[name], _InitialState(network, name)
+    changing = changed(network.groups)
+    effects: dict[tuple[str, str | None], Any] = defaultdict(float)
 
     def varies(word: str) -> bool:
         owner, variable = group.reaches(word)
@@ -230,19 +227,19 @@ def mean_effects(network: Network, name: str) -> list[tuple[str, str | None, np.
                 sums.append(start.value(line))
             if np.any(sums[1]) or not np.allclose(sums[2], -2 * sums[0]):
                 return None
-            effects.append((variable, word.removesuffix("_pre"), as_matrix(sums[0])))
+            effects[variable, word.removesuffix("_pre")] += as_matrix(sums[0])
         elif (
             on_spike and increment and variable in network.groups[owner].equations and owner != name
         ):
             added = Line("on_pre", f"added = {increment[1]}({increment[2]})")
             if str(line.assigned).endswith("_pre") or any(map(varies, mentioned([added]))):
                 return None
-            effects.append((f"{variable}_input", None, as_matrix(start.value(added))))
+            effects[f"{variable}_input", None] += as_matrix(start.value(added))
         elif read or not (on_spike or line.equation):
             return None
         elif on_spike:  # a temporary value
             start[str(line.assigned)] = start.value(line)
-    return effects
+    return [(*key, matrix) for key, matrix in effects.items()]
 
 
 def _lines_of_part(placed: Placed, by_cell: Collection[str]) -> Iterator[Line]:

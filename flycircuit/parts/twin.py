@@ -5,8 +5,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from flycircuit.support.errors import unknown
+from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.resources import compiled
+
+
+class _Missing(FlycircuitError, AttributeError):
+    """A slip in a twin: one line for its author, and still an answer to hasattr."""
 
 
 class Drive(NamedTuple):
@@ -60,7 +64,8 @@ class Twin:
         if name.startswith("_"):
             raise AttributeError(name)
         constants = [known.removeprefix(prefix) for known in values if known.startswith(prefix)]
-        raise unknown(f"attribute of the twin of {self.group}", name, [*vars(self), *constants])
+        known = [*vars(self), *constants]
+        raise _Missing(unknown(f"attribute of the twin of {self.group}", name, known))
 
     def start(self) -> None:
         """Set any state to where a trial begins. With `carry`, only the first trial does this."""

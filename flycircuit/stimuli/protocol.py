@@ -7,7 +7,7 @@ the PNs' spike times in its place. A `Protocol` names such trials, and sets thei
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
@@ -617,7 +617,7 @@ def _named_stimuli(stimuli: Any) -> list[tuple[Any, ...]]:
     named: list[tuple[Any, ...]]
     if names := odour_names(stimuli):
         named = [(name, name) for name in names]
-    elif isinstance(stimuli, Sized) and is_lone_row(stimuli, len(stimuli) or None):
+    elif is_lone_row(stimuli):
         named = [(getattr(stimuli, "name", None) or 0, stimuli)]
     elif not isinstance(stimuli, list | tuple) and (table := named_table(stimuli)) is not None:
         rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)

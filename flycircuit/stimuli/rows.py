@@ -166,7 +166,9 @@ class Rows(Stimuli):
     """One steady row for each trial, in the order of the columns of a Circuit or a Model."""
 
     def __init__(self, source: Any, stimuli: Any) -> None:
-        if is_lone_row(stimuli, getattr(source, "circuit", source).input.features):
+        width = getattr(source, "circuit", source).input.features
+        # Without headings or a known width, flat numbers might be a column.
+        if is_lone_row(stimuli) and (headings_of(stimuli) or len(stimuli) == width):
             stimuli = [stimuli]
         self.table = checked_table(source, stimuli)
         self.names = self.table.names
@@ -323,12 +325,10 @@ def headings_of(row: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def is_lone_row(stimuli: Any, width: int | None) -> bool:
-    """Return whether this is one row: a Series with headings, or `width` numbers in a flat list."""
-    if getattr(stimuli, "ndim", None) == 1 and headings_of(stimuli):
-        return True
+def is_lone_row(stimuli: Any) -> bool:
+    """Return whether this is a flat list of numbers, such as a Series."""
     is_flat = isinstance(stimuli, list | tuple) or getattr(stimuli, "ndim", None) == 1
-    return is_flat and len(stimuli) == width and all(isinstance(n, Real) for n in stimuli)
+    return is_flat and len(stimuli) > 0 and all(isinstance(n, Real) for n in stimuli)
 
 
 def odour_names(stimuli: Any) -> list[str]:
