@@ -25,6 +25,7 @@ from .hashing.nir import to_nir as to_nir
 from .methods import methods_section as methods_section
 from .model import Model as Model
 from .model.model import quantise as quantise
+from .plausibility import score_rule as score_rule
 from .plausibility import scorecard as scorecard
 from .rate import expected_counts as expected_counts
 from .rate import expected_psth as expected_psth

@@ -20,6 +20,7 @@ from flycircuit.model.regime import resolve
 from flycircuit.model.trials import trials_of
 from flycircuit.parts.compose import time_constants
 from flycircuit.plausibility import assays
+from flycircuit.plausibility.rules import orco_shift
 from flycircuit.recording import Recording
 from flycircuit.stimuli.protocol import steady_table
 from flycircuit.stimuli.rows import table_for
@@ -126,6 +127,7 @@ def _measure(model: Model, odours: np.ndarray, seed: int, jobs: int) -> dict[str
         "correlation_blocked": without_apl["correlation"],
         "concentration": _ratio(strong, weak),
         "mixture": _ratio(mixed, intact["responding"]),
+        "orco": 100 * orco_shift(model.circuit, seed),
         **_learning(model, blocked, odours, seed, jobs),
     }
 
@@ -189,6 +191,7 @@ def _compare(results: pd.DataFrame, is_scripted: bool, is_adult: bool) -> pd.Dat
     mean = values.mean(skipna=False)
     margin = t.ppf(0.975, len(values) - 1) * values.sem(skipna=False)
     basis = facts["basis"].mask(facts["fitted_in_adult"] & is_adult, "fitted")
+    basis["orco"] = "imposed" if values["orco"].eq(0).all() else "predicted"  # by fixed weights
     card = facts[["quantity", "unit"]].assign(
         model=mean,
         model_low=mean - margin,

@@ -61,4 +61,6 @@ def test_the_command_keeps_failures_and_says_what_was_fitted(tmp_path):
     assert rest["model_low"] < rest["model"] < rest["model_high"]
     assert not card.loc["Decay of a KC's EPSP", "matches"]
     assert card.loc["KCs that respond", "basis"] == "fitted"
+    orco = card.loc["Claws moved to working glomeruli without Orco"]
+    assert orco["model"] > orco["fly_high"] and orco["basis"] == "predicted"
     assert main(["plot", out, "--out", str(tmp_path / "card.svg")]) == 0
