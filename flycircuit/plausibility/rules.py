@@ -94,8 +94,8 @@ def score_rule(
     learning = _require_learning(weights)
     planted = _learn(circuit, wirings[1], others, rng, progress)
     blind = _learn(circuit, wirings[0], odours * _works_without_orco(), rng, progress)
-    measured = [_learn(circuit, counts > 0, rows, rng, progress) for rows in (odours, others)]
-    _require_learning(measured[0])
+    measured, second = (_learn(circuit, counts > 0, x, rng, progress) for x in (odours, others))
+    _require_learning(measured)
 
     model, x = _strongest(weights, KEPT, rng), activity(circuit, odours)
     likeness = np.array([[_correlation(a, b) for a in x.T] for b in x.T]) * (1 - np.eye(len(x.T)))
@@ -105,14 +105,15 @@ def score_rule(
         ("sampling", lambda claws: claws.sum(axis=0), x.mean(axis=0)),
     ):
         for name, file in files.items():
-            row = {"test": test, "data": name, "file": str(file)}
+            row: Row = {"test": test, "data": name, "file": str(file)}
             if name in flies:  # the planted fly has no more KCs or claws than this one
-                claws = rng.permutation(np.count_nonzero(flies[name], axis=1))[: len(planted)]
+                real = flies[name] > 0
+                claws = rng.permutation(real.sum(axis=1))[: len(planted)]
                 fake = _strongest(planted[: len(claws)], claws[:, None], rng)
-                row |= _match(*map(describe, (model, flies[name] > 0, fake)), alone, rng)
+                row |= _match(describe(model), describe(real), describe(fake), alone, rng)
             rows.append(row)
     row = {"test": "synapse counts", "data": BUNDLED, "file": str(files[BUNDLED])}
-    rows.append(row | _synapse_counts(counts, *measured, likeness, rng))
+    rows.append(row | _synapse_counts(counts, measured, second, likeness, rng))
     row = {"test": "smell-blind flies", "data": "Orco mutants", "file": str(mutants_file)}
     row["planted"] = _working_share(blind, rng) - _working_share(weights, rng)
     rows.append(row if mutants is None else row | _genotypes(mutants, rng))
