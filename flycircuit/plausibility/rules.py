@@ -20,6 +20,7 @@ from flycircuit.data.datasets import data_folder
 from flycircuit.data.odours import door
 from flycircuit.model import Model
 from flycircuit.parts import SOFT_WTA, Rule
+from flycircuit.stimuli.protocol import Protocol
 from flycircuit.stimuli.rows import activity
 from flycircuit.support.errors import FlycircuitError, whole_number
 from flycircuit.support.storage import StrPath
@@ -28,7 +29,7 @@ from flycircuit.training import train
 CANDIDATES, KEPT = 12, 6  # a KC's claws before learning, and after
 SHUFFLES = 500
 LEAST_SYNAPSES = 5  # of a claw, as in the bundled FlyWire table
-LEAST_SPREAD, LEAST_LEARNERS = 0.01, 0.1  # a KC has learned if its weights differ by this share
+LEAST_SPREAD = 0.01  # a KC has learned if its weights differ by this share
 BUNDLED, _EDGES = "FlyWire, right", ["kc_id", "pn_id", "synapses"]
 CONNECTOMES = {  # in the user's folder, with the columns that each needs besides the glomerulus
     "FlyWire, left": ("fly/flywire-uncut/pn_kc.csv.gz", [*_EDGES, "kc_side"]),
@@ -131,9 +132,10 @@ def verdict(fly: float, shuffled: float, sd: float, planted: float) -> str | Non
     effect, seen = abs(planted - shuffled), (fly - shuffled) * np.sign(planted - shuffled)
     if not effect > 2 * sd:  # the test would miss the rule even in a fly that used it
         return "undecided"
+    falls_short = effect - seen > 2 * np.sqrt(2) * sd  # the planted fly is a noisy sample too
     if seen > 2 * sd:
-        return "partly" if seen < effect - 2 * sd else "passes"
-    return "fails" if seen < effect - 2 * sd else "undecided"
+        return "partly" if falls_short else "passes"
+    return "fails" if falls_short else "undecided"
 
 
 def orco_shift(source: Circuit, seed: int, mixtures: int = 200) -> float:
@@ -155,7 +157,7 @@ def orco_shift(source: Circuit, seed: int, mixtures: int = 200) -> float:
         weights = _learn(circuit, wiring, odours, rng)
         if np.nanmax(weights) == np.nanmin(weights):
             return 0.0
-        _require_learning(weights)
+        _require_learning(weights, least=0.4)  # no planted control guards this one
         blind = _learn(circuit, wiring, odours * _works_without_orco(), rng)
     except FlycircuitError:
         return np.nan
@@ -169,6 +171,7 @@ def _circuit(rule: Any, changes: Mapping[str, Any]) -> Circuit:
     adult = settings_of(Circuit.load("adult"))
     base = {name: adult[name] for name in ("input.features", "input.columns", "input.glomeruli")}
     base |= {"pn.per_feature": 1, "kc.threshold": 0.9, "online.epochs": 1}
+    base |= {"learning.baseline": "0 ms"}
     circuit = varied(Circuit.load("fly"), base).with_parts(plasticity=rule)
     before, circuit = settings_of(circuit), circuit.replace(changes)
     for name, value in settings_of(circuit).items():
@@ -206,15 +209,16 @@ def _learn(
     model = Model.from_circuit(circuit, odours)
     model = dataclasses.replace(model, synapses=synapses, weights=start)
     model = model.with_weights(start, model.biases, odours)
-    learned = train(model, odours, int(rng.integers(2**31)), progress=progress).weights
+    stream = Protocol(odours, carry=True)  # a reset would upset a rule that has state of its own
+    learned = train(model, stream, int(rng.integers(2**31)), progress=progress).weights
     return (learned / np.where(synapses, start, np.nan))[: len(claws)]
 
 
-def _require_learning(weights: np.ndarray) -> dict[str, float]:
+def _require_learning(weights: np.ndarray, least: float = 0.1) -> dict[str, float]:
     """Refuse weights that hardly differ within a KC, since they would pass for random wiring."""
     spreads = np.nanstd(weights, axis=1)
     learners = float(np.mean(spreads > LEAST_SPREAD))
-    if learners < LEAST_LEARNERS:
+    if learners < least:
         raise FlycircuitError(
             f"the rule made the weights of only {learners:.0%} of KCs differ, so there is nothing "
             "to test; see that it changes w, and raise its learning rate or the mixtures"

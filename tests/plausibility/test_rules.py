@@ -62,7 +62,7 @@ def test_the_scorecards_row_follows_the_circuits_own_rule():
         (5, 10, "partly"),
         (1, 10, "fails"),
         (-5, 10, "fails"),
-        (1.5, 3, "undecided"),
+        (1.5, 4, "undecided"),
         (0, 1, "undecided"),
         (5, 1, "undecided"),
         (np.nan, 10, None),
