@@ -55,12 +55,12 @@ def draw(table: pd.DataFrame) -> Figure:
             ax.plot(x, own["planted"], "^", c=BLUE, label="a planted fly, wired by the rule")
             ax.plot(x, own["fly"], "o", c=RED, label="the real fly")
             ax.plot(x, own["inputs_alone"], "k_", ms=9, label="the real fly, from the inputs alone")
-            verdicts = own.groupby(places)["verdict"].agg(lambda v: " or\n".join(v.unique()))
+            verdicts = own.groupby(places)["verdict"].agg(lambda v: ",\n".join(v.unique()))
             labels = [name.replace(", ", ",\n") for name in names]
             ax.set(xticks=np.arange(len(names)), xticklabels=labels, ylabel=AXES[test])
             ax.set_xlim(-0.6, len(names) - 0.4)
             ax.use_sticky_edges = False
-            ax.margins(y=0.16)
+            ax.margins(y=0.2)
             for place, text in verdicts.items():
                 top = ax.get_xaxis_transform()
                 ax.text(place, 0.99, text, transform=top, ha="center", va="top", c=GREY)

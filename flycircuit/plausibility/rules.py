@@ -126,16 +126,20 @@ def score_rule(
 
 
 def verdict(fly: float, shuffled: float, sd: float, planted: float) -> str | None:
-    """Say whether the fly lies with the planted control or with the shuffles, by two SDs."""
+    """Say whether the fly lies with the planted control or with the shuffles.
+
+    A fly that is 1.5 to 3 SDs from the shuffles is undecided, so that a seed cannot turn a pass
+    into a failure.
+    """
     if np.isnan(fly):
         return None
     effect, seen = abs(planted - shuffled), (fly - shuffled) * np.sign(planted - shuffled)
     if not effect > 2 * sd:  # the test would miss the rule even in a fly that used it
         return "undecided"
     falls_short = effect - seen > 2 * np.sqrt(2) * sd  # the planted fly is a noisy sample too
-    if seen > 2 * sd:
+    if seen > 3 * sd:
         return "partly" if falls_short else "passes"
-    return "fails" if falls_short else "undecided"
+    return "fails" if falls_short and seen < 1.5 * sd else "undecided"
 
 
 def orco_shift(source: Circuit, seed: int, mixtures: int = 200) -> float:
