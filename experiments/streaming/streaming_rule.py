@@ -38,8 +38,8 @@ def measure(run: Run) -> Rows:
 
 
 def all_in_spikes(run: Run) -> Rows:
-    settings = run.size([*product((32, 4, 16), ["regular"]), (32, "poisson")], [(32, "regular")])
-    for (k, firing), data in product(settings, run.size(["fashion-mnist", "glove"], ["digits"])):
+    runs = [*product((32, 4, 16), ("fashion-mnist", "glove"), ["regular"])]
+    for k, data, firing in run.size([*runs, (32, "fashion-mnist", "poisson")], runs[:1]):
         yield from run.step(f"{data}-{firing}-{k}", in_spikes, run, data, k, firing)
 
 

@@ -43,6 +43,7 @@ from flycircuit.model.model import as_model
 from flycircuit.model.regime import imposed, resolve
 from flycircuit.parts.slots import is_top_k, streams
 from flycircuit.plausibility.card import default_odours, scorecard
+from flycircuit.plausibility.rules import rule_settings
 from flycircuit.plotting.runs import MEASURES
 from flycircuit.rate import expected_counts
 from flycircuit.rate.twins import twins_of
@@ -337,6 +338,8 @@ def run_scorecard(job: Job, seeds: int) -> None:
         odours = odours.take(slice(job.reading["limit"]))
     model = job.model(odours)
     read = by_trials(model, odours, dopamine=True, records_apl=False)
+    if getattr(model.circuit.plasticity, "weights", True):  # one row tests the rule
+        read |= rule_settings(model.circuit) - {"plasticity.rate_schedule"}
     job.refuse_unused(read - {"readout.baseline"}, "a scorecard")
 
     subject = model if stored_file(job.name) else model.circuit  # which each seed wires anew

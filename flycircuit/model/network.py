@@ -35,6 +35,12 @@ def describe(
     circuit = model.circuit
     by_cell = {f"{table}.{name}" for table, name in varying(circuit)}
     options = {"learning": learning, "dopamine": dopamine, "signed": trials.signed}
+    needs_carry = getattr(circuit.parts.get("plasticity"), "needs_carry", False)
+    if learning and needs_carry and not trials.dynamics.carry:
+        raise FlycircuitError(
+            "this rule learns only from inputs that follow one another with no reset; use the "
+            "circuit streaming, or a Protocol with carry=True"
+        )
     parts = {**_for_a_fine_step(trials), **circuit.parts}
     groups = lay_out(parts, by_cell=by_cell, carry=trials.dynamics.carry, **options)
     if circuit.parts:

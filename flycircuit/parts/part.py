@@ -296,6 +296,7 @@ class Rule(Dynamic):
     ----------
     equations, on_pre, on_post, on_event : as in Brian2. The weight `w` is given, and is learned.
     delay : from a spike to its `on_pre`, in whole time steps. It becomes the parameter `delay`.
+    needs_carry : whether the rule works only in trials that follow one another with no reset.
     adds : what the rule needs elsewhere, as a Neuron or a Rule for a group such as "KC". Their
         lines join the group's own.
     parameters, start, learned, each_step, method, constants, twin, precision, name, citation : as
@@ -311,6 +312,7 @@ class Rule(Dynamic):
     on_pre: str | Mapping[str, str] | None = None
     on_post: str | Mapping[str, str] | None = None
     on_event: Mapping[str, str] = field(default_factory=dict)
+    needs_carry: bool = False
     delay: Any = None
     adds: Mapping[str, Dynamic] = field(default_factory=dict)
 

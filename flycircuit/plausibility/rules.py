@@ -151,12 +151,9 @@ def orco_shift(source: Circuit, seed: int, mixtures: int = 200) -> float:
     if not getattr(source.plasticity, "weights", True):
         return 0.0
     rng, settings = np.random.default_rng(seed), settings_of(source)
-    rates = ("online.learning_rate", "online.bias_learning_rate")
-    own = {name for name in settings if name.startswith(("plasticity.", *rates))}
-    own.remove("plasticity.nonnegative")
     try:
         circuit = _circuit(source.parts.get("plasticity", SOFT_WTA), {})
-        circuit = varied(circuit, {name: settings[name] for name in own})
+        circuit = varied(circuit, {name: settings[name] for name in rule_settings(source)})
         odours, wiring = _mixtures(mixtures, rng), _candidates(circuit.kc.count, rng)
         weights = _learn(circuit, wiring, odours, rng)
         if np.nanmax(weights) == np.nanmin(weights):
@@ -166,6 +163,13 @@ def orco_shift(source: Circuit, seed: int, mixtures: int = 200) -> float:
     except FlycircuitError:
         return np.nan
     return _working_share(blind, rng) - _working_share(weights, rng)
+
+
+def rule_settings(circuit: Circuit) -> set[str]:
+    """Return the settings that go with a circuit's rule into the tests' own circuit."""
+    prefixes = ("plasticity.", "online.learning_rate", "online.bias_learning_rate")
+    names = {name for name in settings_of(circuit) if name.startswith(prefixes)}
+    return names - {"plasticity.nonnegative"}
 
 
 def _circuit(rule: Any, changes: Mapping[str, Any]) -> Circuit:

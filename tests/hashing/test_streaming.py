@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 import flycircuit as fc
 from flycircuit.analysis import overlap, retrieval_score
 from flycircuit.model.regime import resolve
-from flycircuit.parts.streaming import PROTOTYPES
+from flycircuit.parts.streaming import PROTOTYPES, WHITENED
 from flycircuit.spiking.engine import encode
 
 K, N_KC = 32, 600
@@ -219,6 +219,11 @@ def test_a_stream_learns_one_row_at_a_time(circuit, digits):
     for row in range(20, 25):
         hasher.partial_fit(digits[row : row + 1])
     assert hasher.model_.learned["PN.samples"][0] == before + 3
+
+
+def test_the_rule_refuses_trials_that_are_reset(fly, odours):
+    with pytest.raises(fc.FlycircuitError, match="with no reset"):
+        fc.train(fly.with_parts(plasticity=WHITENED), odours)
 
 
 def test_the_rules_twin_refuses_a_lesion_of_apl(circuit, digits):

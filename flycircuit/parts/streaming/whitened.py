@@ -304,6 +304,7 @@ WHITENED = Rule(
         "memory": Parameter("60 s", above=0),
     },
     constants=_GAIN | _BETA,
+    needs_carry=True,  # after a reset, all KCs would burst at once
     twin=WhitenedTwin,
     precision="single",
     name="whitened prototypes",
