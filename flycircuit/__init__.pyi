@@ -6,6 +6,7 @@ from . import retrieval as retrieval
 from .circuit import Circuit as Circuit
 from .conditioning import choice as choice
 from .conditioning import forget as forget
+from .conditioning import output_rates as output_rates
 from .conditioning import reinforce as reinforce
 from .data import load_dataset as load_dataset
 from .data import load_word_pairs as load_word_pairs

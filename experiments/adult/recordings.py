@@ -29,7 +29,7 @@ WINDOWS = {
 _STAND_INS = ["ethyl acetate", "1-hexanol", "2-heptanone", "benzaldehyde", "linalool", "hexanal"]
 
 
-def _read(name: str) -> pd.DataFrame:
+def read(name: str) -> pd.DataFrame:
     file = data_folder() / "fly" / name
     if not file.is_file():
         raise FlycircuitError(f"there is no file {file}; see experiments/adult/README.md")
@@ -56,7 +56,7 @@ def pn_patterns(quick: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
         values = np.random.default_rng(0).random((12, 3))
         flies = pd.DataFrame(values, index, ["DM2", "DL5", "VM2"])
         return flies.groupby("odour").mean(), flies
-    means, trials = _read("badel-2016-pn/responses.csv"), _read("badel-2016-pn/trials.csv")
+    means, trials = read("badel-2016-pn/responses.csv"), read("badel-2016-pn/trials.csv")
     glomeruli = [name for name in means if name in load_dataset("door").columns]
     means = means[glomeruli].groupby(_odours(means, "odour"), sort=False).mean()
     return means, trials[glomeruli].groupby(
@@ -75,8 +75,8 @@ def pn_trains(quick: bool) -> pd.DataFrame:
         trials = pd.DataFrame(keys, columns=["cell", "glomerulus", "odour", "trial"])
         trials["times"] = list(np.random.default_rng(0).uniform(-2, 1, (6, 60)))
     else:
-        trials = _read("shimizu-2017-pn-spikes/trials.csv")
-        spikes = _read("shimizu-2017-pn-spikes/spikes.csv.gz")
+        trials = read("shimizu-2017-pn-spikes/trials.csv")
+        spikes = read("shimizu-2017-pn-spikes/spikes.csv.gz")
         keys = ["cell", "odour", "trial"]
         times = {key: own.to_numpy() - ARRIVAL for key, own in spikes.groupby(keys)["time_s"]}
         trials["times"] = [times.get(tuple(key), np.empty(0)) for key in trials[keys].to_numpy()]
@@ -140,7 +140,7 @@ def kc_pairs(quick: bool, table: str = "odour") -> pd.DataFrame:
     if quick:
         pairs = pd.DataFrame(combinations(_STAND_INS, 2), columns=["a", "b"])
         return pairs.assign(r=np.random.default_rng(0).random(len(pairs)), sd=0.1, flies=2)
-    rows = _read(f"kc-second-panel/kc-{table}-correlations.csv")
+    rows = read(f"kc-second-panel/kc-{table}-correlations.csv")
     a, b = (rows[f"hallem_name_{side}"].map(spelled_out) for side in "ab")
     return rows.assign(a=a, b=b, r=rows.get("r_all_cells", rows["r"]))[a != b]
 
@@ -150,7 +150,7 @@ def kc_shares(quick: bool) -> pd.Series:
     """The share of KCs that answer each odour in most trials."""
     if quick:
         return pd.Series(np.random.default_rng(0).random(6), _STAND_INS)
-    rows = _read("kc-second-panel/kc-share-by-odour.csv").dropna(subset="hallem_name")
+    rows = read("kc-second-panel/kc-share-by-odour.csv").dropna(subset="hallem_name")
     return rows["share"].set_axis(rows["hallem_name"].map(spelled_out))
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from flycircuit.circuit.schema import Tables
+from flycircuit.data import mushroom_body as anatomy
+from flycircuit.parts.slots import has_dans
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.validators import OTHER, ByType
 
@@ -15,7 +17,9 @@ def cell_count(circuit: Tables, group: str) -> int:
     if table == "apl":
         return circuit.apl.sites
     if table == "mbon":
-        return len(circuit.mbon.compartments) or 1
+        return len(output_types(circuit, "MBON")) or 1
+    if table == "dan" and has_dans(circuit.parts):
+        return len(output_types(circuit, "DAN"))
     return pn_count(circuit) if table == "pn" else getattr(circuit, table).count
 
 
@@ -48,9 +52,9 @@ def pn_features(circuit: Tables) -> np.ndarray:
 
 def silenced_pns(circuit: Tables) -> list[int]:
     """List the PNs of pn.silenced_glomeruli. A column's name, such as a receptor, counts too."""
-    glomeruli, columns = pn_glomeruli(circuit), circuit.input.columns
     if not circuit.pn.silenced_glomeruli:
         return []
+    glomeruli, columns = pn_glomeruli(circuit), circuit.input.columns
     if not (glomeruli or columns):
         raise FlycircuitError(
             "pn.silenced_glomeruli needs names for the input, in input.glomeruli or input.columns"
@@ -63,12 +67,38 @@ def silenced_pns(circuit: Tables) -> list[int]:
     return pns
 
 
+def output_types(circuit: Tables, group: str) -> tuple[str, ...]:
+    """Return the type of each "MBON" or "DAN". Without DANs, an MBON has only its label."""
+    if not has_dans(circuit.parts):
+        return circuit.mbon.compartments
+    mbons = tuple(map(anatomy.mbon_type, circuit.mbon.compartments)) or anatomy.types_of("MBON")
+    return mbons if group.upper() == "MBON" else anatomy.dans_of(mbons)
+
+
+def kc_types(circuit: Tables) -> Sequence[str]:
+    """Return each KC's type, or none. Random KCs with lobes come in the hemibrain's proportions."""
+    if circuit.connectome or not has_dans(circuit.parts):
+        return circuit.connectome.kc_types if circuit.connectome else ()
+    classes = anatomy.types_of("KC")
+    ends = np.cumsum([anatomy.cell_types()[name].kcs for name in classes])
+    places = (np.arange(circuit.kc.count) + 0.5) / circuit.kc.count * ends[-1]
+    return np.array(classes)[np.searchsorted(ends, places)].tolist()
+
+
+def kc_classes(circuit: Tables) -> list[str]:
+    """Return each KC's class, which is KCg, KCab or KCa'b', or else ""."""
+    classes = {_normalised(name): name for name in anatomy.types_of("KC")}
+    types = kc_types(circuit)
+    found = {name: classes.get(_normalised(name.split("-")[0]), "") for name in set(types)}
+    return [found[name] for name in types]
+
+
 def kcs_of_type(circuit: Tables, name: str) -> list[int]:
     """List the KCs of a type and its subtypes, which follow a hyphen: KCg has KCg-m and KCg-d."""
-    types = circuit.connectome.kc_types if circuit.connectome else ()
-    if not any(types):
+    if not any(types := kc_types(circuit)):
         raise FlycircuitError(
-            f"there is no KC type {name!r}: only a connectome with a kc_type column gives KCs types"
+            f"there is no KC type {name!r}: KCs have types in adult, and in a connectome with a "
+            "kc_type column"
         )
     families = [kc_type.split("-")[0] for kc_type in types]
     return _cells_named("KC type", name, types if "-" in name else families)
@@ -78,8 +108,8 @@ def alive(circuit: Tables, group: str = "KC") -> np.ndarray:
     """Return a mask of the group's cells that is False for each silenced one."""
     living, table = np.ones(cell_count(circuit, group), bool), group.lower()
     silenced = silenced_pns(circuit) if table == "pn" else []
-    if table not in ("pn", "apl", "mbon"):
-        silenced = list(getattr(circuit, table).silenced)
+    if table == "kc" or table in circuit.added:
+        silenced = list(getattr(getattr(circuit, table), "silenced", ()))
     if max(silenced, default=-1) >= len(living):
         raise FlycircuitError(
             f"{table}.silenced has cell {max(silenced)}, but they are numbered from 0 to "
@@ -99,9 +129,9 @@ def per_cell(circuit: Tables, table: str, name: str) -> np.ndarray:
     value, count = getattr(getattr(circuit, table), name), cell_count(circuit, table)
     if isinstance(value, ByType):
         values = np.full(count, dict(value.values).get(OTHER, np.nan))
-        for cell_type, type_value in sorted(value.values, key=lambda item: "-" in item[0]):
-            if cell_type != OTHER:
-                values[_cells_of_type(circuit, table, cell_type)] = type_value
+        by_type = [(_cells_of_type(circuit, table, n), n, v) for n, v in value.values if n != OTHER]
+        for cells, _, own in sorted(by_type, key=lambda item: (-len(item[0]), "-" in item[1])):
+            values[cells] = own  # a subtype after its type, and a type after its cluster
         if np.isnan(values).any():
             raise FlycircuitError(f'{table}.{name} leaves out some types; give "{OTHER}" a value')
     elif isinstance(value, tuple) and len(value) != count:
@@ -195,13 +225,36 @@ def check_cells(circuit: Tables) -> None:
             "circuit adult"
         )
     silenced_pns(circuit)
+    _check_mbons(circuit)
     for table, name in varying(circuit):
         if cell_count(circuit, table):  # PNs may not be counted until they meet an input
             per_cell(circuit, table, name)
 
 
+def _check_mbons(circuit: Tables) -> None:
+    """Refuse an MBON that has no synapses, in the user's edge list or else in our tables."""
+    measured = sorted(set(circuit.connectome.mbon_types)) if circuit.connectome else []
+    if not has_dans(circuit.parts):
+        if measured:
+            raise FlycircuitError("wiring.kc_to_mbon needs MBONs with types; begin from adult")
+        return
+    types = output_types(circuit, "MBON")
+    if len(set(types)) < len(types):
+        raise FlycircuitError("mbon.compartments has two names for one MBON; leave one out")
+    for name, cell_type in zip(circuit.mbon.compartments or types, types, strict=True):
+        if measured and cell_type not in measured:
+            raise unknown("MBON of wiring.kc_to_mbon, in mbon.compartments:", name, measured, 3)
+        if not measured and cell_type not in anatomy.types_of("MBON"):
+            raise unknown("MBON or compartment", name, anatomy.all_names(anatomy.types_of("MBON")), 3)
+
+
 def _cells_of_type(circuit: Tables, table: str, name: str) -> list[int]:
     """List the cells of a type, which is a glomerulus for PNs and a compartment for MBONs."""
+    if table in ("mbon", "dan") and has_dans(circuit.parts):
+        types = output_types(circuit, table)
+        if not (cells := anatomy.cells_named(name, types)):
+            raise unknown(f"{table.upper()} or compartment", name, anatomy.all_names(types), 3)
+        return cells
     if table == "mbon":
         return _cells_named("compartment", name, circuit.mbon.compartments)
     if table == "pn":

@@ -31,6 +31,7 @@ from flycircuit.circuit.schema import (
     kinds_of,
     parameter_of,
 )
+from flycircuit.data import mushroom_body as anatomy
 from flycircuit.parts.compose import check_groups, lay_out
 from flycircuit.parts.part import Part, Population, Projection, expect
 from flycircuit.parts.slots import (
@@ -38,6 +39,7 @@ from flycircuit.parts.slots import (
     SLOTS,
     entry_for,
     find_part,
+    has_dans,
     is_built_in,
     require_parts,
     streams,
@@ -114,6 +116,7 @@ class Circuit(Tables):
         pn_kc, kc_apl, apl_kc : a Rule for what those synapses deliver.
         mbon, kc_mbon : a Neuron for the output cells, and the Rule of their synapses, which learn
             from the cells' event "pulse". Both keep their parameters in the table mbon.
+        dan : a Neuron for the dopamine neurons, with which the output is wired as in a fly.
         any other name : a Population or a Projection to add under that name.
 
         Examples
@@ -280,12 +283,15 @@ def _with_defaults(settings: Settings, parts: Mapping[str, Part], has_mbon_table
     return settings
 
 
-def _slot_for(name: str, part: Part, present: Iterable[str]) -> str:
+def _slot_for(name: str, part: Part, present: Mapping[str, Part]) -> str:
     """Return the slot that `name` means, or else the name of an added part."""
     kind = getattr(part, "record", {}).get("kind")
-    if name.lower() in SLOTS:
+    is_added_dan = (name.lower(), kind) == ("dan", "Population") and not has_dans(present)
+    if name.lower() in SLOTS and not is_added_dan:
         if kind != (needed := SLOTS[name.lower()].__name__):
             raise FlycircuitError(f"{name} must be a {needed}, not {part!r:.60}")
+        if name.lower() == "dan" and "dan" in map(str.lower, present) and not has_dans(present):
+            raise FlycircuitError("this circuit has a Population named DAN; give that another name")
         return name.lower()
     if kind not in (Population.__name__, Projection.__name__):
         hint = unknown("slot", name, SLOTS)
@@ -339,6 +345,9 @@ def _apply_changes(
         implied = {"wiring.pattern": "random"}
         if connectome := _read_wiring(settings, folder):
             implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
+            measured = sorted(set(connectome.mbon_types))
+            if measured and set(measured).isdisjoint(map(anatomy.mbon_type, circuit.mbon.compartments)):
+                implied["mbon.compartments"] = measured  # another animal's
         settings |= {name: value for name, value in implied.items() if name not in changes}
     for name in _per_cell_names(circuit.parts):  # a change by type leaves the other types be
         by_type = {n[len(name) + 1 :]: settings.pop(n) for n in changes if n.startswith(f"{name}.")}
@@ -347,6 +356,8 @@ def _apply_changes(
         if name in changes and isinstance(value, Mapping):
             by_type = {str(kind).lower(): v for kind, v in value.items()} | by_type
             settings[name] = old[name]
+        if has_dans(circuit.parts) and name.startswith(("mbon.", "dan.")):
+            settings[name] = _still_named(name, settings, by_type)
         if by_type:
             rest = settings[name]
             if isinstance(rest, list | np.ndarray) and OTHER not in by_type:
@@ -355,6 +366,21 @@ def _apply_changes(
     changed = _from_settings(settings, connectome, circuit.parts)
     requested = set(map(parameter_of, changes)) if check else set()
     return with_idle_changes(circuit, changed, requested)
+
+
+def _still_named(name: str, settings: Settings, changed: Iterable[str]) -> Any:
+    """Return an MBON's or a DAN's parameter, less the types that are gone or are named anew."""
+    if not isinstance(table := settings[name], Mapping):
+        return table
+    labels = COMMON["mbon"]["compartments"].read("mbon.compartments", settings["mbon.compartments"])
+    types = tuple(map(anatomy.mbon_type, labels)) or anatomy.types_of("MBON")
+    types = anatomy.dans_of(types) if name.startswith("dan.") else types
+    covered = {cell for key in changed for cell in anatomy.cells_named(key, types)}
+    return {
+        key: value
+        for key, value in table.items()
+        if key == OTHER or not covered.issuperset(anatomy.cells_named(key, types))
+    }
 
 
 def _by_index(name: str, value: Any, ids: Sequence[str]) -> Any:
@@ -386,9 +412,9 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
         if source and source.lower() != "flywire":
             source = settings[name] = str(folder / Path(source).expanduser())
         sources.append(source)
-    edges, kc_to_apl, apl_to_kc, cell_types = sources
+    edges, kc_to_apl, apl_to_kc, cell_types, kc_to_mbon = sources
     if not edges and any(sources):
-        raise FlycircuitError("wiring.kc_to_apl, apl_to_kc and cell_types need wiring.edges")
+        raise FlycircuitError("wiring.kc_to_apl, apl_to_kc, kc_to_mbon and cell_types need wiring.edges")
     options = {n: kinds[n].read(f"wiring.{n}", settings[f"wiring.{n}"]) for n in WIRING_OPTIONS}
     if not edges:
         if options["side"] or options["glomerulus_names"]:
@@ -396,7 +422,7 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
         return None
     from flycircuit.data.connectome import read_connectome  # pandas is slow to import
 
-    columns = read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, **options)
+    columns = read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, kc_to_mbon=kc_to_mbon, **options)
     return Connectome(**columns)
 
 

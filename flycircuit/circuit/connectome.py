@@ -19,6 +19,9 @@ class Connectome:
     pre: tuple[int, ...]  # the PN, the KC and the synapses of each edge
     post: tuple[int, ...]
     synapses: tuple[float, ...]
+    mbon_types: tuple[str, ...] = ()  # the MBON's type, the KC and the synapses of each KC→MBON edge
+    mbon_kcs: tuple[int, ...] = ()
+    mbon_synapses: tuple[float, ...] = ()
 
     def __repr__(self) -> str:
         return f"Connectome({len(self.pn_ids)} PNs, {len(self.kc_ids)} KCs, {len(self.pre)} edges)"
@@ -27,11 +30,12 @@ class Connectome:
         pns, kcs = (self.pn_ids, self.glomeruli), (self.kc_ids, self.kc_types)
         edges = self.pre, self.post, self.synapses
         apl = self.kc_to_apl, self.apl_to_kc
+        output = self.mbon_types, self.mbon_kcs, self.mbon_synapses
         if not (
-            all(len({*map(len, columns)}) == 1 for columns in (pns, kcs + apl, edges))
+            all(len({*map(len, columns)}) == 1 for columns in (pns, kcs + apl, edges, output))
             and all(isinstance(name, str) for names in pns + kcs for name in names)
             and set(self.pre) <= set(range(len(self.pn_ids)))
-            and set(self.post) <= set(range(len(self.kc_ids)))
+            and {*self.post, *self.mbon_kcs} <= set(range(len(self.kc_ids)))
             and all(min(counts) >= 0 < sum(counts) < np.inf for counts in (*apl, self.synapses))
         ):
             raise ValueError("the columns of the connectome do not fit together")

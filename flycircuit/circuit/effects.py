@@ -23,7 +23,7 @@ from flycircuit.circuit.schema import COMMON, WIRING_OPTIONS, Tables
 from flycircuit.parts.compose import Group, lay_out
 from flycircuit.parts.equations import NAME, Line, Variable
 from flycircuit.parts.part import SHIPPED, Part, Projection
-from flycircuit.parts.slots import has_bias, require_parts, table_of
+from flycircuit.parts.slots import has_bias, has_dans, require_parts, table_of
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.validators import ByType, Multiple
 
@@ -92,6 +92,7 @@ def effects(circuit: Tables, run: Run, ignoring: Collection[str] = ()) -> Effect
     unreached = [table for table in unreached if table[:-1] in map(str.lower, lines)]
     candidates = {n for n in values if n.startswith((f"{regime}.", *unreached))}
     candidates |= settings(mentioned) & values.keys()
+    read |= {"mbon.novelty"} if has_dans(circuit.parts) else set()  # in the DANs' wiring
     read |= {"kc.position"} if values["apl.sites"] > 1 else set()  # which site a KC feels
     return Effects({n for n in candidates - read if not n.startswith(_ACT_ELSEWHERE)}, lines)
 
@@ -125,6 +126,8 @@ def idle_settings(circuit: Tables, ignoring: Collection[str] = ()) -> dict[str, 
         "unless mbon.valence has both signs",
         "mbon.decisiveness",
     )
+    is_plain = not has_dans(circuit.parts) or "mbon.decisiveness" in idle
+    rule(is_plain, "without DANs, and both signs in mbon.valence", "mbon.saturation")
     is_online = values.get("plasticity.rate_schedule") != "batch"
     batch = (f"batch.{name}" for name in COMMON["batch"])
     rule(is_online, 'unless plasticity.rate_schedule is "batch"', *batch)

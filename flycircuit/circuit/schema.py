@@ -51,6 +51,7 @@ _BUILT_IN_CELLS = {
     **{"rho": "2 kHz", "adaptation_tau": "100 s"},
 }
 _VARIETY = ("claws_sd", "weight_sd", "bias_sd", "compensation")
+_FILES = ("edges", "kc_to_apl", "apl_to_kc", "cell_types", "kc_to_mbon")
 COMMON: Kinds = {
     "simulation": {
         "dt": Number(TIME, above=0),
@@ -86,7 +87,7 @@ COMMON: Kinds = {
         "matching": Number(most=10),
     },
     "wiring": {
-        **dict.fromkeys(("edges", "kc_to_apl", "apl_to_kc", "cell_types"), Source(word="none")),
+        **dict.fromkeys(_FILES, Source(word="none")),
         "synapse_column": Source(word="auto"),
         "min_synapses": Count(),
         "side": Choice(("left", "right", "both"), word="auto"),
@@ -118,9 +119,10 @@ COMMON: Kinds = {
         "compartments": Names(),
         "recovery_tau": PerCell(TIME, above=0, word="never"),
         "decisiveness": Number(),
+        "saturation": Number(),
     },
 }
-WIRING_FILES = ("wiring.edges", "wiring.kc_to_apl", "wiring.apl_to_kc", "wiring.cell_types")
+WIRING_FILES = tuple(f"wiring.{name}" for name in _FILES)
 WIRING_OPTIONS = ("synapse_column", "min_synapses", "side", "glomerulus_names")  # of reading them
 WIRING_SOURCES = (*WIRING_FILES, *(f"wiring.{name}" for name in WIRING_OPTIONS))
 # What a file may leave out: no lesion, no connectome, all KCs alike, a global APL and one MBON.
@@ -144,7 +146,7 @@ DEFAULTS: dict[str, Any] = {
     },
     **{"kc.position": "auto", "apl.sites": 1, "apl.matching": 0},
     **{"mbon.compartments": (), "mbon.valence": 1, "mbon.novelty": 0},
-    **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1},
+    **{"mbon.recovery_tau": "never", "mbon.decisiveness": 1, "mbon.saturation": 0},
 }
 
 _READ: ContextVar[set[str] | None] = ContextVar("parameters read", default=None)
@@ -248,9 +250,9 @@ def kinds_of(parts: Mapping[str, Part]) -> Kinds:
                     f"the {slot} part cannot have a parameter {name}, since every circuit has "
                     f"{table}.{name.lower()}; give it another name"
                 )
-        by_cell = kind in ("Neuron", "Population")
+        by_cell = kind in ("Neuron", "Population") or slot == "kc_mbon"  # which go by MBON
         kinds[table] = common | {
-            name: parameter.kind(by_cell) for name, parameter in part.declared.items()
+            name: parameter.kind(by_cell and (kind, name) != ("Rule", "delay")) for name, parameter in part.declared.items()
         }
     return kinds
 

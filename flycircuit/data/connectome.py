@@ -76,6 +76,7 @@ def read_connectome(
     synapse_column: str | None = None,
     side: str | None = None,
     glomerulus_names: str | None = None,
+    kc_to_mbon: str | None = None,
 ) -> dict[str, tuple[Any, ...]]:
     """Return a Connectome's columns, from an edge list or a matrix. Warn once of what was dropped.
 
@@ -128,7 +129,11 @@ def read_connectome(
     if notes:
         kept = f"kept {len(pairs):,} edges, {len(pns):,} PNs and {len(kcs):,} KCs"
         warn_of_doubts(edges, [kept, *notes])
-    return _as_columns(pns, kcs, pairs, apl)
+    columns = _as_columns(pns, kcs, pairs, apl)
+    if kc_to_mbon:
+        mbon_file = Path(kc_to_mbon).expanduser()
+        columns |= read_kc_mbon(mbon_file, columns["kc_ids"], cells, synapse_column, min_synapses)
+    return columns
 
 
 def wiring_file(source: str, bundled: str) -> Path:
@@ -233,6 +238,43 @@ def read_apl(
             )
         _refuse_repeats(rows)
     return rows, int((~is_wanted).sum()) + sum(sieve.stopped for sieve in sieves)
+
+
+def read_kc_mbon(
+    file: Path,
+    kcs: Sequence[str],
+    cells: pd.DataFrame | None,
+    synapse_column: str | None,
+    min_synapses: int,
+) -> dict[str, tuple[Any, ...]]:
+    """Return a Connectome's columns for the synapses from these KCs to each type of MBON."""
+    headings = _headings(kc=_PRE, mbon=_POST)
+    with reading(file):
+        sheet = open_only_sheet(file)
+        table = find_table(sheet, lambda h: has_heading(h, headings["kc_id"], headings["mbon_id"]))
+        if table is None:
+            raise missing_headings(sheet, "kc_id and mbon_id (or pre and post)")
+        if synapse_column and table.find([synapse_column]) is None:  # it is the edge list's
+            synapse_column = None if has_heading(table.header, _COUNTS) else synapse_column
+        columns = table.find_all(headings)
+        sieve = Sieve(columns["kc_id"], set(kcs), None, bool)
+        rows = describe(_read_edges(table, columns, synapse_column, [sieve]), "mbon", cells)
+        rows["mbon_type"] = each(lambda name: re.sub(r"\(.*|_[LR]$", "", name), rows["mbon_type"])
+        is_mbon = rows["mbon_type"].str.match("MBON" if not _vouches(table, "mbon") else ".")
+        rows = rows[is_mbon & rows["kc_id"].isin(kcs)]
+        if (reached := rows["kc_id"].nunique()) < len(kcs) / 2:
+            raise FlycircuitError(
+                f"only {reached:,} of the {len(kcs):,} KCs of wiring.edges reach an MBON in it; give "
+                "the same release, with types such as MBON11 in mbon_type or wiring.cell_types"
+            )
+        _refuse_repeats(rows)
+    pairs = rows.groupby(["mbon_type", "kc_id", "mbon_id"])["synapses"].sum()
+    edges = pairs[pairs >= min_synapses].groupby(["mbon_type", "kc_id"]).sum().reset_index()
+    return {
+        "mbon_types": tuple(edges["mbon_type"]),
+        "mbon_kcs": tuple(pd.Index(kcs).get_indexer(edges["kc_id"]).tolist()),
+        "mbon_synapses": tuple(edges["synapses"].tolist()),
+    }
 
 
 def has_two_apls(table: pd.DataFrame, kcs: pd.Index) -> bool:
@@ -420,7 +462,7 @@ def _read_edges(
     if not table.first_rows:
         raise FlycircuitError("it lists no edges")
     rows = table.read(columns, sieves)
-    for name in rows.columns.intersection(["pn_id", "kc_id", "apl_id"]):
+    for name in rows.columns.intersection(["pn_id", "kc_id", "apl_id", "mbon_id"]):
         rows[name] = as_ids(rows[name].rename(table.header[columns[name]]))
     if counts is None:
         return rows.assign(synapses=1.0)
@@ -528,7 +570,7 @@ def _in_direction(entries: pd.Series, direction: str) -> pd.Series:
 
 def _refuse_repeats(edges: pd.DataFrame) -> None:
     """Refuse exports that overlap. A pair's counts in two claws are seldom equal unless small."""
-    pair = list(edges.columns.intersection(["pn_id", "kc_id", "apl_id"]))
+    pair = list(edges.columns.intersection(["pn_id", "kc_id", "apl_id", "mbon_id"]))
     if "region" in edges:
         is_nested = edges["region"].str.fullmatch(_OUTER_REGIONS) & edges.duplicated(pair, False)
         for line, region in edges["region"][is_nested].items():

@@ -10,6 +10,7 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions, per_cell, varying
 from flycircuit.circuit.schema import note
 from flycircuit.model import Model
+from flycircuit.model.lobes import interventions, lobe_wiring
 from flycircuit.model.regime import dead_time
 from flycircuit.model.trials import Trials
 from flycircuit.model.wiring import given_weights, matched_inhibition
@@ -18,7 +19,7 @@ from flycircuit.parts.equations import Group, delayed
 from flycircuit.parts.fly.kc import REFRACTORY_KC
 from flycircuit.parts.fly.pn import WAITING_PN
 from flycircuit.parts.part import Part
-from flycircuit.parts.slots import has_bias, place
+from flycircuit.parts.slots import OUTPUT_GROUPS, has_bias, has_dans, place
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.validators import nearest_step, times
 
@@ -48,6 +49,8 @@ def describe(
         groups = delayed(groups, _delays(circuit, dopamine))
     sizes = {name: cell_count(circuit, name) for name, group in groups.items() if not group.ends}
     drawn, wiring = {"PN_KC": model.synapses, **model.projections}, {}
+    lobes = lobe_wiring(circuit) if dopamine and has_dans(circuit.parts) else {}
+    drawn |= {name.split(".")[0]: matrix != 0 for name, matrix in lobes.items() if matrix.ndim == 2}
     if sizes["APL"] > 1:
         drawn["APL_KC"] = apl_sites(circuit)[:, None] == np.arange(sizes["APL"])
     for name, group in groups.items():
@@ -59,9 +62,15 @@ def describe(
     held = {f"{name}.w": matrix for name, matrix in given_weights(circuit).items()}
     held |= {"PN_KC.w": model.weights, **model.learned}
     held |= {"KC.b": model.biases} if has_bias(circuit.parts) else {}
+    lobes |= interventions(circuit, (), ()) if lobes else {}
     values: dict[str, Any] = {"dt": trials.dynamics.dt}
     for name, group in groups.items():
         variables = {v: held[f"{name}.{v}"] for v in group.learned if f"{name}.{v}" in held}
+        variables |= {v: lobes[f"{name}.{v}"] for v in group.equations if f"{name}.{v}" in lobes}
+        if name == "KC_MBON":  # a value for each MBON holds at all of its synapses
+            for line in (line for line in group.section("parameters") if line.text in by_cell):
+                by_mbon = per_cell(circuit, *line.text.split("."))[:, None]
+                variables.setdefault(line.key, np.broadcast_to(by_mbon, wiring[name].shape))
         if name in ("KC_APL", "APL_KC") and sizes["APL"] > 1:
             by_kc = _constants(group, sizes["KC"], model, trials, skip=variables)
             variables |= {v: _at_each_site(value, name, wiring[name]) for v, value in by_kc.items()}
@@ -102,7 +111,7 @@ def _single_groups(network: Network, circuit: Circuit) -> frozenset[str]:
 
     One part that declares nothing has the whole network run in double precision, as in Brian2.
     """
-    names = network.groups.keys() - {"MBON", "KC_MBON"}  # these are small, and always double
+    names = network.groups.keys() - (OUTPUT_GROUPS if has_dans(circuit.parts) else {"MBON", "KC_MBON"})  # these are small, and always double
     if not all(network.groups[name].bears_single for name in names):
         return frozenset()
     single = frozenset(name for name in names if network.sizes[name] > 1)  # a lone cell hears many

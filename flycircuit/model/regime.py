@@ -16,6 +16,7 @@ from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import note
 from flycircuit.model.calibration import Drives
 from flycircuit.parts.fly.apl import falling_inhibition
+from flycircuit.parts.slots import has_dans
 from flycircuit.support.errors import FlycircuitError, unknown
 from flycircuit.support.validators import (
     Multiple,
@@ -278,7 +279,10 @@ def _reinforcer(circuit: Circuit, entry: Time | tuple[str, Time]) -> tuple[str, 
     kind = pair[0].strip().lower()
     if kind not in TAUGHT:
         raise unknown("reinforcer", pair[0], TAUGHT)
-    if not (TAUGHT[kind] * per_cell(circuit, "mbon", "valence") > 0).any():
+    if has_dans(circuit.parts):
+        if kind in vars(circuit.dan) and not per_cell(circuit, "dan", kind).any():
+            raise FlycircuitError(f"{kind} drives none of this circuit's DANs; set dan.{kind}")
+    elif not (TAUGHT[kind] * per_cell(circuit, "mbon", "valence") > 0).any():
         side = "positive" if TAUGHT[kind] > 0 else "negative"
         raise FlycircuitError(
             f"{kind} teaches compartments of {side} mbon.valence, and this circuit has none"

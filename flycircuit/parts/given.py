@@ -3,6 +3,7 @@
 Each entry is a small part. It joins a group only if a line uses its name and no line defines it.
 """
 
+from flycircuit.parts.fly.mbon import DOPAMINE
 from flycircuit.parts.part import Neuron, Rule
 
 TABLES = ("stimuli", "keys", "etas", "bias_etas", "dopamine")  # a row for each frame or trial
@@ -141,4 +142,46 @@ INHIBIT_BY_LEVEL = Rule(
 )
 INHIBIT_BY_SPIKES = Rule(
     on_pre="inhibition_post += strength", precision="single", name="built-in APL→KC synapse"
+)
+
+# With a part in the slot dan, the output is wired by model/lobes.py, which gives each `anatomy`.
+WIRED = Rule("strength : 1 (constant)", constants={"strength": "anatomy"})
+LOBE_SYNAPSES = {
+    ends: WIRED.replace(on_pre=f"{variable}_post += strength")
+    for ends, variable in {
+        ("MBON", "MBON"): "current",
+        ("KC", "DAN"): "relayed",
+        ("MBON", "DAN"): "current",
+        ("DAN", "MBON"): "arriving",
+    }.items()
+}
+# MBONs and DANs are driven while they are activated, and take off what resting MBONs send them.
+TONIC_INPUT = Neuron(
+    """
+    driven        : Hz (constant)
+    resting_input : Hz (constant)
+    odour_on      : integer (shared, constant)
+    odour_off     : integer (shared, constant)
+    """,
+    each_step="current += (driven * int(step >= odour_on and step < odour_off) - resting_input) * dt",
+    constants={
+        "driven": "intervention",
+        "resting_input": "anatomy",
+        "odour_on": "regime.onset",
+        "odour_off": "regime.offset",
+    },
+)
+# The pulses of a reinforcer reach every DAN, and an MBON's `pulse` is any spike of its DANs.
+REINFORCER = DOPAMINE.replace(
+    equations=DOPAMINE.equations.replace("(shared)", "(shared, constant over dt)"),
+    events={"pulse": ("since >= 0 and since < pulses * period and since % period == 0", "")},
+    citation="",
+)
+RELEASE = Neuron(
+    """
+    arriving : 1
+    dose     : 1
+    """,
+    events={"pulse": ("dose > 0", "")},
+    each_step="dose = arriving; arriving = 0",
 )

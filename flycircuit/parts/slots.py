@@ -32,8 +32,9 @@ from flycircuit.parts.part import (
 from flycircuit.support.errors import FlycircuitError, unknown
 
 OUTPUT: dict[str, Part] = {"mbon": MBON, "kc_mbon": DEPRESSION}  # only in a run with dopamine
+OUTPUT_GROUPS = {"MBON", "KC_MBON", "DAN", *map("_".join, given.LOBE_SYNAPSES)}
 BUILT_IN: dict[str, Part] = {"pn": PN, "kc": KC, "apl": APL, "plasticity": SOFT_WTA, **OUTPUT}
-SLOTS = dict.fromkeys(("pn", "kc", "apl", "mbon"), Neuron) | dict.fromkeys(
+SLOTS = dict.fromkeys(("pn", "kc", "apl", "mbon", "dan"), Neuron) | dict.fromkeys(
     ("plasticity", "pn_kc", "kc_apl", "apl_kc", "kc_mbon"), Rule
 )
 _WEIGHTS_ALONE = SOFT_WTA.replace(
@@ -81,8 +82,18 @@ def streams(parts: Mapping[str, Part]) -> bool:
 def is_top_k(parts: Mapping[str, Part]) -> bool:
     """Return whether the KCs are known to fire in the order of their drives."""
     cells = ("pn", "kc", "apl")
-    is_one_loop = parts.keys() <= {*cells, "plasticity", *OUTPUT}
+    is_one_loop = parts.keys() <= {*cells, "plasticity", *output_slots(parts)}
     return is_one_loop and all(declares(parts, slot, "keeps_order") for slot in cells)
+
+
+def has_dans(parts: Mapping[str, Part]) -> bool:
+    """Return whether DANs' spikes teach the MBONs. Otherwise a reinforcer's pulses do."""
+    return "dan" in parts and parts["dan"].record["kind"] == "Neuron"  # and no added Population
+
+
+def output_slots(parts: Mapping[str, Part]) -> list[str]:
+    """List the slots whose parts run only with dopamine."""
+    return [*OUTPUT, "dan"] if has_dans(parts) else [*OUTPUT]
 
 
 def table_of(slot: str) -> str:
@@ -134,8 +145,20 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
     if dopamine:
         sites["MBON"] = Site([slot("mbon", MBON), placed(DOPAMINE, DOPAMINE, "mbon")])
         sites["KC_MBON"] = Site([slot("kc_mbon", DEPRESSION)], ("KC", "MBON"))
+    if dopamine and has_dans(parts):
+
+        def joined(table: str, *offered: Dynamic) -> list[Placed]:
+            return [placed(part, part, table) for part in offered]
+
+        sites["MBON"].placed[1:] = joined("mbon", given.TONIC_INPUT, given.RELEASE)
+        sites["KC_MBON"].placed.extend(joined("mbon", given.WIRED))
+        sites["DAN"] = Site([slot("dan", MBON), *joined("mbon", given.TONIC_INPUT, given.REINFORCER)])
+        for pair, synapse in given.LOBE_SYNAPSES.items():
+            sites["_".join(pair)] = Site(joined("dan", synapse), pair)
     for name, part in parts.items():
         if isinstance(part, Projection):
+            if name in sites:
+                raise FlycircuitError(f"this circuit has a {name} already; choose another name")
             for end in (part.source, part.target):
                 if end.casefold() not in populations:
                     raise unknown(f"population of {name}", end, populations.values())

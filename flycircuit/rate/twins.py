@@ -19,7 +19,7 @@ from flycircuit.model.network import describe
 from flycircuit.model.trials import Trials
 from flycircuit.parts.compose import Network, mean_effects
 from flycircuit.parts.part import Population, Projection
-from flycircuit.parts.slots import BUILT_IN, OUTPUT, label_of
+from flycircuit.parts.slots import BUILT_IN, label_of, output_slots
 from flycircuit.parts.twin import Drive, LowPass, Twin
 from flycircuit.support.errors import FlycircuitError
 
@@ -195,7 +195,7 @@ def running_parts(circuit: Circuit, learning: bool = False) -> dict[str, Any]:
     """Return the parts that the rate engine must stand for, less those that a twin covers."""
     parts = BUILT_IN | dict(circuit.parts)
     covered = getattr(getattr(parts["pn"], "twin", None), "covers", ())
-    idle = [*OUTPUT] if learning else [*OUTPUT, "plasticity"]
+    idle = output_slots(parts) + ([] if learning else ["plasticity"])
     return {slot: part for slot, part in parts.items() if slot not in idle and part not in covered}
 
 

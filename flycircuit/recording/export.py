@@ -14,7 +14,8 @@ import pandas as pd
 import tomli_w
 
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.cells import pn_glomeruli
+from flycircuit.circuit.cells import kc_types, output_types, pn_glomeruli
+from flycircuit.parts.slots import has_dans
 from flycircuit.circuit.circuit import to_tables
 from flycircuit.support.errors import FlycircuitError, one_line
 from flycircuit.support.storage import StrPath, atomic
@@ -56,10 +57,10 @@ def cell_labels(circuit: Circuit | None, group: str, cells: Sequence[int]) -> pd
     connectome = circuit.connectome if circuit else None
     if circuit and group in ("PN", "PN_off"):
         ids, types = connectome.pn_ids if connectome else (), pn_glomeruli(circuit)
-    elif circuit and group == "MBON":
-        types = getattr(circuit.mbon, "compartments", ())
-    elif connectome and group == "KC":
-        ids, types = connectome.kc_ids, connectome.kc_types
+    elif circuit and (group == "MBON" or (group == "DAN" and has_dans(circuit.parts))):
+        types = output_types(circuit, group)
+    elif circuit and group == "KC":
+        ids, types = connectome.kc_ids if connectome else (), kc_types(circuit)
     columns = {
         "id": [ids[cell] if ids else str(cell) for cell in cells],
         "type": [(types[cell] if types else "") or group for cell in cells],

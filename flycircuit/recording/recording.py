@@ -13,6 +13,7 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.circuit import from_tables, to_tables
 from flycircuit.model.regime import NEVER, Dynamics, imposed
+from flycircuit.parts.slots import has_dans
 from flycircuit.recording import export
 from flycircuit.recording.export import labelled, time_labels
 from flycircuit.recording.spikes import (
@@ -399,7 +400,8 @@ class Recording:
 
     def _cells(self, group: str, numbers: Sequence[int]) -> pd.DataFrame:
         circuit: Circuit | None = self.circuit
-        if circuit and group in ("PN", "PN_off", "KC", "MBON") and group in self.sizes:
+        typed = ("PN", "PN_off", "KC", "MBON", *["DAN"] * bool(circuit and has_dans(circuit.parts)))
+        if circuit and group in typed and group in self.sizes:
             # A user's monitor of some of the cells numbers them in its own way.
             is_whole = self.sizes[group] == cell_count(circuit, group.removesuffix("_off"))
             circuit = circuit if is_whole else None

@@ -81,7 +81,7 @@ def simulate(
     pn_spikes : record the PNs too. Every other population that spikes is always recorded.
     traces : any variables to record at each step, with their cells, as in {"KC.u": [0, 1]}. A
         projection's synapses are numbered in the order of their sources, and then their targets.
-    dopamine : adds the output neurons, "MBON", whose synapses keep what they learn from trial to
+    dopamine : adds the output neurons, "MBON", and any "DAN". Their synapses keep what they learn from trial to
         trial. It has for each trial None, the time of a punishment's first pulse from the onset,
         or ("reward", time). `reinforce` gives a Model that remembers.
     learn : let the rules run at their starting rates, so that you can watch them. Otherwise the
@@ -116,12 +116,18 @@ def run_trials(
     learn: bool = False,
     jobs: int = 1,
     progress: bool = False,
+    values: Mapping[str, Any] | None = None,
 ) -> tuple[Recording, dict[str, np.ndarray]]:
-    """Return what `simulate` does, and each learned variable's last value as a Model holds it."""
+    """Return what `simulate` does, and each learned variable's last value as a Model holds it.
+
+    `values` take the place of the network's own, as "MBON.alive" does for a block.
+    """
     model, stimuli = presented(model, stimuli)
     seed, jobs = whole_number("seed", seed, least=0), job_count(jobs)
     trials = trials_of(model, stimuli, regime)
     network = describe(model, trials, learning=learn, dopamine=dopamine is not None)
+    for name in network.values.keys() & (values := values or {}):
+        network.values[name] = np.broadcast_to(values[name], np.shape(network.values[name]))
     dynamics, labels = trials.dynamics, tuple(map(str, trials.names if names is None else names))
     if len(labels) != trials.count:
         raise FlycircuitError(f"there are {len(labels)} names for {trials.count} stimuli")
@@ -145,8 +151,8 @@ def run_trials(
         keys = trial_keys(seed, range(chunk.start, chunk.stop))
         tables = {"stimuli": trials.frames(chunk), "keys": keys}
         outputs = runner.run_once(tables | {name: row[chunk] for name, row in by_trial.items()})
-        for name, values in states.items():
-            values[chunk] = outputs[name].reshape(values[chunk].shape)
+        for name, state in states.items():
+            state[chunk] = outputs[name].reshape(state[chunk].shape)
         spikes = {
             name: take_spikes(outputs, name, dynamics, chunk.start) for name in runner.recorded
         }
@@ -330,7 +336,7 @@ def _as_wired(network: Network, name: str, values: np.ndarray) -> np.ndarray:
     wiring = network.wiring.get(name.split(".")[0])
     if wiring is None:
         return values
-    matrix = np.zeros(wiring.shape, values.dtype)
+    matrix = np.full(wiring.shape, name == "KC_MBON.w", values.dtype)  # where 1 is naive
     matrix.T[wiring.T] = values
     return matrix
 

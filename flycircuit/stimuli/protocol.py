@@ -5,6 +5,7 @@ the PNs' spike times in its place. A `Protocol` names such trials, and sets thei
 `as_stimuli` turns any of these, or plain rows, into the `Stimuli` that the engines take.
 """
 
+import copy
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -429,6 +430,11 @@ class Protocol(Stimuli):
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise FlycircuitError("this takes rows of numbers, and no Protocol")
+
+    def _repeated(self, times: int) -> "Protocol":
+        repeated = copy.copy(self)
+        repeated.names = self.names * times
+        return repeated
 
     @property
     def _replayed(self) -> bool:

@@ -32,13 +32,13 @@ def warn(message: str) -> None:
     warnings.warn(one_line(message), FlycircuitWarning, stacklevel=1)
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> FlycircuitError:
+def unknown(kind: str, name: object, known: Iterable[str], most: int = 1) -> FlycircuitError:
     """Return the error for a name that is not among `known`, with the likeliest correction."""
     names = list(known)
     by_lower_case = {known_name.lower(): known_name for known_name in names}
     hint = f"choose from {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
-    if close := get_close_matches(str(name).lower(), by_lower_case, n=1):
-        hint = f"did you mean {by_lower_case[close[0]]!r}?"
+    if close := get_close_matches(str(name).lower(), by_lower_case, n=most):
+        hint = f"did you mean {' or '.join(repr(by_lower_case[near]) for near in close)}?"
     return FlycircuitError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -7,6 +7,7 @@ approach, and reward those of negative valence, so that each leaves the other si
 from flycircuit.parts.part import Neuron, Parameter, Rule
 
 _CITATION = "Hige, Aso, Modi, Rubin & Turner 2015, Neuron 88:985; Hattori et al. 2017, Cell 169:956"
+LAPSE = "0.0 if mbon.recovery_tau is None else regime.steps * simulation.dt / mbon.recovery_tau"
 
 # Whatever neuron is in the slot mbon is given the event `pulse`, at each pulse of dopamine that
 # reaches it. The table `dopamine` has each trial's first step, plus a half for a reward.
@@ -68,8 +69,7 @@ DEPRESSION = Rule(
             events={"trial_end": ("step == trial_steps - 1 and lapse > 0", "")},
             constants={
                 "novelty": "mbon.novelty",
-                "lapse": "0.0 if mbon.recovery_tau is None"
-                " else regime.steps * simulation.dt / mbon.recovery_tau",
+                "lapse": LAPSE,
             },
         )
     },

@@ -1,0 +1,1 @@
+"""Memory experiments on the whole mushroom body of `adult`."""
