@@ -100,16 +100,13 @@ class Group(Fly):
 
 
 class AverageFly(Fly):
-    """Every lobe has the same KCs, and both reciprocal groups are in one brain.
+    """Every lobe has the same KCs, and both reciprocal groups are in one brain."""
 
-    `wiring` takes the place of some of the circuit's matrices.
-    """
-
-    def __init__(self, settings: Mapping[str, Any], wiring: Mapping[str, Any] | None = None):
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__()
         self.circuit = varied(Circuit.load("adult"), settings)
-        twin, sizes = output_twin(self.circuit), pools()[1]
-        values = {**twin.values, **(wiring or {})}
+        twin, sizes = output_twin.__wrapped__(self.circuit), pools()[1]  # a shuffle has equal settings
+        values = dict(twin.values)
         for name in ("KC_MBON.strength", "KC_DAN.strength"):
             values[name] = np.outer(values[name].mean(axis=1), sizes)
         self.twin = type(twin)(values)

@@ -25,24 +25,26 @@ from flycircuit.plotting.style import BLUE
 HANDLER = {-6: 0.19, -1.2: 1.58, -0.6: 0.24, 0: -1.09, 0.5: -0.79, 6: -0.09}
 # Each fitted value with a first guess, to which the fit is weakly drawn, and its highest value.
 FITTED = {
-    "mbon.lateral": (0.5, 0.95),
-    "dan.feedback": (1, 10),
+    "mbon.lateral": (0.7, 0.95),
+    "dan.feedback.other": (1, 1.5),  # with more, some wirings learn from mere exposure
     "mbon.decisiveness": (0.4, 10),
     "mbon.saturation": (0.8, 10),
     "mbon.activation": (25, 400),
     "dan.activation": (60, 400),
-    "mbon.depression.gamma1pedc": (0.05, 1),
-    "mbon.depression.alpha1": (0.004, 1),  # and beta1 and beta2
-    "mbon.depression.other": (0.004, 1),
+    "mbon.depression.gamma1pedc": (0.02, 1),
+    "mbon.depression.alpha1": (0.003, 1),
+    "mbon.depression.gamma5": (0.001, 1),
+    "mbon.depression.other": (0.003, 1),
     "mbon.depression.alpha'3": (0.004, 1),
 }
+ALIKE = {"beta1": "alpha1", "beta2": "alpha1", "gamma4": "gamma5", "beta'2": "gamma5"}  # in rate
 # What else the fit must give, each with its weight. A row of Bennett's has a weight of 1.
 ANCHORS = {
     "punishment": (-0.40, 80),
     "reward": (0.29, 80),
     "reward after a day": (0.22, 25),
     "punishment, then two exposures": (-0.20, 18),
-    "reward, then two exposures": (0.145, 18),
+    "reward, then two exposures": (0.145, 25),
     "three exposures alone": (0, 30),
     "Hige's fall": (0.80, 25),
     "Hattori's second response": (0.413, 25),
@@ -71,8 +73,8 @@ def shipped_values() -> dict[str, float]:
 
 def as_settings(values: Mapping[str, float]) -> dict[str, Any]:
     settings = {n: f"{v} Hz" if n.endswith("activation") else v for n, v in values.items()}
-    alike = {f"mbon.depression.{lobe}": values["mbon.depression.alpha1"] for lobe in ("beta1", "beta2")}
-    return settings | alike
+    rate = "mbon.depression.{}".format
+    return settings | {rate(place): values[rate(like)] for place, like in ALIKE.items()}
 
 
 def anchors(fly: AverageFly) -> dict[str, float]:

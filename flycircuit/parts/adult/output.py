@@ -24,7 +24,7 @@ class OutputTwin:
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values = values
-        self.longest_bin = min(values[f"{n}tau"].min() for n in ("mbon.", "dan.", "dan.relay_")) / 3
+        self.longest_bin = min(values[f"{n}tau"].min() for n in ("mbon.", "dan.", "dan.relay_")) / 2
 
         def of_both(of_mbons: np.ndarray, name: str) -> np.ndarray:
             return np.concatenate([of_mbons, values[name]])
@@ -170,7 +170,7 @@ DOPAMINE_NEURON = Neuron(
     },
     parameters={
         "tau": Parameter("200 ms", above=0),
-        "relay_tau": Parameter("50 ms", above=0),
+        "relay_tau": Parameter("35 ms", above=0),
         "rheobase": Parameter("3 Hz", least=0),
         "highest": Parameter("400 Hz", above=0),
         "activation": Parameter("50 Hz", above=0),
