@@ -85,7 +85,9 @@ def reinforce(
 
     if engine == "spiking":
         if not (memory := in_spikes(seed)):
-            raise FlycircuitError("the kc_mbon part changes neither w nor a variable in its learned=")
+            raise FlycircuitError(
+                "the kc_mbon part changes neither w nor a variable in its learned="
+            )
         return _remembering(model._knowing(stimuli), memory)
 
     trials = trials_of(model, stimuli, "readout")
@@ -272,7 +274,9 @@ def _question_dans(circuit: Circuit, block: Cells, activate: Cells) -> None:
     for names, is_block in ((activate, False), (block, True)):
         for name in [names] if isinstance(names, str) else names:
             if not named_cells(circuit, name)["MBON"].any():
-                fact = f"DANs only teach, and nothing is learned in a choice, so {name} has no effect"
+                fact = (
+                    f"DANs only teach, and nothing is learned in a choice, so {name} has no effect"
+                )
                 if not is_block:
                     raise FlycircuitError(f"{fact}; activate it in reinforce")
                 warn(f"{fact} when it is blocked there")

@@ -33,7 +33,7 @@ from flycircuit.parts import given
 from flycircuit.parts.adult import DYNAMIC_PN, LOCAL_APL
 from flycircuit.parts.compose import lay_out
 from flycircuit.parts.equations import Line
-from flycircuit.parts.slots import BUILT_IN, place, require_parts, streams
+from flycircuit.parts.slots import BUILT_IN, has_dans, place, require_parts, streams
 from flycircuit.stimuli import rows as inputs
 from flycircuit.stimuli.protocol import Protocol, Stimulus
 from flycircuit.support.errors import FlycircuitError, FlycircuitWarning, unknown
@@ -70,6 +70,8 @@ SYMBOLS = {
     "eta": "the weights' learning rate, which falls to 0 through training, but not in a stream",
     "eta_b": "the learning rate of the biases",
     "least_w": "0 with plasticity.nonnegative and otherwise no bound",
+    "anatomy": "a value from the connectomes, as the text describes",
+    "intervention": "the parameter activation for an activated cell and otherwise 0",
     "replayed": "true only if the PNs' spikes are given",
     "keyed_uniform": "a uniform random number between 0 and 1",
     "regime": "the set of readout parameters, or in training the set of learning parameters",
@@ -113,6 +115,14 @@ _ROLES = {
     "method": "integration",
 }
 _CELLS = {"PN": "projection neuron", "KC": "Kenyon cell", "MBON": "output neuron"}
+_LOBES = (
+    "Synapses from MBONs were their shares of a target's input from MBONs in MaleCNS (Berg et al. "
+    "2026), times mbon.lateral or dan.feedback. Acetylcholine excited, and GABA and glutamate "
+    "inhibited, except that glutamate excited the DANs of the MBON's own compartment. In the naive "
+    "network, input from KCs made up for these synapses in each MBON, and cancelled them in each "
+    "DAN, to which mbon.novelty then added. A DAN taught the MBONs of its compartments, by its "
+    "share of their synapses from DANs."
+)
 _DRAWN_BY = {
     "weights": {"wiring.weights", "wiring.weight_sd", "wiring.compensation"},
     "biases": {"wiring.biases", "wiring.bias_sd"},
@@ -309,6 +319,11 @@ def _network_sentences(circuit: Circuit, base: str, run: Run) -> Iterator[str]:
         claws = f"{wiring.claws} randomly chosen" if wiring.claws else "all"
         spread = f" on average (SD {wiring.claws_sd:g})" * bool(wiring.claws_sd)
         yield f"Each KC received input from {claws} PNs{spread}."
+    if run.dopamine and has_dans(circuit.parts):
+        is_own = circuit.connectome and circuit.connectome.mbon_types
+        by_type = "the KCs of its lobes, in the proportions of the hemibrain (Li et al. 2020)"
+        yield f"Each MBON heard {'the KCs that a connectome gave it' if is_own else by_type}."
+        yield _LOBES
 
 
 def _stimulus_sentences(circuit: Circuit, protocol: Protocol | None, run: Run) -> Iterator[str]:

@@ -105,7 +105,10 @@ class AverageFly(Fly):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__()
         self.circuit = varied(Circuit.load("adult"), settings)
-        twin, sizes = output_twin.__wrapped__(self.circuit), pools()[1]  # a shuffle has equal settings
+        twin, sizes = (
+            output_twin.__wrapped__(self.circuit),
+            pools()[1],
+        )  # a shuffle has equal settings
         values = dict(twin.values)
         for name in ("KC_MBON.strength", "KC_DAN.strength"):
             values[name] = np.outer(values[name].mean(axis=1), sizes)

@@ -129,7 +129,10 @@ def timing(run: Run) -> Rows:
 
     def changes(x: np.ndarray) -> np.ndarray:
         dopamine_tau, priming_tau, dose, scale = np.exp(x)
-        settings = {"mbon.dopamine_tau": f"{dopamine_tau} s", "mbon.priming_tau": f"{priming_tau} s"}
+        settings = {
+            "mbon.dopamine_tau": f"{dopamine_tau} s",
+            "mbon.priming_tau": f"{priming_tau} s",
+        }
         fly = AverageFly(settings | {"mbon.depression": dose, "dan.feedback": 0, "mbon.erasure": 0})
         firsts = bins.dynamics.onset + np.round(np.divide(intervals, bins.dynamics.dt)) + 0.5
         learned = [bins.learn(fly.twin, fly.naive, kcs[0], fly.cells(), first) for first in firsts]

@@ -245,7 +245,9 @@ def _check_mbons(circuit: Tables) -> None:
         if measured and cell_type not in measured:
             raise unknown("MBON of wiring.kc_to_mbon, in mbon.compartments:", name, measured, 3)
         if not measured and cell_type not in anatomy.types_of("MBON"):
-            raise unknown("MBON or compartment", name, anatomy.all_names(anatomy.types_of("MBON")), 3)
+            raise unknown(
+                "MBON or compartment", name, anatomy.all_names(anatomy.types_of("MBON")), 3
+            )
 
 
 def _cells_of_type(circuit: Tables, table: str, name: str) -> list[int]:

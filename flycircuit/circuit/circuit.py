@@ -346,7 +346,9 @@ def _apply_changes(
         if connectome := _read_wiring(settings, folder):
             implied = {"kc.count": len(connectome.kc_ids), "pn.per_feature": 1}
             measured = sorted(set(connectome.mbon_types))
-            if measured and set(measured).isdisjoint(map(anatomy.mbon_type, circuit.mbon.compartments)):
+            if measured and set(measured).isdisjoint(
+                map(anatomy.mbon_type, circuit.mbon.compartments)
+            ):
                 implied["mbon.compartments"] = measured  # another animal's
         settings |= {name: value for name, value in implied.items() if name not in changes}
     for name in _per_cell_names(circuit.parts):  # a change by type leaves the other types be
@@ -414,7 +416,9 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
         sources.append(source)
     edges, kc_to_apl, apl_to_kc, cell_types, kc_to_mbon = sources
     if not edges and any(sources):
-        raise FlycircuitError("wiring.kc_to_apl, apl_to_kc, kc_to_mbon and cell_types need wiring.edges")
+        raise FlycircuitError(
+            "wiring.kc_to_apl, apl_to_kc, kc_to_mbon and cell_types need wiring.edges"
+        )
     options = {n: kinds[n].read(f"wiring.{n}", settings[f"wiring.{n}"]) for n in WIRING_OPTIONS}
     if not edges:
         if options["side"] or options["glomerulus_names"]:
@@ -422,7 +426,9 @@ def _read_wiring(settings: Settings, folder: Path) -> Connectome | None:
         return None
     from flycircuit.data.connectome import read_connectome  # pandas is slow to import
 
-    columns = read_connectome(edges, kc_to_apl, apl_to_kc, cell_types=cell_types, kc_to_mbon=kc_to_mbon, **options)
+    columns = read_connectome(
+        edges, kc_to_apl, apl_to_kc, cell_types=cell_types, kc_to_mbon=kc_to_mbon, **options
+    )
     return Connectome(**columns)
 
 

@@ -19,7 +19,9 @@ class Connectome:
     pre: tuple[int, ...]  # the PN, the KC and the synapses of each edge
     post: tuple[int, ...]
     synapses: tuple[float, ...]
-    mbon_types: tuple[str, ...] = ()  # the MBON's type, the KC and the synapses of each KC→MBON edge
+    mbon_types: tuple[
+        str, ...
+    ] = ()  # the MBON's type, the KC and the synapses of each KC→MBON edge
     mbon_kcs: tuple[int, ...] = ()
     mbon_synapses: tuple[float, ...] = ()
 

@@ -252,7 +252,8 @@ def kinds_of(parts: Mapping[str, Part]) -> Kinds:
                 )
         by_cell = kind in ("Neuron", "Population") or slot == "kc_mbon"  # which go by MBON
         kinds[table] = common | {
-            name: parameter.kind(by_cell and (kind, name) != ("Rule", "delay")) for name, parameter in part.declared.items()
+            name: parameter.kind(by_cell and (kind, name) != ("Rule", "delay"))
+            for name, parameter in part.declared.items()
         }
     return kinds
 

@@ -29,10 +29,12 @@ def lobe_wiring(circuit: Circuit) -> dict[str, np.ndarray]:
         raise FlycircuitError("the kc_mbon part needs a parameter gain, which the DANs balance")
     for group in GROUPS:
         if (_each(circuit, group, "highest") * circuit.simulation.dt > 0.9).any():
-            raise FlycircuitError(f"simulation.dt is too long for {group.lower()}.highest; lower one")
+            raise FlycircuitError(
+                f"simulation.dt is too long for {group.lower()}.highest; lower one"
+            )
     mbons, dans = (output_types(circuit, group) for group in GROUPS)
-    lateral = _each(circuit, "MBON", "lateral")[:, None] * _signed_shares(mbons, mbons)
-    feedback = _each(circuit, "DAN", "feedback")[:, None] * _signed_shares(dans, mbons)
+    lateral = _each(circuit, "MBON", "lateral")[:, None] * signed_shares(mbons, mbons)
+    feedback = _each(circuit, "DAN", "feedback")[:, None] * signed_shares(dans, mbons)
     release = np.array([[anatomy.teaches(dan, mbon) for dan in dans] for mbon in mbons])
     heard = kc_synapses(circuit)
     heard = heard / heard.mean(axis=1, keepdims=True)
@@ -85,7 +87,10 @@ def interventions(circuit: Circuit, block: Any, activate: Any) -> dict[str, np.n
         rates = _each(circuit, group, "activation")
         if not rates[activated[group]].all():
             raise FlycircuitError(f"to be activated, the {group.lower()} part needs activation")
-        values |= {f"{group}.alive": 1.0 - blocked[group], f"{group}.driven": rates * activated[group]}
+        values |= {
+            f"{group}.alive": 1.0 - blocked[group],
+            f"{group}.driven": rates * activated[group],
+        }
     return values
 
 
@@ -119,7 +124,7 @@ def _each(circuit: Circuit, group: str, name: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _signed_shares(targets: Sequence[str], mbons: Sequence[str]) -> np.ndarray:
+def signed_shares(targets: Sequence[str], mbons: Sequence[str]) -> np.ndarray:
     """Return each MBON's share of the synapses that a target has from other MBONs, with its sign.
 
     Acetylcholine excites, and GABA and glutamate inhibit. But glutamate excites the DANs of the
@@ -128,7 +133,9 @@ def _signed_shares(targets: Sequence[str], mbons: Sequence[str]) -> np.ndarray:
 
     def sign(target: str, mbon: str) -> int:
         transmitter = getattr(anatomy.cell_types().get(mbon), "transmitter", "")
-        is_own = transmitter == "glutamate" and target not in mbons and anatomy.teaches(target, mbon)
+        is_own = (
+            transmitter == "glutamate" and target not in mbons and anatomy.teaches(target, mbon)
+        )
         return 0 if target == mbon else 1 if is_own or transmitter == "acetylcholine" else -1
 
     everyone = anatomy.types_of("MBON")

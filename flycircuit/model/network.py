@@ -111,7 +111,9 @@ def _single_groups(network: Network, circuit: Circuit) -> frozenset[str]:
 
     One part that declares nothing has the whole network run in double precision, as in Brian2.
     """
-    names = network.groups.keys() - (OUTPUT_GROUPS if has_dans(circuit.parts) else {"MBON", "KC_MBON"})  # these are small, and always double
+    names = network.groups.keys() - (
+        OUTPUT_GROUPS if has_dans(circuit.parts) else {"MBON", "KC_MBON"}
+    )  # these are small, and always double
     if not all(network.groups[name].bears_single for name in names):
         return frozenset()
     single = frozenset(name for name in names if network.sizes[name] > 1)  # a lone cell hears many

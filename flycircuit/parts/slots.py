@@ -152,7 +152,9 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
 
         sites["MBON"].placed[1:] = joined("mbon", given.TONIC_INPUT, given.RELEASE)
         sites["KC_MBON"].placed.extend(joined("mbon", given.WIRED))
-        sites["DAN"] = Site([slot("dan", MBON), *joined("mbon", given.TONIC_INPUT, given.REINFORCER)])
+        sites["DAN"] = Site(
+            [slot("dan", MBON), *joined("mbon", given.TONIC_INPUT, given.REINFORCER)]
+        )
         for pair, synapse in given.LOBE_SYNAPSES.items():
             sites["_".join(pair)] = Site(joined("dan", synapse), pair)
     for name, part in parts.items():

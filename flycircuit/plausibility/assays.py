@@ -108,8 +108,8 @@ def condition(
         after=f"{max(WINDOW, first + train + 0.3) - ODOUR} s",
     )
     dopamine = [None] * len(tests) + [first] + [None] * len(tests)
-    taught = per_cell(model.circuit, "mbon", "valence").argmax()  # by punishment
-    spikes = mbon_responses(model, protocol, seed, WINDOW, dopamine)[:, taught]
+    taught = per_cell(model.circuit, "mbon", "valence").argmax()  # by punishment: adult's MBON11
+    spikes = _evoked(model, protocol, seed, dopamine)[:, taught]
     return np.delete(spikes, len(tests)).reshape(2, TESTS, 2).mean(axis=1)
 
 
@@ -121,7 +121,7 @@ def familiarise(model: Model, odours: Sequence[Any], seed: int, times: int = 10)
     compartment, spikes = per_cell(model.circuit, "mbon", "novelty").argmax(), np.zeros(times)
     for odour_seed, odour in enumerate(odours, start=seed * len(odours)):
         protocol = Protocol([odour], repeats=times, duration=ODOUR, after=WINDOW - ODOUR)
-        spikes += mbon_responses(model, protocol, odour_seed, WINDOW)[:, compartment]
+        spikes += _evoked(model, protocol, odour_seed)[:, compartment]
     return spikes
 
 
@@ -154,6 +154,14 @@ def condition_all(
     runs = enumerate(pairs, start=seed * len(pairs))
     work = (delayed(condition)(model, *pair, pair_seed, pairing) for pair_seed, pair in runs)
     return np.array(Parallel(jobs, backend="threading")(work))  # each waits for a process
+
+
+def _evoked(model: Model, protocol: Protocol, seed: int, dopamine: Any = None) -> np.ndarray:
+    """Count the MBONs' spikes in the window, less those that they would have fired at rest."""
+    spikes = mbon_responses(model, protocol, seed, WINDOW, dopamine)
+    if "spontaneous" not in vars(model.circuit.mbon):
+        return spikes
+    return spikes - WINDOW * per_cell(model.circuit, "mbon", "spontaneous")
 
 
 def _fano(counts: np.ndarray) -> float:

@@ -18,6 +18,7 @@ from flycircuit.plotting.activity import (
     plot_tuning,
 )
 from flycircuit.plotting.circuit import plot_circuit, plot_weights
+from flycircuit.plotting.lobes import plot_lobes
 from flycircuit.plotting.style import letter_panels, styled
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "plot_apl",
     "plot_circuit",
     "plot_correlations",
+    "plot_lobes",
     "plot_psth",
     "plot_raster",
     "plot_spikes_against_rates",

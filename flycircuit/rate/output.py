@@ -122,7 +122,14 @@ def _kc_spikes(model: Model, trials: Trials, bins: Bins) -> Iterator[KcSpikes]:
     learned = {n: v for n, v in model.learned.items() if not n.startswith(MEMORY)}
     for array in (model.weights, model.biases, *model.projections.values(), *learned.values()):
         digest.update(np.ascontiguousarray(array))
-    upstream = model.circuit, digest.digest(), *learned, dynamics, trials.frame_steps, trials.first_step
+    upstream = (
+        model.circuit,
+        digest.digest(),
+        *learned,
+        dynamics,
+        trials.frame_steps,
+        trials.first_step,
+    )
     edges, during = bins.edges, bins.during
     keys = [(upstream, trials.frames(np.array([n])).tobytes()) for n in range(trials.count)]
     size = 4 * len(edges) * len(model.weights)
