@@ -14,10 +14,9 @@ from flycircuit.model import Model
 from flycircuit.model.lobes import GROUPS, interventions, kc_synapses, named_cells
 from flycircuit.model.model import as_model
 from flycircuit.model.regime import Dopamine, pulse_steps
-from flycircuit.model.trials import trials_of
 from flycircuit.parts.slots import has_dans
 from flycircuit.rate.accuracy import Inaccurate
-from flycircuit.rate.output import MEMORY, WEIGHTS, OutputRun, recovery_taus
+from flycircuit.rate.output import MEMORY, WEIGHTS, output_run, recovery_taus
 from flycircuit.spiking.engine import mbon_responses, run_trials
 from flycircuit.stimuli.protocol import Protocol
 from flycircuit.stimuli.rows import odour_names
@@ -88,22 +87,20 @@ def reinforce(
             raise FlycircuitError(
                 "the kc_mbon part changes neither w nor a variable in its learned="
             )
-        return _remembering(model._knowing(stimuli), memory)
+        return _remembering(model, memory, stimuli)
 
-    trials = trials_of(model, stimuli, "readout")
-    run = OutputRun(model, trials)
-    firsts = pulse_steps(circuit, dopamine, trials.dynamics, trials.count)
+    run = output_run(model, stimuli)
+    firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
     weights = run.learn(_weights(model), cells, firsts)
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
     if not run.is_trusted:
         intact = interventions(circuit, (), ())
-        naive = run.rates(np.ones_like(weights), intact)
 
         def scores(w: np.ndarray) -> np.ndarray:
-            return preference(circuit, odour_values(circuit, run.rates(w, intact) - naive), 0)
+            return preference(circuit, odour_values(circuit, run.rates(w, intact) - run.naive), 0)
 
         _check(scores(weights), lambda n: scores(np.float32(in_spikes(n)[WEIGHTS])), _MOST_ERROR)
-    return _remembering(model._knowing(stimuli), {WEIGHTS: weights})
+    return _remembering(model, {WEIGHTS: weights}, stimuli)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -165,20 +162,19 @@ def choice(
         values = spikes @ valences / np.maximum(spikes @ (valences != 0), 1)
         return float(np.tanh(circuit.mbon.decisiveness * (values[0] - values[1])))
     _question_dans(circuit, block, activate)
-    untaught = {name: v for name, v in model.learned.items() if not name.startswith(MEMORY)}
-    naive, intact = _with_learned(model, untaught), interventions(circuit, (), ())
 
-    def score(rates: Callable[[Model, Values], np.ndarray]) -> np.ndarray:
-        changes = rates(model, cells) - rates(naive, intact)
+    def score(changes: np.ndarray) -> np.ndarray:
         return preference(circuit, *odour_values(circuit, changes))
 
     def in_spikes(seed: int) -> np.ndarray:
-        return score(lambda fly, cells: _spiking_rates(fly, trials, seed, repeats, cells))
+        untaught = {name: v for name, v in model.learned.items() if not name.startswith(MEMORY)}
+        naive = _spiking_rates(_with(model, learned=untaught), trials, seed, repeats, {})
+        return score(_spiking_rates(model, trials, seed, repeats, cells) - naive)
 
     if engine == "spiking":
         return float(in_spikes(seed))
-    run = OutputRun(model, trials_of(model, trials, "readout"))
-    expected = score(lambda fly, cells: run.rates(_weights(fly), cells))
+    run = output_run(model, trials, (a, b))
+    expected = score(run.rates(_weights(model), cells) - run.naive)
     if not run.is_trusted:
         _check(expected, in_spikes, _MOST_ERROR)
     return float(expected)
@@ -225,7 +221,7 @@ def output_rates(
     if engine == "spiking":
         rates = in_spikes(seed)
     else:
-        run = OutputRun(model, trials_of(model, trials, "readout"))
+        run = output_run(model, trials)
         rates = run.rates(weights, cells)
         if not run.is_trusted:
             total = rates.sum(axis=1) + 1
@@ -317,13 +313,14 @@ def _weights(model: Model) -> np.ndarray:
     return model.learned[WEIGHTS] if WEIGHTS in model.learned else np.ones(shape, np.float32)
 
 
-def _remembering(model: Model, memory: dict[str, np.ndarray]) -> Model:
+def _remembering(model: Model, memory: Values, taught: Protocol | None = None) -> Model:
     learned = {**model.learned, **{name: v.astype(np.float32) for name, v in memory.items()}}
-    return _with_learned(model, learned)._unshared()
+    rows = taught._named_rows(model.circuit, model.named_rows) if taught else model.named_rows
+    return _with(model, learned=learned, named_rows=rows)._unshared()
 
 
-def _with_learned(model: Model, learned: Values) -> Model:
-    """Copy a model without checking its PN→KC weights again, which would double a twin's time."""
+def _with(model: Model, **fields: Any) -> Model:
+    """Copy a model without checking its PN→KC weights again, which would slow the twin."""
     changed = copy.copy(model)
-    vars(changed)["learned"] = learned
+    vars(changed).update(fields)
     return changed

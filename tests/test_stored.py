@@ -88,7 +88,8 @@ def test_a_recording_of_own_parts(expected):
 def test_models_that_name_our_parts(expected):
     stream, adult = (Model.load(STORED / f"model-2-{name}.npz") for name in ("streaming", "adult"))
     assert stream.circuit.parts == {**Circuit.load("streaming").parts, "plasticity": PROTOTYPES}
-    assert adult.circuit.parts == Circuit.load("adult").parts
+    assert adult.circuit.parts.items() < Circuit.load("adult").parts.items()
+    assert adult.circuit.mbon.compartments == ("gamma1pedc", "gamma5", "alpha'3")
     assert stream.drives(X).sum() == pytest.approx(expected["streaming"], rel=1e-5)
     assert adult.weights.sum() == pytest.approx(expected["adult"])
 

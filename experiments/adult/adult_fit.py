@@ -1,4 +1,4 @@
-"""Fit the values of `adult` again, stage by stage, and set them beside those of adult.toml."""
+"""Fit `adult`'s PNs and KCs again, stage by stage, and set them beside those of adult.toml."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +34,7 @@ ODOURS = load_dataset("odours").names[::2]  # the odd-numbered ones
 
 def measure(run: Run) -> Rows:
     circuit = shipped = Circuit.load("adult")
-    stages = [patterns, time_course, regularity, kenyon_cells, memory, novelty, decision]
+    stages = [patterns, time_course, regularity, kenyon_cells]
     for stage in run.size(stages, [patterns]):
         for row in run.step(stage.__name__, values_of, stage, run, circuit):
             start = ranges_of(shipped, [row["parameter"]])[0]
@@ -135,39 +135,6 @@ def kenyon_cells(run: Run, circuit: Circuit) -> dict[str, Any]:
     names = dict.fromkeys(["kc.threshold", "readout.temperature", "readout.apl_step"])
     # Matching beyond about 2 overshoots, and makes odours alike again.
     return solve(circuit, names | {"apl.matching": (0.2, 2.2)}, residuals)
-
-
-def memory(run: Run, circuit: Circuit) -> dict[str, Any]:
-    """Hige et al.'s 118 spikes to the paired odour, and their fall of 80%."""
-    pairs = draw_tasks(table_for(circuit, ODOURS).values, 40, 0)["pure"]
-
-    def residuals(model: Model) -> np.ndarray:
-        responses = condition_all(model, pairs, 0)
-        return np.log([responses[:, 0, 0].mean() / 118, (100 - falls(responses)[0]) / 20])
-
-    return solve(circuit, ["mbon.gain", "mbon.rheobase"], residuals)
-
-
-def novelty(run: Run, circuit: Circuit) -> dict[str, Any]:
-    """Hattori et al.'s second response, which is 0.413 of the first."""
-
-    def residuals(model: Model) -> float:
-        first, second = familiarise(model, ODOURS, 0, 2)
-        return np.log(second / first / 0.413)
-
-    return solve(circuit, ["mbon.novelty.alpha'3"], residuals)
-
-
-def decision(run: Run, circuit: Circuit) -> dict[str, Any]:
-    """The median score of -0.40 after punishment, in Bennett et al.'s collection."""
-    model = Model.from_circuit(circuit, ODOURS)
-    pairs = np.random.default_rng(0).permutation(ODOURS)[:40].reshape(-1, 2).tolist()
-    scores = [
-        choice(reinforce(model, a, "punishment", 2 * n), a, b, 2 * n + 1)
-        for n, (a, b) in enumerate(pairs)
-    ]
-    factor = np.arctanh(-0.4) / np.arctanh(np.median(scores))
-    return {"mbon.decisiveness": round(factor * settings_of(circuit)["mbon.decisiveness"], 4)}
 
 
 def draw(table: pd.DataFrame) -> Figure:

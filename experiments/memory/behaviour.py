@@ -18,8 +18,7 @@ from flycircuit.circuit.circuit import varied
 from flycircuit.conditioning import DELAY, odour_values, preference
 from flycircuit.model.lobes import interventions
 from flycircuit.model.regime import pulse_steps
-from flycircuit.model.trials import trials_of
-from flycircuit.rate.output import Bins, OutputRun, output_twin
+from flycircuit.rate.output import Bins, output_run, output_twin
 
 ODOURS = ("3-octanol", "4-methylcyclohexanol")  # those of most of the studies
 FULL, BRIEF = 1.0, 0.25  # s of odour, for the papers' minute and their 10 s
@@ -217,8 +216,7 @@ def _trial(odour: str, duration: float, baseline: float) -> Protocol:
 def _expected(duration: float, baseline: float, after: float) -> tuple[Bins, np.ndarray]:
     model = naive_model()
     protocol = Protocol(list(ODOURS), baseline=baseline, duration=duration, after=after)
-    trials = trials_of(model, protocol, "readout")
-    run = OutputRun(model, trials)
+    run = output_run(model, protocol)
     counts = np.array([kcs.counts for kcs in run.kcs])
     return run.bins, np.concatenate([counts, counts[::-1]], axis=2)
 

@@ -25,8 +25,11 @@ _STRAY = 0.05  # a class of KCs with less of an MBON's synapses is not in its lo
 
 def lobe_wiring(circuit: Circuit) -> dict[str, np.ndarray]:
     """Return each projection's `strength` as targets × sources, and the cells' `resting_input`."""
-    if "gain" not in vars(circuit.mbon):
-        raise FlycircuitError("the kc_mbon part needs a parameter gain, which the DANs balance")
+    if "gain" not in vars(circuit.mbon) and _each(circuit, "DAN", "feedback").any():
+        raise FlycircuitError(
+            "feedback to DANs is balanced against mbon.gain, an MBON's spikes for each of a KC's; "
+            "give your kc_mbon that parameter, or set dan.feedback to 0"
+        )
     for group in GROUPS:
         if (_each(circuit, group, "highest") * circuit.simulation.dt > 0.9).any():
             raise FlycircuitError(

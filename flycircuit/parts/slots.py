@@ -150,13 +150,17 @@ def place(parts: Mapping[str, Part], learning: bool, dopamine: bool) -> dict[str
         def joined(table: str, *offered: Dynamic) -> list[Placed]:
             return [placed(part, part, table) for part in offered]
 
-        sites["MBON"].placed[1:] = joined("mbon", given.TONIC_INPUT, given.RELEASE)
+        mbon = sites["MBON"].placed[0].part
+        # A user's MBON with no use for a current hears only the KCs.
+        hears = {"current", "lateral", "activation"} & {*equations_of(mbon.lines), *mbon.declared}
+        sites["MBON"].placed[1:] = joined("mbon", *[given.TONIC_INPUT] * bool(hears), given.RELEASE)
         sites["KC_MBON"].placed.extend(joined("mbon", given.WIRED))
         sites["DAN"] = Site(
             [slot("dan", MBON), *joined("mbon", given.TONIC_INPUT, given.REINFORCER)]
         )
         for pair, synapse in given.LOBE_SYNAPSES.items():
-            sites["_".join(pair)] = Site(joined("dan", synapse), pair)
+            if hears or pair != ("MBON", "MBON"):
+                sites["_".join(pair)] = Site(joined("dan", synapse), pair)
     for name, part in parts.items():
         if isinstance(part, Projection):
             if name in sites:

@@ -4,8 +4,8 @@ Nothing feeds back to the KCs, so their expected spikes are worked out once for 
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,13 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import per_cell
 from flycircuit.circuit.circuit import settings_of
 from flycircuit.model import Model
-from flycircuit.model.lobes import GROUPS, lobe_wiring
+from flycircuit.model.lobes import GROUPS, interventions, lobe_wiring
 from flycircuit.model.regime import NEVER, Dynamics, check_saturation
-from flycircuit.model.trials import Trials
+from flycircuit.model.trials import Trials, trials_of
 from flycircuit.parts.slots import BUILT_IN, has_dans, label_of, output_slots
 from flycircuit.rate.accuracy import is_trusted
 from flycircuit.rate.twins import TwinNetwork
+from flycircuit.stimuli.protocol import Protocol
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import require_memory
 from flycircuit.support.validators import nearest_step
@@ -43,7 +44,7 @@ class OutputRun:
     """Some trials of one model, which can be followed with any weights and interventions."""
 
     def __init__(self, model: Model, trials: Trials) -> None:
-        self.twin = output_twin(model.circuit)
+        self.twin, self._circuit = output_twin(model.circuit), model.circuit
         if trials.dynamics.carry:
             raise FlycircuitError('trials that carry on from one another need engine="spiking"')
         self.bins = Bins(model.circuit, trials.dynamics, self.twin.longest_bin)
@@ -54,11 +55,36 @@ class OutputRun:
         """Return the mean rates during each stimulus, as trials × the MBONs and then the DANs."""
         return np.array([self.bins.rates(self.twin, w, kcs.counts, cells) for kcs in self.kcs])
 
+    @cached_property
+    def naive(self) -> np.ndarray:
+        """The `rates` of a fly that has learned nothing, and has no intervention."""
+        weights = np.ones(self.twin.values["KC_MBON.strength"].shape, np.float32)
+        return self.rates(weights, interventions(self._circuit, (), ()))
+
     def learn(self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray) -> Any:
         """Return the weights after the trials. `firsts` is as `pulse_steps` gives it."""
         for kcs, first in zip(self.kcs, firsts, strict=True):
             w = self.bins.learn(self.twin, w, kcs.counts, cells, first)
         return w
+
+
+_RUNS: dict[Any, OutputRun] = {}
+
+
+def output_run(model: Model, protocol: Protocol, names: Sequence[Any] = ()) -> OutputRun:
+    """Return a run of the protocol. One that only shows odours by these `names` is kept.
+
+    Looking them up again would take longer than the twin does.
+    """
+    if not (names and all(isinstance(name, str) for name in names)):
+        return OutputRun(model, trials_of(model, protocol, "readout"))
+    own = model.named_rows
+    key = _upstream(model), *names, protocol.duration, tuple(own.names), own.values.tobytes()
+    if not ((run := _RUNS.get(key)) and run.is_trusted):  # or its calibration may matter
+        if len(_RUNS) > 8:
+            _RUNS.clear()
+        run = _RUNS[key] = output_run(model, protocol)
+    return run
 
 
 class Bins:
@@ -118,18 +144,8 @@ def recovery_taus(circuit: Circuit) -> np.ndarray:
 
 def _kc_spikes(model: Model, trials: Trials, bins: Bins) -> Iterator[KcSpikes]:
     """Yield the KCs' expected spikes in each trial, and keep them for later calls."""
-    dynamics, digest, twins = trials.dynamics, hashlib.sha256(), None
-    learned = {n: v for n, v in model.learned.items() if not n.startswith(MEMORY)}
-    for array in (model.weights, model.biases, *model.projections.values(), *learned.values()):
-        digest.update(np.ascontiguousarray(array))
-    upstream = (
-        model.circuit,
-        digest.digest(),
-        *learned,
-        dynamics,
-        trials.frame_steps,
-        trials.first_step,
-    )
+    dynamics, twins = trials.dynamics, None
+    upstream = _upstream(model), dynamics, trials.frame_steps, trials.first_step
     edges, during = bins.edges, bins.during
     keys = [(upstream, trials.frames(np.array([n])).tobytes()) for n in range(trials.count)]
     size = 4 * len(edges) * len(model.weights)
@@ -142,13 +158,23 @@ def _kc_spikes(model: Model, trials: Trials, bins: Bins) -> Iterator[KcSpikes]:
             values, window = twins.network.values, np.array([dynamics.onset, dynamics.offset])
             (counts,) = twins.follow(values, [trial], edges, "KC")
             check_saturation(float(counts.sum(axis=0).max()), dynamics, "readout")
-            is_measured = _is_adult(model.circuit) and not (model.history or learned)
+            is_measured = _is_adult(model.circuit) and not model.history
             is_measured &= (dynamics.offset - dynamics.onset) * dynamics.dt <= _LONGEST
             is_measured &= is_trusted(trials, values, float(counts[during].sum()), window)
             if size + sum(kept.counts.nbytes for kept in _KEPT.values()) > _KEPT_BYTES:
                 _KEPT.clear()
             found[key] = _KEPT[key] = KcSpikes(np.asarray(counts, np.float32), is_measured)
         yield found[key]
+
+
+def _upstream(model: Model) -> tuple[Any, ...]:
+    """Return a key to all that the KCs' spikes depend on, apart from the stimulus."""
+    digest = hashlib.sha256()
+    learned = {name: v for name, v in model.learned.items() if not name.startswith(MEMORY)}
+    pn_kc = np.packbits(model.synapses), model.weights[model.synapses]
+    for array in (*pn_kc, model.biases, *model.projections.values(), *learned.values()):
+        digest.update(np.ascontiguousarray(array))
+    return model.circuit, digest.digest(), *learned, bool(model.history)
 
 
 def _is_adult(circuit: Circuit) -> bool:

@@ -120,17 +120,23 @@ def test_the_output_neuron_and_its_synapses_are_slots(adult, tmp_path):
         learned=["pairings"],
         parameters={"epsp": "2 mV"},
     )
-    model = adult.with_parts(mbon=lif, kc_mbon=halving).replace({"mbon.pulses": 1})
+    model = adult.with_parts(mbon=lif, kc_mbon=halving)
+    with pytest.raises(FlycircuitError, match=r"set dan\.feedback to 0"):
+        reinforce(model, "3-octanol")
+    three = {"mbon.compartments": ["gamma1pedc", "gamma5", "alpha'3"], "mbon.novelty": 0}
+    model = model.replace({"mbon.pulses": 1, "dan.feedback": 0, **three})
     assert (model.circuit.mbon.tau_m, model.circuit.mbon.epsp) == (0.05, 0.002)
-    protocol = Protocol(["3-octanol"], duration=1, after=0.5)
-    fired = simulate(model, protocol, dopamine=[1.2]).counts(-0.2, 1.2)[0] > 0
-    reinforce(model, protocol, [1.2]).save(tmp_path / "taught.npz")
+    protocol = Protocol(["3-octanol"], duration=1, after=1)
+    recording = simulate(model, protocol, dopamine=[1.6])
+    in_lobes = (recording.cells("KC")["type"] != "KCa'b'").to_numpy()
+    fired = (recording.counts(-0.2, 1.6)[0] > 0) & in_lobes
+    pulses = len(set(recording.spikes["DAN"].step))
+    reinforce(model, protocol, [1.6]).save(tmp_path / "taught.npz")
     taught = Model.load(tmp_path / "taught.npz")
-    assert fired.sum() > 50
-    assert np.array_equal(
-        taught.learned["KC_MBON.w"], [np.where(fired, 0.5, 1), *np.ones((2, 2000))]
-    )
-    assert taught.learned["KC_MBON.pairings"].mean(axis=1).tolist() == [1, 0, 0]
+    weights, pairings = (taught.learned[f"KC_MBON.{name}"] for name in ("w", "pairings"))
+    assert fired.sum() > 50 and pulses > 5
+    assert (weights[0, fired] == 0.5**pulses).all() and (weights[1:] == 1).all()
+    assert pairings.max(axis=1).tolist() == [pulses, 0, 0]
     assert choice(taught, "3-octanol", "4-methylcyclohexanol") < -0.1
     with pytest.raises(FlycircuitError, match="which your kc_mbon never reads"):
         forget(taught, "1 h")
