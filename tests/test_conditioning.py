@@ -32,7 +32,10 @@ def stored():
 
 
 def test_each_reinforcer_teaches_its_own_compartment(stored):
-    adult, punished, rewarded = stored, *(reinforce(stored, A, by) for by in ("punishment", "reward"))
+    adult, punished, rewarded = (
+        stored,
+        *(reinforce(stored, A, by) for by in ("punishment", "reward")),
+    )
     (approach, avoid, novel), mirrored = punished.learned[WEIGHTS], rewarded.learned[WEIGHTS]
     assert approach.min() < 0.2 and (avoid == 1).all() and WEIGHTS not in adult.learned
     assert mirrored == pytest.approx(np.array([avoid, approach, novel]))

@@ -14,20 +14,15 @@ from flycircuit import (
     Circuit,
     Model,
     Protocol,
-    choice,
     expected_psth,
     fit,
     load_dataset,
-    reinforce,
     simulate,
 )
 from flycircuit.analysis import population_sparseness, stimulus_correlations
 from flycircuit.circuit.cells import pn_glomeruli
-from flycircuit.circuit.circuit import settings_of
 from flycircuit.fitting import Parameters, ranges_of
-from flycircuit.plausibility.assays import condition_all, draw_tasks, falls, familiarise
 from flycircuit.plotting.style import BLUE
-from flycircuit.stimuli.rows import table_for
 
 ODOURS = load_dataset("odours").names[::2]  # the odd-numbered ones
 

@@ -15,8 +15,8 @@ import tomli_w
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import kc_types, output_types, pn_glomeruli
-from flycircuit.parts.slots import has_dans
 from flycircuit.circuit.circuit import to_tables
+from flycircuit.parts.slots import has_dans
 from flycircuit.support.errors import FlycircuitError, one_line
 from flycircuit.support.storage import StrPath, atomic
 

@@ -195,7 +195,9 @@ def test_an_edge_list_gives_the_synapses_of_any_mbons(tmp_path):
     kc_mbon.unlink()
     circuit = Circuit.load(tmp_path / "larva.toml")
     assert output_types(circuit, "DAN") == ("MBON-g1 DAN", "MBON-i1 DAN")
-    assert lobe_wiring(circuit)["KC_MBON.strength"] == pytest.approx(np.array([[1, 2, 0], [0, 0, 3]]))
+    assert lobe_wiring(circuit)["KC_MBON.strength"] == pytest.approx(
+        np.array([[1, 2, 0], [0, 0, 3]])
+    )
     with pytest.raises(FlycircuitError, match=r"set dan\.punishment"):
         reinforce(Model.from_circuit(circuit, [A]), A, "punishment")
     with pytest.raises(FlycircuitError, match="no KC has a type"):
