@@ -283,7 +283,8 @@ def _spiking_rates(
 ) -> np.ndarray:
     """Return trials × the MBONs and then the DANs, with no dopamine released and none forgotten."""
     frozen, repeated = {"DAN_MBON.strength": 0.0, "MBON.lapse": 0.0}, trials._repeated(repeats)
-    quiet = [None] * len(repeated)
+    # A test that had its training's seed would repeat the very spikes that were taught.
+    quiet, seed = [None] * len(repeated), seed + 2**32
     recording = run_trials(model, repeated, seed, dopamine=quiet, values={**cells, **frozen})[0]
     duration = (recording.dynamics.offset - recording.dynamics.onset) * recording.dynamics.dt
     counts = np.hstack([recording.counts(0, duration, group) for group in GROUPS])

@@ -77,7 +77,15 @@ class Group(Fly):
         self.naive, self._engine, self._seed = (model, model), engine, 100_000 * seed
         self._pairs = tuple(odours), tuple(odours)[::-1]
 
-    def teach(self, memory, odour, reinforcer=None, cells=INTACT, duration=FULL, start=DELAY):
+    def teach(
+        self,
+        memory: Any,
+        odour: int,
+        reinforcer: str | None = None,
+        cells: Cells = INTACT,
+        duration: float = FULL,
+        start: float = DELAY,
+    ) -> Any:
         dopamine, before = [reinforcer and (reinforcer, start)], max(0.2, -start)
         return [
             reinforce(
@@ -86,10 +94,10 @@ class Group(Fly):
             for model, pair in zip(memory, self._pairs, strict=True)
         ]
 
-    def wait(self, memory, minutes):
+    def wait(self, memory: Any, minutes: float) -> Any:
         return [forget(model, 60 * minutes) for model in memory]
 
-    def choose(self, memory, cells=INTACT):
+    def choose(self, memory: Any, cells: Cells = INTACT) -> float:
         with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):  # of DANs
             return choice(memory[0], *self._pairs[0], reciprocal=memory[1], **self._options(cells))
 
@@ -116,20 +124,28 @@ class AverageFly(Fly):
         self.cells = cache(lambda cells=INTACT: interventions(self.circuit, *cells))
         self.before = self.rates(self.naive)
 
-    def teach(self, memory, odour, reinforcer=None, cells=INTACT, duration=FULL, start=DELAY):
+    def teach(
+        self,
+        memory: Any,
+        odour: int,
+        reinforcer: str | None = None,
+        cells: Cells = INTACT,
+        duration: float = FULL,
+        start: float = DELAY,
+    ) -> Any:
         bins, kcs = pooled_trial(duration, max(0.2, -start), max(1.9 - duration, start + 0.5))
         first = _first_pulse(reinforcer, start, bins)
         return bins.learn(self.twin, memory, kcs[odour], self.cells(cells), first)
 
-    def wait(self, memory, minutes):
+    def wait(self, memory: Any, minutes: float) -> Any:
         left = np.exp(-60 * minutes / self.twin.values["mbon.recovery_tau"], dtype=np.float32)
         return 1 + (memory - 1) * left[:, None]
 
-    def choose(self, memory, cells=INTACT):
+    def choose(self, memory: Any, cells: Cells = INTACT) -> float:
         values = odour_values(self.circuit, self.rates(memory, cells) - self.before)
         return float(preference(self.circuit, *values))
 
-    def rates(self, memory, cells=INTACT):
+    def rates(self, memory: np.ndarray, cells: Cells = INTACT) -> np.ndarray:
         bins, kcs = pooled_trial(FULL, 0.2, 0)
         return np.array([bins.rates(self.twin, memory, own, self.cells(cells)) for own in kcs])
 

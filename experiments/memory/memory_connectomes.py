@@ -1,6 +1,7 @@
 """Learning through a user's own KC→MBON synapses: the hemibrain's, and a larva's."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,7 +24,7 @@ def measure(run: Run) -> Rows:
         yield from run.step(animal.__name__, scores, animal)
 
 
-def scores(animal) -> Rows:
+def scores(animal: Callable[[], tuple]) -> Rows:
     with warnings.catch_warnings(action="ignore", category=FlycircuitWarning):  # of dropped rows
         model, odours, teacher = animal()
     fly, size = Group(model, "spiking", odours=odours), {"kcs": model.circuit.kc.count}

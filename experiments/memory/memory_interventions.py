@@ -1,4 +1,4 @@
-"""Bennett et al.'s 92 interventions: in spikes, in rates, and with each study left out of the fit."""
+"""Bennett et al.'s 92 interventions: in spikes, in rates, and leaving each study out."""
 
 import os
 

@@ -18,7 +18,7 @@ SHOCK_FIRST = -2.5  # s, so that the last of the four pulses comes 1 s before th
 def measure(run: Run) -> Rows:
     """Each wiring has the papers' odours in both engines, and two random pairs in rates."""
     names = np.random.default_rng(0).permutation(load_dataset("odours").names).reshape(-1, 2)
-    for seed in range(run.size(5, 1)):
+    for seed in range(run.size(4, 1)):
         cases = [("spiking", ODOURS), ("rate", ODOURS)]
         cases += [("rate", tuple(pair.tolist())) for pair in names[2 * seed :][: run.size(2, 0)]]
         for n, (engine, odours) in enumerate(cases):

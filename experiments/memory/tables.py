@@ -11,16 +11,18 @@ import flycircuit.data
 from experiments.adult.recordings import read
 
 CREDIT = """\
-# Derived from the hemibrain v1.2.1 (Scheffer et al. 2020; Li et al. 2020) and MaleCNS v1.0 (Berg et al. 2026), both
-# CC BY 4.0, by way of third parties' extracts. experiments/memory/README.md has the sources and their caveats.
+# Derived from the hemibrain v1.2.1 (Scheffer et al. 2020; Li et al. 2020) and MaleCNS v1.0 (Berg
+# et al. 2026), both CC BY 4.0, by way of third parties' extracts. MaleCNS is a male, and the
+# hemibrain a female. experiments/memory/README.md has the sources and their caveats.
 """
 CELLS = """\
-# Cell types of the mushroom body. An MBON's first compartment is the one in which it has most synapses. The count is of
-# KCs in the hemibrain, and the transmitters are MaleCNS's consensus, in part predicted.
+# Cell types of the mushroom body. We count an MBON to its first compartment. The count is of KCs in
+# the hemibrain, and the MBONs' transmitters are MaleCNS's consensus, in part predicted.
 """
 SYNAPSES = """\
-# Synapses between cell types. KC to MBON: counts on the hemibrain's right side. MBON to MBON (pairs of cells with 3 or
-# more) and MBON to DAN: counts on both sides of MaleCNS. DAN to MBON: the share of the MBON's DAN synapses in MaleCNS.
+# Synapses between cell types. KC to MBON: counts on the hemibrain's right side. MBON to MBON (pairs
+# of cells with 3 or more) and MBON to DAN: counts on both sides of MaleCNS. DAN to MBON: the share
+# of the MBON's synapses from DANs in MaleCNS.
 """
 # These have dendrites in two compartments, and most of their synapses in this one.
 HOMES = {"MBON01": "gamma5", "MBON02": "beta2", "MBON09": "gamma3", "MBON12": "gamma2"}

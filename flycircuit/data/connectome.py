@@ -264,8 +264,8 @@ def read_kc_mbon(
         rows = rows[is_mbon & rows["kc_id"].isin(kcs)]
         if (reached := rows["kc_id"].nunique()) < len(kcs) / 2:
             raise FlycircuitError(
-                f"only {reached:,} of the {len(kcs):,} KCs of wiring.edges reach an MBON in it; give "
-                "the same release, with types such as MBON11 in mbon_type or wiring.cell_types"
+                f"only {reached:,} of the {len(kcs):,} KCs of wiring.edges reach an MBON in it; "
+                "give the same release, with types such as MBON11 in mbon_type or wiring.cell_types"
             )
         _refuse_repeats(rows)
     pairs = rows.groupby(["mbon_type", "kc_id", "mbon_id"])["synapses"].sum()

@@ -163,7 +163,9 @@ TONIC_INPUT = Neuron(
     odour_on      : integer (shared, constant)
     odour_off     : integer (shared, constant)
     """,
-    each_step="current += (driven * int(step >= odour_on and step < odour_off) - resting_input) * dt",
+    each_step=(
+        "current += (driven * int(step >= odour_on and step < odour_off) - resting_input) * dt"
+    ),
     constants={
         "driven": "intervention",
         "resting_input": "anatomy",

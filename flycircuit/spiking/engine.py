@@ -81,9 +81,9 @@ def simulate(
     pn_spikes : record the PNs too. Every other population that spikes is always recorded.
     traces : any variables to record at each step, with their cells, as in {"KC.u": [0, 1]}. A
         projection's synapses are numbered in the order of their sources, and then their targets.
-    dopamine : adds the output neurons, "MBON", and any "DAN". Their synapses keep what they learn from trial to
-        trial. It has for each trial None, the time of a punishment's first pulse from the onset,
-        or ("reward", time). `reinforce` gives a Model that remembers.
+    dopamine : adds the output neurons, "MBON", and any "DAN". Their synapses keep what they learn
+        from trial to trial. It has for each trial None, the time of a punishment's first pulse from
+        the onset, or ("reward", time). `reinforce` gives a Model that remembers.
     learn : let the rules run at their starting rates, so that you can watch them. Otherwise the
         PN→KC weights are frozen. Either way `model` stays as it is: `train` gives a new one.
     jobs : processes to use, or -1 for every core. The spikes are the same for any number.

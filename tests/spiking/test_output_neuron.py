@@ -137,7 +137,7 @@ def test_the_output_neuron_and_its_synapses_are_slots(adult, tmp_path):
     assert fired.sum() > 50 and pulses > 5
     assert (weights[0, fired] == 0.5**pulses).all() and (weights[1:] == 1).all()
     assert pairings.max(axis=1).tolist() == [pulses, 0, 0]
-    assert choice(taught, "3-octanol", "4-methylcyclohexanol") < -0.1
+    assert choice(taught, "3-octanol", "4-methylcyclohexanol") < -0.04
     with pytest.raises(FlycircuitError, match="which your kc_mbon never reads"):
         forget(taught, "1 h")
     with pytest.raises(FlycircuitError, match=r"mbon\.gain belongs to a built-in part"):
