@@ -22,11 +22,11 @@ from flycircuit.stimuli.protocol import Protocol
 from flycircuit.stimuli.rows import odour_names
 from flycircuit.support.errors import FlycircuitError, unknown, warn, whole_number
 from flycircuit.support.validators import Time, seconds
-from flycircuit.training import ENGINES
 
 if TYPE_CHECKING:
     import pandas as pd
 
+ENGINES = ("spiking", "rate")
 ODOUR, DELAY = 1.0, 0.2  # s that an odour lasts, and before its first pulse (Hige et al. 2015)
 _UNIT = 100.0  # Hz of the largest MBON that make a value of 1
 _MOST_ERROR = 0.025  # of a twin's score, in training and again in the test
@@ -91,15 +91,15 @@ def reinforce(
 
     run = output_run(model, stimuli)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
-    weights = run.learn(_weights(model), cells, firsts)
+    weights, is_trusted = run.learn(_weights(model), cells, firsts)
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
-    if not run.is_trusted:
+    if not is_trusted:
         intact = interventions(circuit, (), ())
 
         def scores(w: np.ndarray) -> np.ndarray:
             return preference(circuit, odour_values(circuit, run.rates(w, intact) - run.naive), 0)
 
-        _check(scores(weights), lambda n: scores(np.float32(in_spikes(n)[WEIGHTS])), _MOST_ERROR)
+        _check(scores(weights), lambda n: scores(in_spikes(n)[WEIGHTS]), _MOST_ERROR)
     return _remembering(model, {WEIGHTS: weights}, stimuli)
 
 

@@ -24,7 +24,7 @@ MIXTURES = {"similar": [[0.8, 0.2, 0], [0.2, 0.8, 0]], "dissimilar": [[0.8, 0.2,
 
 
 def measure(run: Run) -> Rows:
-    for seed in range(run.size(5, 1)):
+    for seed in range(run.size(3, 1)):
         for assay in (depression, novelty, discrimination):
             for row in run.step(f"{assay.__name__}-{seed}", assay, run, seed):
                 yield {"assay": assay.__name__, "seed": seed} | row

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
 from experiments.memory.behaviour import ODOURS, Cells, Fly, Group, naive_model
-from flycircuit import load_dataset
+from flycircuit import Protocol, load_dataset
 from flycircuit.plotting.style import BLUE, GREY, RED
+from flycircuit.rate.output import output_run
 
 SHOCK_FIRST = -2.5  # s, so that the last of the four pulses comes 1 s before the odour
 
@@ -22,6 +23,10 @@ def measure(run: Run) -> Rows:
         cases = [("spiking", ODOURS), ("rate", ODOURS)]
         cases += [("rate", tuple(pair.tolist())) for pair in names[2 * seed :][: run.size(2, 0)]]
         for n, (engine, odours) in enumerate(cases):
+            trials = Protocol(list(odours), duration=1, after=0.9)
+            is_calm = all(kcs.is_calm for kcs in output_run(naive_model(seed), trials).kcs)
+            if engine == "rate" and not is_calm:
+                continue  # some of its calls would be checked in spikes, and may be refused
             yield from run.step(f"{seed}-{n}", case, seed, engine, odours, run.quick)
 
 

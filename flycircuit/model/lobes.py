@@ -63,7 +63,7 @@ def kc_synapses(circuit: Circuit) -> np.ndarray:
     if connectome and connectome.mbon_types:
         types, rows = np.unique(connectome.mbon_types, return_inverse=True)
         counts = np.zeros((len(types), circuit.kc.count))
-        np.add.at(counts, (rows, connectome.mbon_kcs), connectome.mbon_synapses)
+        counts[rows, connectome.mbon_kcs] = connectome.mbon_synapses
         return counts[np.searchsorted(types, mbons)] / counts.sum(axis=1).max()
     classes = anatomy.types_of("KC")
     members = np.array(classes)[:, None] == np.array(kc_classes(circuit))
@@ -81,7 +81,7 @@ def kc_synapses(circuit: Circuit) -> np.ndarray:
 def interventions(circuit: Circuit, block: Any, activate: Any) -> dict[str, np.ndarray]:
     """Return the cells' `alive` and `driven`, with the named cells blocked or activated."""
     blocked, activated = named_cells(circuit, block), named_cells(circuit, activate)
-    values = {}
+    values: dict[str, np.ndarray] = {}
     for group in GROUPS if has_dans(circuit.parts) else ():
         for cell in np.flatnonzero(blocked[group] & activated[group]):
             raise FlycircuitError(

@@ -29,12 +29,17 @@ WEIGHTS = "KC_MBON.w"
 MEMORY = ("KC_MBON.", "MBON.", "DAN.")  # what a Model learns from dopamine is named so
 _KEPT_BYTES = 2**26  # of KCs' expected spikes
 _LONGEST = 1.0  # s of stimulus, up to which the twin's error was measured
+# The twin lacks the noise of a KC that bursts, which feedback turns into learning. So it is trusted
+# up to these spikes in a trial, of any KC and of any DAN by feedback. In a calm trial, which keeps
+# to the second pair in a naive fly, it is trusted whatever the feedback.
+_MOST_SPIKES, _CALM_SPIKES = (50, 10), (36, 5)
 _FREE = ("wiring.seed", "mbon.recovery_tau")  # which leave that error as it is
 
 
 class KcSpikes(NamedTuple):
     counts: np.ndarray  # bins × KCs
     is_measured: bool  # whether the twin is known to hold for this trial
+    is_calm: bool
 
 
 _KEPT: dict[Any, KcSpikes] = {}
@@ -61,11 +66,20 @@ class OutputRun:
         weights = np.ones(self.twin.values["KC_MBON.strength"].shape, np.float32)
         return self.rates(weights, interventions(self._circuit, (), ()))
 
-    def learn(self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray) -> Any:
-        """Return the weights after the trials. `firsts` is as `pulse_steps` gives it."""
+    def learn(
+        self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray
+    ) -> tuple[np.ndarray, bool]:
+        """Return the weights after the trials, and whether to trust them.
+
+        `firsts` is as `pulse_steps` gives it.
+        """
+        is_trusted = self.is_trusted
         for kcs, first in zip(self.kcs, firsts, strict=True):
+            if is_trusted and not kcs.is_calm:
+                feedback = _feedback(self._circuit, self.bins, w, kcs.counts, cells)
+                is_trusted = feedback <= _MOST_SPIKES[1]
             w = self.bins.learn(self.twin, w, kcs.counts, cells, first)
-        return w
+        return w, is_trusted
 
 
 _RUNS: dict[Any, OutputRun] = {}
@@ -99,13 +113,13 @@ class Bins:
         self.pulses = period * np.arange(circuit.mbon.pulses)
 
     def rates(self, twin: Any, w: np.ndarray, kcs: np.ndarray, cells: Mapping) -> np.ndarray:
-        spikes = self._spikes(twin, w, kcs, cells, NEVER)
+        spikes = self.spikes(twin, w, kcs, cells, NEVER)
         return spikes[self.during].sum(axis=0) / self._seconds[self.during].sum()
 
     def learn(self, twin: Any, w: np.ndarray, kcs: np.ndarray, cells: Mapping, first: float) -> Any:
-        return twin.learn(w, kcs, self._seconds, self._spikes(twin, w, kcs, cells, first))
+        return twin.learn(w, kcs, self._seconds, self.spikes(twin, w, kcs, cells, first))
 
-    def _spikes(self, twin: Any, w: Any, kcs: Any, cells: Mapping, first: float) -> np.ndarray:
+    def spikes(self, twin: Any, w: Any, kcs: Any, cells: Mapping, first: float) -> np.ndarray:
         alive, driven = (
             np.concatenate([cells[f"{group}.{name}"] for group in GROUPS])
             for name in ("alive", "driven")
@@ -157,13 +171,19 @@ def _kc_spikes(model: Model, trials: Trials, bins: Bins) -> Iterator[KcSpikes]:
             twins = twins or TwinNetwork(model, trials)
             values, window = twins.network.values, np.array([dynamics.onset, dynamics.offset])
             (counts,) = twins.follow(values, [trial], edges, "KC")
-            check_saturation(float(counts.sum(axis=0).max()), dynamics, "readout")
+            check_saturation(busiest := float(counts.sum(axis=0).max()), dynamics, "readout")
             is_measured = _is_adult(model.circuit) and not model.history
             is_measured &= (dynamics.offset - dynamics.onset) * dynamics.dt <= _LONGEST
             is_measured &= is_trusted(trials, values, float(counts[during].sum()), window)
+            is_measured &= busiest <= _MOST_SPIKES[0]
+            is_calm = is_measured and busiest <= _CALM_SPIKES[0]
+            intact = interventions(model.circuit, (), ())
+            is_calm = (
+                is_calm and _feedback(model.circuit, bins, None, counts, intact) <= _CALM_SPIKES[1]
+            )
             if size + sum(kept.counts.nbytes for kept in _KEPT.values()) > _KEPT_BYTES:
                 _KEPT.clear()
-            found[key] = _KEPT[key] = KcSpikes(np.asarray(counts, np.float32), is_measured)
+            found[key] = _KEPT[key] = KcSpikes(np.asarray(counts, np.float32), is_measured, is_calm)
         yield found[key]
 
 
@@ -173,8 +193,17 @@ def _upstream(model: Model) -> tuple[Any, ...]:
     learned = {name: v for name, v in model.learned.items() if not name.startswith(MEMORY)}
     pn_kc = np.packbits(model.synapses), model.weights[model.synapses]
     for array in (*pn_kc, model.biases, *model.projections.values(), *learned.values()):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(array.tobytes())
     return model.circuit, digest.digest(), *learned, bool(model.history)
+
+
+def _feedback(circuit: Circuit, bins: Bins, w: Any, kcs: np.ndarray, cells: Mapping) -> float:
+    """Return the most spikes that the MBONs draw from any DAN in a trial."""
+    twin, undriven = output_twin(circuit), {"DAN.driven": 0 * cells["DAN.driven"]}
+    w = np.ones(twin.values["KC_MBON.strength"].shape, np.float32) if w is None else w
+    dans = bins.spikes(twin, w, kcs, {**cells, **undriven}, NEVER).sum(axis=0)[len(w) :]
+    is_novelty = per_cell(circuit, "mbon", "novelty") @ twin.values["DAN_MBON.strength"] > 0
+    return float(dans[~is_novelty].max())
 
 
 def _is_adult(circuit: Circuit) -> bool:

@@ -433,7 +433,7 @@ class Protocol(Stimuli):
 
     def _repeated(self, times: int) -> "Protocol":
         repeated = copy.copy(self)
-        repeated.names = self.names * times
+        repeated.names = tuple(self.names) * times
         return repeated
 
     @property

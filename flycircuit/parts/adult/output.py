@@ -71,11 +71,11 @@ class OutputTwin:
         weakening *= depression
         primed *= depression * potentiation * (1 + taus[0] / taus[1]) / (ceiling - 1)
         lapse = seconds.sum() / self.values["mbon.recovery_tau"] + erasure * released.sum(axis=0)
-        w = 1 + (w - 1) * np.float32(np.exp(-lapse))[:, None]
+        w = 1 + (w - 1) * np.exp(-lapse, dtype=np.float32)[:, None]
         left, gap = (
             np.exp(np.float32(np.expm1(-c)).T @ kcs) for c in (weakening, weakening + primed)
         )
-        top = np.float32(ceiling)[:, None]
+        top = ceiling.astype(np.float32)[:, None]
         return top * (left - gap) + w * gap
 
 
