@@ -76,7 +76,7 @@ def draw(table: pd.DataFrame) -> Figure:
         ("rates, random odours", ~is_usual, GREY, 0.2),
     )
     for label, chosen, colour, shift in kinds:
-        places = table["protocol"][chosen].map(order.index) + shift
+        places = [order.index(name) + shift for name in table["protocol"][chosen]]
         ax.plot(table["score"][chosen], places, "o", color=colour, alpha=0.7, label=label)
     flies = {name: s for name, s in {"punishment": -0.4, "reward": 0.29}.items() if name in order}
     ax.plot(list(flies.values()), list(map(order.index, flies)), "k*", ms=10, label="flies")
