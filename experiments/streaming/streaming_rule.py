@@ -38,8 +38,9 @@ def measure(run: Run) -> Rows:
 
 
 def all_in_spikes(run: Run) -> Rows:
-    runs = [*product((32, 4, 16), ("fashion-mnist", "glove"), ["regular"])]
-    for k, data, firing in run.size([*runs, (32, "fashion-mnist", "poisson")], runs[:1]):
+    settings = [*product((32, 4, 16), ["regular"]), (32, "poisson")]
+    runs = list(product(settings, ("fashion-mnist", "glove")))
+    for (k, firing), data in run.size(runs, runs[:1]):
         yield from run.step(f"{data}-{firing}-{k}", in_spikes, run, data, k, firing)
 
 

@@ -207,6 +207,12 @@ def test_silenced_kcs_learn_no_weights_and_no_rate_overshoots(model, digits, eng
     assert 0.1 < np.abs(moved).max() < 50
 
 
+def test_the_twin_is_stable_with_few_claws(circuit, digits):
+    rows = digits[:1500] * np.geomspace(1, 30, 64) ** 2  # a few PNs have most of the variance
+    learned = fc.train(circuit.replace({"wiring.claws": 6}), rows, engine="rate").learned
+    assert 0.1 < np.abs(learned["PN_KC.plastic"]).max() < 50
+
+
 def test_the_twin_finds_the_variance_within_its_first_block(circuit, digits):
     x = normalize(digits[:64] + 100.0)
     learned = fc.train(circuit, x, engine="rate").learned

@@ -157,8 +157,12 @@ class WhitenedTwin(Twin):
         self._connected = np.count_nonzero(self.synapses) / self.synapses.size
 
     def learn(self, x: np.ndarray) -> dict[str, np.ndarray]:
-        for first in range(0, len(x), _BLOCK):
-            self._learn_block(x[first : first + _BLOCK])
+        # `_depression` takes each KC to see an average share of the input. With few claws some see
+        # far more, and they stay stable only in short blocks.
+        claws = self._connected * x.shape[1]
+        block = _BLOCK if self._connected == 1 else int(np.clip(claws / 2, 4, _BLOCK))
+        for first in range(0, len(x), block):
+            self._learn_block(x[first : first + block])
         return self.learned
 
     def _learn_block(self, x: np.ndarray) -> None:
