@@ -168,7 +168,6 @@ def run_trials(
         runner = Runner(network, trials, bar, bytes_free, traced, inputs=bool(pn_spikes))
         buffers = {name: SpikeBuffer() for name in runner.recorded}
         busiest = max(runner.map(record, trials.count, jobs, then=keep))
-    check_saturation(busiest, dynamics, regime)
     variables = (name.split(".") for name in traced)
     levels = states["APL.level"]
     recording = Recording(
@@ -184,6 +183,7 @@ def run_trials(
         units={f"{g}.{name}": network.groups[g].equations[name].unit for g, name in variables},
         dopamine=by_trial.get("dopamine"),
     )
+    _refuse_saturation(recording, model.circuit, busiest)
     _refuse_cut_bursts(recording, model.circuit)
     return recording, {n: _as_wired(network, n, runner.carried[n]) for n in network.learning}
 
@@ -280,6 +280,21 @@ def mbon_responses(
     first, last = dynamics.onset - 1, dynamics.onset - 1 + round(window / dynamics.dt)
     owed_before = owed[:, first] if dynamics.onset else 0
     return recording.counts(0, window, "MBON") + owed[:, last] - owed_before
+
+
+def _refuse_saturation(recording: Recording, circuit: Circuit, busiest: int) -> None:
+    """Refuse KCs that crowd the time step. `busiest` is the most spikes that one gave in a trial.
+
+    A built-in KC whose refractory period is a step has the same ceiling at any finer step. Such KCs
+    may therefore crowd it, as long as they give under 5% of the spikes.
+    """
+    dynamics = recording.dynamics
+    has_ceiling = "kc" not in circuit.parts and circuit.simulation.kc_refractory >= dynamics.dt
+    if has_ceiling and 4 * busiest > dynamics.steps - dynamics.onset:
+        trains = _ordered_times(recording, "KC") // (dynamics.steps + 1)
+        counts = np.unique_counts(trains).counts
+        busiest = np.quantile(counts, 1 - MOST_STEP_ERROR, weights=counts, method="inverted_cdf")
+    check_saturation(busiest, dynamics, recording.regime)
 
 
 def _refuse_cut_bursts(recording: Recording, circuit: Circuit) -> None:

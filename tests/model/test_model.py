@@ -55,7 +55,7 @@ def test_bad_stimuli_are_named_before_anything_runs(engine, dense, digits):
         "row 2, column 5 .* is NaN": faulty,
         "row 0 .* is all zeros": np.zeros((1, 64)),
         "has 63 columns, but 64 are expected": digits[:3, 1:],
-        "one row for each stimulus": digits[0],
+        "one row for each stimulus": digits[0, 1:],
         "is empty": digits[:0],
     }
     for cause, stimuli in causes.items():

@@ -154,6 +154,14 @@ def test_a_kc_keeps_its_refractory_period_at_a_finer_step(adult, names):
     assert np.diff(times).min() == 4
 
 
+def test_one_kc_at_its_ceiling_does_not_stop_a_run_but_many_do(adult):
+    blocked = adult.replace({"apl.gain": 0, "kc.threshold": [-0.5] + [0.45] * 1999})
+    counts = simulate(blocked, ["2-heptanone"]).counts()
+    assert 250 < counts.max() < 0.05 * counts.sum()
+    with pytest.raises(FlycircuitError, match="of the steps"):
+        simulate(blocked.replace({"kc.threshold": [-0.5] * 100 + [0.45] * 1900}), ["2-heptanone"])
+
+
 def test_bursts_that_the_step_cuts_short_are_refused(adult, names):
     changes = {"apl.gain": 0, "pn.irregularity": 0.6, "readout.adaptation": 0.03}
     with pytest.raises(FlycircuitError, match=r'fire in bursts.*set it to "0\.5 ms"'):
