@@ -293,7 +293,8 @@ def _refuse_saturation(recording: Recording, circuit: Circuit, busiest: int) -> 
     if has_ceiling and 4 * busiest > dynamics.steps - dynamics.onset:
         trains = _ordered_times(recording, "KC") // (dynamics.steps + 1)
         counts = np.unique_counts(trains).counts
-        busiest = np.quantile(counts, 1 - MOST_STEP_ERROR, weights=counts, method="inverted_cdf")
+        share = 1 - MOST_STEP_ERROR
+        busiest = int(np.quantile(counts, share, weights=counts, method="inverted_cdf"))
     check_saturation(busiest, dynamics, recording.regime)
 
 
