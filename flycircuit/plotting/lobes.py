@@ -41,6 +41,9 @@ def plot_lobes(model: Model, recording: Any = None, *, ax: Axes | None = None) -
 
     Examples
     --------
+    >>> from flycircuit import Circuit, Model, reinforce, simulate
+    >>> naive = Model.from_circuit(Circuit.load("adult"), ["3-octanol"])  # doctest: +SKIP
+    >>> punished = reinforce(naive, "3-octanol", "punishment")  # doctest: +SKIP
     >>> ax = plot_lobes(punished, simulate(punished, ["3-octanol"]))  # doctest: +SKIP
     """
     if "KC_MBON.w" not in getattr(model, "learned", ()) or not has_dans(model.circuit.parts):
