@@ -109,12 +109,6 @@ def take_spikes(
     return Spikes.at(steps, outputs[f"{group}.i"], dynamics.steps, first_trial)
 
 
-def most_spikes(spikes: Spikes) -> int:
-    """Return the most spikes that any cell fired in one trial."""
-    trials = np.split(spikes.cell, 1 + np.flatnonzero(spikes.trial[1:] != spikes.trial[:-1]))
-    return max(int(np.bincount(cells).max(initial=0)) for cells in trials)
-
-
 def first_spikes(spikes: Spikes, shape: tuple[int, int]) -> tuple[Spikes, np.ndarray]:
     """Return each KC's first spike in each trial, in order of firing, and how many it fired."""
     pairs = spikes.trial.astype(np.int64) * shape[1] + spikes.cell

@@ -16,7 +16,7 @@ from flycircuit.circuit.cells import cell_count, code_size
 from flycircuit.model import Model
 from flycircuit.model.model import pack_model, presented
 from flycircuit.model.network import describe
-from flycircuit.model.regime import MOST_STEP_ERROR, Dopamine, check_saturation, pulse_steps
+from flycircuit.model.regime import Dopamine, pulse_steps
 from flycircuit.model.trials import (
     TrainingRun,
     Trials,
@@ -37,11 +37,11 @@ from flycircuit.recording.spikes import (
     Trace,
     first_to_fire,
     last_to_fire,
-    most_spikes,
     take_spikes,
     warn_if_short,
     warn_if_uneven,
 )
+from flycircuit.spiking.crowding import Crowding, refuse_capped_output
 from flycircuit.spiking.runner import Runner
 from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
 from flycircuit.stimuli.protocol import Protocol
@@ -49,8 +49,6 @@ from flycircuit.support.errors import FlycircuitError, job_count, unknown, whole
 from flycircuit.support.resources import progress_bar
 from flycircuit.support.storage import Checkpoint, versions
 from flycircuit.support.validators import cell_numbers
-
-_LONGEST_BURST = 30  # steps in a row in which an MBON may fire
 
 
 def simulate(
@@ -100,7 +98,7 @@ def simulate(
     options = names, regime, pn_spikes, traces, dopamine, learn, jobs, progress
     recording = run_trials(model, stimuli, seed, *options)[0]
     if dopamine is not None:
-        _refuse_capped_output(recording)
+        refuse_capped_output(recording)
     return recording
 
 
@@ -159,15 +157,16 @@ def run_trials(
         runner.hold(sum(column.nbytes for group in spikes.values() for column in group))
         return spikes
 
-    def keep(spikes: dict[str, Spikes]) -> int:
+    def keep(spikes: dict[str, Spikes]) -> None:
         for name, buffer in buffers.items():
             buffer.add(spikes[name])
-        return most_spikes(spikes["KC"])
+        crowding.add(spikes["KC"])
 
     with progress_bar("Simulating", trials.count, "trial", progress) as bar:
         runner = Runner(network, trials, bar, bytes_free, traced, inputs=bool(pn_spikes))
-        buffers = {name: SpikeBuffer() for name in runner.recorded}
-        busiest = max(runner.map(record, trials.count, jobs, then=keep))
+        buffers, crowding = {name: SpikeBuffer() for name in runner.recorded}, Crowding(trials)
+        runner.map(record, trials.count, jobs, then=keep)
+    crowding.check()
     variables = (name.split(".") for name in traced)
     levels = states["APL.level"]
     recording = Recording(
@@ -183,8 +182,6 @@ def run_trials(
         units={f"{g}.{name}": network.groups[g].equations[name].unit for g, name in variables},
         dopamine=by_trial.get("dopamine"),
     )
-    _refuse_saturation(recording, model.circuit, busiest)
-    _refuse_cut_bursts(recording, model.circuit)
     return recording, {n: _as_wired(network, n, runner.carried[n]) for n in network.learning}
 
 
@@ -200,12 +197,12 @@ def learn_from_spikes(
     order = online_order(model.circuit, trials.count, run)
     starts, decay = starting_rates(model.circuit, network.tables), run.decay(len(order))
     with progress_bar("Learning in spikes", len(order), "trial", progress) as bar:
-        runner, done, busiest = Runner(network, trials, bar, bytes_free, {}), 0, 0
+        runner, done, crowding = Runner(network, trials, bar, bytes_free, {}), 0, Crowding(trials)
         chunks = runner.chunks(len(order))
         inputs = dynamics, [zlib.crc32(trials.frames(order[chunk]).tobytes()) for chunk in chunks]
-        checkpoint = Checkpoint("spikes", pack_model(model), inputs, run)
+        checkpoint = Checkpoint("learning in spikes", pack_model(model), inputs, run)
         if saved := checkpoint.load():
-            done, busiest, runner.carried = int(saved.pop("done")), int(saved.pop("busiest")), saved
+            done, crowding.tally, runner.carried = int(saved.pop("done")), saved.pop("tally"), saved
             bar.update(done)
         for chunk in (chunk for chunk in chunks if chunk.start >= done):
             numbers = range(run.trials_before + chunk.start, run.trials_before + chunk.stop)
@@ -215,10 +212,10 @@ def learn_from_spikes(
             of_the_model = [name for name in ("PN_KC.w", "KC.b") if name in network.learning]
             check_convergence({n: outputs[f"last/{n}"] for n in of_the_model}, "online", chunk.stop)
             runner.hand_on(outputs, len(keys))
-            busiest = max(busiest, most_spikes(take_spikes(outputs, "KC", dynamics)))
-            checkpoint.save_if_due(runner.carried | {"done": chunk.stop, "busiest": busiest})
-    check_saturation(busiest, dynamics, "learning")
-    check_firing(len(order), busiest)
+            crowding.add(take_spikes(outputs, "KC", dynamics))
+            checkpoint.save_if_due(runner.carried | {"done": chunk.stop, "tally": crowding.tally})
+    crowding.check()
+    check_firing(len(order), crowding.spikes)
     learned = {name: runner.carried[name] for name in network.learning if name in runner.carried}
     return {name: _as_wired(network, name, values) for name, values in learned.items()}, len(order)
 
@@ -247,6 +244,7 @@ def encode(
         keys = row_keys(seed, x) if alone else trial_keys(seed, range(chunk.start, chunk.stop))
         outputs = runner.run_once({"stimuli": x, "keys": keys}, ("KC.i", "KC.t"))
         spikes = take_spikes(outputs, "KC", dynamics)
+        crowding.add(spikes)
         first = dynamics.offset - dynamics.window if by_window else dynamics.onset
         evoked = spikes.where((spikes.step >= first) & (spikes.step < dynamics.offset))
         if by_window:
@@ -256,7 +254,9 @@ def encode(
     with progress_bar("Encoding in spikes", trials.count, "trial", progress) as bar:
         # With APL traced, this is the program of `simulate`.
         runner = Runner(describe(model, trials), trials, bar, bytes_free, ALWAYS_TRACED)
+        crowding = Crowding(trials)
         found = vstack(runner.map(read, trials.count, jobs), format="csr")
+    crowding.check()
     (warn_if_uneven if by_window else warn_if_short)(found, k)
     return found
 
@@ -274,63 +274,12 @@ def mbon_responses(
     dopamine = [None] * len(protocol) if dopamine is None else dopamine
     recording = run_trials(model, protocol, seed, traces=traces, dopamine=dopamine)[0]
     if not owes:
-        _refuse_capped_output(recording)
+        refuse_capped_output(recording)
         return recording.counts(0, window, "MBON")
     dynamics, owed = recording.dynamics, recording.traces["MBON.v"].values.astype(int)
     first, last = dynamics.onset - 1, dynamics.onset - 1 + round(window / dynamics.dt)
     owed_before = owed[:, first] if dynamics.onset else 0
     return recording.counts(0, window, "MBON") + owed[:, last] - owed_before
-
-
-def _refuse_saturation(recording: Recording, circuit: Circuit, busiest: int) -> None:
-    """Refuse KCs that crowd the time step. `busiest` is the most spikes that one gave in a trial.
-
-    A built-in KC whose refractory period is a step has the same ceiling at any finer step. Such KCs
-    may therefore crowd it, as long as they give under 5% of the spikes.
-    """
-    dynamics = recording.dynamics
-    has_ceiling = "kc" not in circuit.parts and circuit.simulation.kc_refractory >= dynamics.dt
-    if has_ceiling and 4 * busiest > dynamics.steps - dynamics.onset:
-        trains = _ordered_times(recording, "KC") // (dynamics.steps + 1)
-        counts = np.unique_counts(trains).counts
-        share = 1 - MOST_STEP_ERROR
-        busiest = int(np.quantile(counts, share, weights=counts, method="inverted_cdf"))
-    check_saturation(busiest, dynamics, recording.regime)
-
-
-def _refuse_cut_bursts(recording: Recording, circuit: Circuit) -> None:
-    """Refuse a step that cuts the built-in KCs' bursts short, with no APL to make up for it.
-
-    The share that is lost was measured against that of spikes which follow another at once.
-    """
-    apl, dynamics = circuit.apl, recording.dynamics
-    lost_for_each = 3.4 * dynamics.dt / dynamics.tau
-    if "kc" in circuit.parts or apl.gain * apl.input_gain >= 0.2 or lost_for_each < 0.1:
-        return
-    intervals = np.diff(_ordered_times(recording, "KC"))
-    if len(intervals) > 100 and lost_for_each * np.mean(intervals == 1) > MOST_STEP_ERROR:
-        raise FlycircuitError(
-            f"without APL these KCs fire in bursts, of which simulation.dt = {dynamics.dt * 1e3:g} "
-            f'ms would lose over {MOST_STEP_ERROR:.0%}; set it to "{dynamics.dt * 500:g} ms"'
-        )
-
-
-def _ordered_times(recording: Recording, group: str) -> np.ndarray:
-    """Return the steps of a group's spikes, train after train with a gap between."""
-    spikes = recording.spikes[group]
-    trains = spikes.cell.astype(np.int64) * len(recording.names) + spikes.trial
-    return np.sort(trains * (recording.dynamics.steps + 1) + spikes.step)
-
-
-def _refuse_capped_output(recording: Recording) -> None:
-    """Refuse an MBON that fires in every step: it owes spikes, which then come late."""
-    times = _ordered_times(recording, "MBON")
-    if np.any(times[_LONGEST_BURST:] - times[:-_LONGEST_BURST] == _LONGEST_BURST):
-        raise FlycircuitError(
-            f"an MBON would fire at over {1 / recording.dynamics.dt:g} Hz, which is more than "
-            "simulation.dt can carry, so its counts would be too low; shorten dt, or lower "
-            "mbon.gain"
-        )
 
 
 def _traced(network: Network, name: str, cells: Any) -> tuple[str, tuple[int, ...]]:

@@ -14,6 +14,7 @@ from flycircuit import (
     train,
 )
 from flycircuit.rate import accuracy, counts
+from flycircuit.spiking.engine import encode
 
 
 def test_without_apl_the_count_is_the_hazard_times_the_time(dense, digits):
@@ -155,17 +156,27 @@ def test_a_kc_keeps_its_refractory_period_at_a_finer_step(adult, names):
 
 
 def test_one_kc_at_its_ceiling_does_not_stop_a_run_but_many_do(adult):
-    blocked = adult.replace({"apl.gain": 0, "kc.threshold": [-0.5] + [0.45] * 1999})
-    counts = simulate(blocked, ["2-heptanone"]).counts()
+    def with_tireless(count):
+        scales = {"kc.adaptation_scale": [0] * count + [1] * (2000 - count)}
+        return adult.replace(scales | {"kc.threshold": [-9] * count + [0] * (2000 - count)})
+
+    adult = adult.replace({"apl.input_gain": 0.2, "readout.apl_step": 1e-6})
+    counts = simulate(with_tireless(1), ["2-heptanone"]).counts()
     assert 250 < counts.max() < 0.05 * counts.sum()
     with pytest.raises(FlycircuitError, match="of the steps"):
-        simulate(blocked.replace({"kc.threshold": [-0.5] * 100 + [0.45] * 1900}), ["2-heptanone"])
+        simulate(with_tireless(100), ["2-heptanone"])
 
 
-def test_bursts_that_the_step_cuts_short_are_refused(adult, names):
-    changes = {"apl.gain": 0, "pn.irregularity": 0.6, "readout.adaptation": 0.03}
+@pytest.mark.parametrize(
+    "run",
+    [simulate, train, expected_counts, lambda model, names: encode(model, names, 0, 1, False)],
+)
+def test_every_kind_of_run_refuses_bursts_that_the_step_cuts_short(adult, names, run):
+    changes = {"apl.gain": 0, "pn.irregularity": 0.6}
+    for regime in ("readout", "learning"):
+        changes |= {f"{regime}.adaptation": 0.03, f"{regime}.adaptation_tau": "11.5 ms"}
     with pytest.raises(FlycircuitError, match=r'fire in bursts.*set it to "0\.5 ms"'):
-        simulate(adult.replace(changes), names)
+        run(adult.replace(changes), names)
 
 
 def test_an_exact_decay_is_the_exponential_at_any_step(adult):

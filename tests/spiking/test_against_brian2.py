@@ -292,7 +292,7 @@ def test_the_program_gives_brian2s_answer(seed, tmp_path, monkeypatch):
         last = (text.wiring.sum() if text.ends else text.size) - 1
         traces |= {f"{name}.{variable}": sorted({0, int(last)}) for variable in text.traced}
     monkeypatch.setattr(runner, "MOST_TRIALS", draw.one_of(1, 2, 512))
-    monkeypatch.setattr(engine, "check_saturation", lambda *_: None)  # a KC may fire in each step
+    monkeypatch.setattr(engine.Crowding, "check", lambda _: None)  # a KC may fire in each step
     ours = simulate(model, protocol, traces=traces)
 
     loop = rest_of_the_loop(model, kc)
