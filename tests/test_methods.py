@@ -66,7 +66,7 @@ def sources(model, stimuli=None):
     return found[0]
 
 
-UNMATCHED = Circuit.load("adult").replace({"apl.matching": 0})
+UNMATCHED = Circuit.load("adult")
 DOOR, HALLEM = load_dataset("door"), load_dataset("odours")
 ONLY_IN_DOOR = next(name for name in DOOR.names if name not in HALLEM.names)
 
@@ -75,7 +75,7 @@ def test_door_is_cited_when_its_responses_are_used():
     assert sources(UNMATCHED, [ONLY_IN_DOOR]) == {"DoOR"}
     assert sources(UNMATCHED, {"weak": 0.5 * DOOR.row(ONLY_IN_DOOR)}) == {"DoOR"}
     assert sources(UNMATCHED, [load_dataset("door-all").row("geosmin")]) == {"DoOR"}
-    assert sources(Circuit.load("adult"), 100 * np.eye(49)) == {"DoOR"}  # for apl.matching
+    assert sources(UNMATCHED.replace({"apl.matching": 0.7}), 100 * np.eye(49)) == {"DoOR"}
     assert sources(Circuit.load("fly").replace({"wiring.compensation": 0.2})) == {"DoOR"}
 
 

@@ -19,9 +19,9 @@ from flycircuit import (
     load_dataset,
     simulate,
 )
-from flycircuit.analysis import population_sparseness, stimulus_correlations
+from flycircuit.analysis import population_sparseness
 from flycircuit.circuit.cells import pn_glomeruli
-from flycircuit.fitting import Parameters, ranges_of
+from flycircuit.fitting.search import Parameters, ranges_of
 from flycircuit.plotting.style import BLUE
 
 ODOURS = load_dataset("odours").names[::2]  # the odd-numbered ones
@@ -79,11 +79,7 @@ def time_course(run: Run, circuit: Circuit) -> dict[str, Any]:
             total += rates[odours].sum(axis=1).to_numpy()
         return total / len(pairs) - recordings.psth(trials).to_numpy()
 
-    return solve(
-        circuit,
-        {"pn.gain": ("100 Hz", "900 Hz"), "pn.receptor_tau": None, "pn.depression": None},
-        residuals,
-    )
+    return solve(circuit, {"pn.gain": ("100 Hz", "900 Hz"), "pn.depression": None}, residuals)
 
 
 def regularity(run: Run, circuit: Circuit) -> dict[str, Any]:
@@ -105,10 +101,9 @@ def regularity(run: Run, circuit: Circuit) -> dict[str, Any]:
 
 
 def kenyon_cells(run: Run, circuit: Circuit) -> dict[str, Any]:
-    """To the effective odours, 6% respond with 2.2 spikes, APL's block leaves a sparseness of
-    0.875, and the mean correlation is that of every second pair of the Hong lab."""
+    """To the effective odours, 6% respond with 2.2 ± 1.2 spikes, and APL's block leaves a
+    sparseness of 0.875."""
     odours = recordings.effective(ODOURS)
-    correlation = recordings.kc_pairs(run.quick)["r"][::2].mean()
 
     def responses(model: Model) -> tuple[np.ndarray, np.ndarray]:
         protocol = Protocol(odours, repeats=recordings.REPEATS)
@@ -117,19 +112,15 @@ def kenyon_cells(run: Run, circuit: Circuit) -> dict[str, Any]:
     def residuals(model: Model) -> np.ndarray:
         means, reliable = responses(model)
         blocked, _ = responses(model.replace({"apl.gain": 0}))
-        pairs = stimulus_correlations(means)[np.triu_indices(len(means), 1)]
-        return np.log(
-            [
-                reliable.mean() / 0.06,
-                means[reliable].mean() / 2.2,
-                (1 - np.nanmean(population_sparseness(blocked))) / (1 - 0.875),
-                np.nanmean(pairs) / correlation,
-            ]
-        )
+        ratios = [
+            reliable.mean() / 0.06,
+            (1 - np.nanmean(population_sparseness(blocked))) / (1 - 0.875),
+            means[reliable].mean() / 2.2,
+            means[reliable].std() / 1.2,
+        ]
+        return np.log(ratios) * [5, 5, 1.5, 1]  # the last two cannot both be met
 
-    names = dict.fromkeys(["kc.threshold", "readout.temperature", "readout.apl_step"])
-    # Matching beyond about 2 overshoots, and makes odours alike again.
-    return solve(circuit, names | {"apl.matching": (0.2, 2.2)}, residuals)
+    return solve(circuit, ["kc.threshold", "readout.adaptation", "readout.apl_step"], residuals)
 
 
 def draw(table: pd.DataFrame) -> Figure:

@@ -47,7 +47,7 @@ _FLY: Ranges = {
     "rate": (0.1, 10),
 }
 _FLY_IN_TIME: Ranges = {**_FLY, "feedback": (0.1, 0.6), "rate": (0.2, 10)}
-_ADULT: Ranges = {
+_QUICK_ADULT: Ranges = {  # whose KCs recover from a spike as fast as their input decays
     **_ANY_FLY,
     "irregularity": (0.2, 0.5),
     "jump": (2, 6.5),
@@ -59,6 +59,17 @@ _ADULT: Ranges = {
     "feedback": (0.02, 0.6),
     "drift": (0, 0.03),
     "variability": (0, 0.15),
+}
+_ADULT: Ranges = {
+    **_QUICK_ADULT,
+    "jump": (6, 14),
+    "large_jump": (0, 16),
+    "adaptation": (0.1, 0.3),
+    "length": (20, 100),
+    "adaptation_tau": (15, 80),
+    "apl_tau": (10, 100),
+    "feedback": (0.008, 0.1),
+    "drift": (0, 0.06),
 }
 _SOFTMAX: Ranges = {  # `softhash` as it learns
     "adaptation": (0, 0),
@@ -79,7 +90,7 @@ _STREAM: Ranges = {"windows": (6, np.inf), "held": (0.95, 1.2), "k": (8, np.inf)
 # By the PN, the KC and APL.
 _MEASURED: dict[tuple[Any, ...], list[Ranges]] = {
     (PN, KC, APL): [{**_FLY, "steady": (1, 1)}, _FLY_IN_TIME, _SOFTMAX, _RAMP],
-    (adult.DYNAMIC_PN, KC, APL): [_ADULT],
+    (adult.DYNAMIC_PN, KC, APL): [_ADULT, _QUICK_ADULT],
     (PN, streaming.KC, streaming.APL): [_STREAM],
 }
 
@@ -229,6 +240,7 @@ def _spike_totals(
     """Count Brian2's spikes between two steps in each trial of `order`, with `values` frozen."""
     # These are slow to import, and a trusted twin does not need them.
     from flycircuit.recording.spikes import take_spikes
+    from flycircuit.spiking.crowding import Crowding
     from flycircuit.spiking.runner import Runner
     from flycircuit.spiking.shape import ALWAYS_TRACED, require_network
 
@@ -237,6 +249,8 @@ def _spike_totals(
         outputs = runner.run({"stimuli": trials.frames(order[chunk]), "keys": keys})
         runner.hand_on(outputs, len(keys))
         spikes = take_spikes(outputs, group, trials.dynamics)
+        if group == "KC":
+            crowding.add(spikes)
         within = (spikes.step >= edges[0]) & (spikes.step < edges[1])
         return np.bincount(spikes.trial[within], minlength=len(keys))
 
@@ -246,4 +260,7 @@ def _spike_totals(
     with progress_bar("Checking in spikes", len(order), "trial", shown=False) as bar:
         # With APL traced, this is the program of `simulate`.
         runner = Runner(network, trials, bar, bytes_free, ALWAYS_TRACED, inputs=group == "PN")
-        return np.concatenate(runner.map(count, len(order), 1))
+        crowding = Crowding(trials)
+        totals = np.concatenate(runner.map(count, len(order), 1))
+    crowding.check()
+    return totals

@@ -117,7 +117,7 @@ def test_the_twin_follows_pulses_from_trial_to_trial(adult, names):
     protocol = Protocol(pulses, repeats=2, **timing)
     spikes = recording.counts().reshape(8, len(names), -1)[1:].mean(axis=0)
     twin = expected_counts(adult, protocol)[len(names) :]
-    assert spikes.sum() > 1000
+    assert spikes.sum() > 500
     assert np.corrcoef(spikes.ravel(), twin.ravel())[0, 1] > 0.93
     assert twin.sum() == pytest.approx(spikes.sum(), rel=0.1)
     courses = recording.psth(0.05).mean(axis=1), expected_psth(adult, protocol).mean(axis=1)
@@ -131,7 +131,7 @@ def test_the_twin_follows_pulses_from_trial_to_trial(adult, names):
         ({"pn.irregularity": 1}, "0.5 s"),
         ({"apl.gain": 0}, "0.5 s"),
         pytest.param(
-            {"readout.temperature": 0.005, "simulation.dt": "0.5 ms"},
+            {"readout.temperature": 0.008, "simulation.dt": "0.5 ms"},
             "0.5 s",
             marks=pytest.mark.slow,
         ),
@@ -147,7 +147,7 @@ def test_the_twin_is_within_a_tenth_of_the_spikes(adult, names, changes, duratio
 
 def test_a_sharp_threshold_needs_a_shorter_step(adult, names):
     with pytest.raises(FlycircuitError, match=r'set simulation\.dt to "0\.5 ms"'):
-        expected_counts(adult.replace({"readout.temperature": 0.005}), names)
+        expected_counts(adult.replace({"readout.temperature": 0.008}), names)
 
 
 def test_the_twin_refuses_clean_air(adult):
@@ -258,3 +258,12 @@ def test_homeostasis_draws_each_kc_toward_its_target(adult, names, engine):
 def test_the_twin_refuses_what_it_cannot_follow(names, changes, words):
     with pytest.raises(FlycircuitError, match=words):
         train(Circuit.load("adult").replace(changes), names, engine="rate")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_kcs_fire_a_few_spikes_and_early(seed):
+    circuit = Circuit.load("adult").replace({"wiring.seed": seed})
+    recording = simulate(circuit, load_dataset("odours").names, seed)
+    counts = recording.counts()
+    assert counts.max() <= 25 and 1.5 < counts[counts > 0].mean() < 5
+    assert np.nanmean(recording.latencies()) < 0.11

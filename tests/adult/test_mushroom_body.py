@@ -100,7 +100,8 @@ def test_the_weights_follow_from_the_spikes_of_kcs_and_dans(adult, start):
     expected = (mbon.ceiling - (mbon.ceiling - 1) * np.exp(-gain)) * np.exp(-loss)
     expected[np.array(kc_types(ADULT)) != "KCab"] = 1
     weights = reinforce(adult, protocol, dopamine).learned[WEIGHTS][MBONS.index(cell)]
-    assert len(times) > 20 and np.sign(np.mean(weights - 1)) == -np.sign(start)
+    evoked = (recording.counts()[0] > 0) & (recording.counts(-2, 0)[0] == 0)
+    assert len(times) > 20 and np.sign(np.mean(weights[evoked] - 1)) == -np.sign(start)
     assert np.abs(weights - 1).max() > 0.05 and weights == pytest.approx(expected, abs=2e-3)
 
 

@@ -41,6 +41,8 @@ COUNTER = Neuron(
 @pytest.mark.parametrize("name", ["fly", "adult"])
 def test_a_kcs_twin_follows_a_protocol(name, request):
     model = request.getfixturevalue(name).with_parts(kc=RECTIFIER)
+    if name == "adult":  # whose few large EPSPs at rest are not the normal noise of this twin
+        model = model.replace({"kc.theta": -0.5})
     pulses = [Stimulus.pulses("ethyl acetate", "150 ms", "300 ms")]
     spikes = simulate(model, Protocol(pulses, repeats=150, duration=0.6))
     protocol = Protocol(pulses, duration=0.6)

@@ -35,6 +35,7 @@ adaptation_tau                                            : second (shared, cons
 # swing lasts, as a share of tau.
 _STEADY_SWING = 0.35  # fitted to the spikes of `fly`, on the odd-numbered odours
 _SWING = 0.95  # in time. It and its power of 1.5 were fitted to the spikes of `fly` and `adult`.
+_LASTING = 14.0  # extra weight of slow adaptation under regular PNs, fitted to `adult`'s spikes
 
 
 def expected_spikes(
@@ -79,12 +80,14 @@ class KcTwin(Twin):
         """Work out how long each KC's upward swings last, of which each gives one spike.
 
         They are shorter where the PNs are more regular than Poisson ones. And a spike uses one up
-        only if its adaptation is large against the noise.
+        only if its adaptation is large against the noise, or so slow that it adds up.
         """
         dt, adaptation = self.values["dt"], self.adaptation_step / self.T
         poisson = np.vdot(traces.mean, traces.mean) * self.values["PN_KC.jump"] / 2
         fano = np.vdot(np.abs(traces.mean), traces.variance) / poisson if poisson else 0.0
-        used_up = -np.expm1(-adaptation / (1 + np.sqrt(u.variance.max(axis=0)) / self.T))
+        slowness = np.maximum(1 - 10 * self.tau / self.adaptation_tau, 0)
+        lasting = 1 + _LASTING * slowness * max(1 - fano, 0) ** 2
+        used_up = -np.expm1(-lasting * adaptation / (1 + np.sqrt(u.variance.max(axis=0)) / self.T))
         window = dt + _SWING * self.tau * min(fano, 1) ** 1.5 * used_up
         offsets = np.where(self.alive, self.bias_scale * self.b - self.theta, -1e20)
         constant = offsets / self.T + np.log(self.rho * window)
