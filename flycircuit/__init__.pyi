@@ -4,12 +4,14 @@ from . import parts as parts
 from . import plotting as plotting
 from . import retrieval as retrieval
 from .circuit import Circuit as Circuit
+from .cohorts import cohort as cohort
 from .conditioning import choice as choice
 from .conditioning import forget as forget
 from .conditioning import output_rates as output_rates
 from .conditioning import reinforce as reinforce
 from .data import load_dataset as load_dataset
 from .data import load_word_pairs as load_word_pairs
+from .data import read_responses as read_responses
 from .data import read_vectors as read_vectors
 from .fitting import fit as fit
 from .hashing import ITQ as ITQ

@@ -23,10 +23,10 @@ from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import cell_count
 from flycircuit.circuit.circuit import nearest_named, settings_of
 from flycircuit.circuit.effects import Run, effects
-from flycircuit.circuit.schema import COMMON, WIRING_SOURCES, kinds_of
+from flycircuit.circuit.schema import COMMON, THROUGH_RECEPTORS, WIRING_SOURCES, kinds_of
 from flycircuit.data.odours import door, hallem
 from flycircuit.model import Model
-from flycircuit.model.model import as_model
+from flycircuit.model.model import as_model, circuit_of
 from flycircuit.model.regime import Dynamics, resolve
 from flycircuit.model.wiring import draw_wiring
 from flycircuit.parts import given
@@ -34,8 +34,9 @@ from flycircuit.parts.adult import DYNAMIC_PN, LOCAL_APL
 from flycircuit.parts.compose import lay_out
 from flycircuit.parts.equations import Line
 from flycircuit.parts.slots import BUILT_IN, has_dans, place, require_parts, streams
+from flycircuit.stimuli import doses
 from flycircuit.stimuli import rows as inputs
-from flycircuit.stimuli.protocol import Protocol, Stimulus
+from flycircuit.stimuli.protocol import Protocol, Stimulus, circuit_for
 from flycircuit.support.errors import FlycircuitError, FlycircuitWarning, unknown
 from flycircuit.support.storage import versions
 from flycircuit.support.units import NO_UNIT
@@ -82,6 +83,15 @@ _TRANSFORMS = {  # what a stimulus is, and the equation of the PNs' input
     "unit": ("a vector that was scaled to unit norm and drove the PNs", "x = r / norm(r)"),
     "receptors": ("a pattern of changes in the receptor neurons' firing rates", "x = r / pn.gain"),
     "pn_rates": ("a pattern of changes in the PNs' rates", "x = max(r, -pn.spontaneous) / pn.gain"),
+    "calcium": (
+        "a pattern of the receptor neurons' dF/F, as a mean over flies and trials less that of any "
+        "solvent. If there were 26 or more glomeruli, their median was subtracted too",
+        "x = input.scale * r / pn.gain",
+    ),
+    "pn_calcium": (
+        "a pattern of the PNs' dF/F, as a mean over flies and trials less that of any solvent",
+        "x = max(input.scale * r, -pn.spontaneous) / pn.gain",
+    ),
     "olsen": (
         "a pattern of changes in the receptor neurons' firing rates, which drove the PNs through "
         "divisive normalisation (Olsen, Bhandawat & Wilson 2010)",
@@ -216,6 +226,9 @@ def methods_section(
         raise FlycircuitError(f"expected a Circuit or a Model, not a {type(model).__name__}")
     if not isinstance(protocol, Protocol | None):
         raise FlycircuitError(f"protocol must be a Protocol, not a {type(protocol).__name__}")
+    if protocol:
+        model = circuit_for(model, protocol) if isinstance(model, Circuit) else model
+        protocol = protocol._as_imaged(circuit_of(model))
     circuit, history = (model.circuit, model.history) if isinstance(model, Model) else (model, ())
     require_parts(circuit.parts)
     base = nearest_named(circuit) if based_on is None else str(based_on).lower()
@@ -337,6 +350,14 @@ def _stimulus_sentences(circuit: Circuit, protocol: Protocol | None, run: Run) -
             f"We presented {stimuli:,} {'stimuli' if stimuli > 1 else 'stimulus'} in "
             f"{trials:,} trial{'s' * (trials > 1)}."
         )
+        dosed = [part.dose for odour in protocol._odours for part in odour._parts if part.dose]
+        if hills := sorted({f"{dose.hill:g}" for dose in dosed}):
+            given = "was given or " * any(dose.ec50 for dose in dosed)
+            yield (
+                f"Each receptor's response followed a Hill curve of the dilution (coefficient "
+                f"{_listed(hills)}, maximum {doses.HIGHEST:g} Hz), whose EC50 {given}followed from "
+                f"its response at {doses.REFERENCE:g}. Odours of a mixture competed for it."
+            )
 
 
 def _odour_sources(
@@ -467,7 +488,7 @@ def _equations_and_citations(
     if runs[0].replayed:
         rows = [("PN", "from the given spikes", "x = 1 / (pn.gain * dt) at a spike, and else 0")]
     # The dynamic PN's papers are about its receptors, and not about how it draws spikes.
-    has_receptors = circuit.input.transform == "receptors" and not runs[0].replayed
+    has_receptors = circuit.input.transform in THROUGH_RECEPTORS and not runs[0].replayed
     cited: dict[str, str] = {}
     by_run = [_acting_lines(circuit, run) for run in runs]
     acting = {line.part for groups in by_run for lines in groups.values() for line, _ in lines}

@@ -6,15 +6,8 @@ only what is new. Points run on local cores or on a Dask cluster.
 
 import hashlib
 import json
-import logging
-import os
-import signal
-import threading
-import time
-import warnings
 from collections.abc import Iterator, Mapping
-from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -22,8 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
-from threadpoolctl import threadpool_limits
+from joblib import Parallel, delayed
 
 from flycircuit import __version__
 from flycircuit.analysis import compare_codes
@@ -41,6 +33,7 @@ from flycircuit.support.errors import FlycircuitError, FlycircuitWarning, unknow
 from flycircuit.support.resources import progress_bar
 from flycircuit.support.storage import FORMATS, atomic, check_format
 from flycircuit.support.validators import Choice, Count, Flag, Source
+from flycircuit.support.workers import one_point, workers
 from flycircuit.training import ENGINES, train
 
 MOST_POINTS = 100_000
@@ -52,8 +45,6 @@ _READING_TEXTS = ("key", "decimal", "id_column", "missing")
 _READING_LISTS = ("skip", "keep", "columns")
 READING_OPTIONS = (*_READING_KINDS, *_READING_TEXTS, *_READING_LISTS)  # the commands' too
 _KEYS = ("format", "model", "input", *READING_OPTIONS, "engine", "train", "seeds", "set", "grid")
-# A process has one list of warnings and one count of threads, so its points take turns.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,9 +59,7 @@ class Point:
     seed: int
 
     def run(self) -> Outcome:
-        # With one thread, sums come out the same wherever the point runs.
-        with _ONE_AT_A_TIME, threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FlycircuitWarning)
+        with one_point() as caught:
             try:
                 measures = self._measure()
             except Exception as error:  # of any kind, so that the other points go on
@@ -163,12 +152,12 @@ def run_points(
     points: Mapping[str, Point], folder: Path, jobs: int, scheduler: str | None, progress: bool
 ) -> tuple[dict[str, Outcome], int]:
     """Return each point's outcome by its key, and how many of them `folder` held already."""
+    backend = workers(jobs, scheduler)
     outcomes = {key: saved for key in points if (saved := _saved(folder / f"{key}.json"))}
     known = len(outcomes)
     tasks = [delayed(_keyed)(key, point) for key, point in points.items() if key not in outcomes]
     if not tasks:
         return outcomes, known
-    backend = _cluster(scheduler) if scheduler else _cores(jobs)
     with progress_bar("Sweep", len(tasks), "point", progress) as bar, backend:
         parallel = Parallel(batch_size=1, return_as="generator_unordered", max_nbytes=None)
         with closing(parallel(tasks)) as results:
@@ -272,54 +261,3 @@ def _saved(file: Path) -> Outcome | None:
         return None
     check_format("point", found, file)
     return outcome
-
-
-@contextmanager
-def _cores(jobs: int) -> Iterator[None]:
-    # After Ctrl+C, joblib's own helper process may warn of a lock that it then cleans up.
-    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker:UserWarning")
-    try:
-        with parallel_config("loky", n_jobs=jobs, initializer=_serve, initargs=(os.getpid(),)):
-            yield
-    except BrokenExecutor as error:
-        raise FlycircuitError(
-            "a worker was killed, perhaps for lack of memory; run the sweep again to finish it"
-        ) from error
-
-
-def _serve(parent: int) -> None:
-    """Have a worker leave Ctrl+C to its parent, and end when that does, even by kill -9."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[None]:
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError as error:
-        raise FlycircuitError('--scheduler needs Dask: pip install "flycircuit[dask]"') from error
-    # Dask logs each mishap that it recovers from, and these loggers have levels of their own.
-    for logger in ("distributed", "distributed.client", "distributed.gc", "tornado.application"):
-        logging.getLogger(logger).setLevel(logging.CRITICAL)
-    try:
-        client = Client(address, timeout=10)
-    except (OSError, ValueError) as error:
-        raise FlycircuitError(f"no Dask scheduler answers at {address}") from error
-    try:
-        with client, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # workers share no folder
-            client.wait_for_workers(1)  # on SLURM, they may still be in the queue
-            with parallel_config("dask", n_jobs=-1):
-                yield
-    except (KilledWorker, CancelledError) as error:
-        raise FlycircuitError(
-            "the cluster stopped, or a point kept killing its workers; run the sweep again to "
-            "finish it"
-        ) from error

@@ -17,9 +17,11 @@ from flycircuit.analysis.codes import (
     stimulus_correlations,
     unused_kcs,
 )
+from flycircuit.analysis.comparison import compare
 from flycircuit.analysis.responses import responded, responders
 
 __all__ = [
+    "compare",
     "compare_codes",
     "coverage",
     "dimensionality",

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ DEVIATIONS = 3.5
 WARM_UP = 0.2  # s at the start of a baseline, in which the cells come up from rest
 
 
-def responded(recording: Recording, group: str = "KC") -> np.ndarray:
+def responded(recording: Any, group: str = "KC") -> np.ndarray:
     """Mark each trial and cell whose spike count is over mean + 3.5 SD of that cell's baselines.
 
     This is the criterion of Turner, Bazhenov & Laurent (2008), over windows of baseline as long as
@@ -24,17 +25,21 @@ def responded(recording: Recording, group: str = "KC") -> np.ndarray:
     two or more trials, with a baseline at least 0.2 s longer than the stimulus. `group` is a key of
     its `spikes`. The result is True or False, trials × cells.
 
+    It also takes a recording's `fluorescence`, and then judges the mean dF/F in the same way.
+
     >>> from flycircuit import Circuit, Protocol, load_dataset, simulate
     >>> odours = Protocol(load_dataset("odours").take(slice(3)), repeats=2, baseline="0.7 s")
     >>> responded(simulate(Circuit.load("fly"), odours)).shape  # doctest: +SKIP
     (6, 2000)
     """
-    baseline = baseline_counts(recording, group)
-    bar = baseline.mean(axis=0) + DEVIATIONS * baseline.std(axis=0, ddof=1)
-    return recording.counts(group=group) > bar
+    if isinstance(recording, Recording):
+        baseline, response = baseline_counts(recording, group), recording.counts(group=group)
+    else:
+        baseline, response = _mean_frames(recording)
+    return response > baseline.mean(axis=0) + DEVIATIONS * baseline.std(axis=0, ddof=1)
 
 
-def responders(recording: Recording, group: str = "KC") -> pd.DataFrame:
+def responders(recording: Any, group: str = "KC") -> pd.DataFrame:
     """Mark each cell that `responded` in at least half of a stimulus's trials.
 
     The arguments are those of `responded`. The result is a table of True or False, stimuli × cells.
@@ -44,7 +49,9 @@ def responders(recording: Recording, group: str = "KC") -> pd.DataFrame:
     >>> responders(simulate(Circuit.load("fly"), odours)).shape  # doctest: +SKIP
     (3, 2000)
     """
-    return by_stimulus(responded(recording, group), recording) >= 0.5
+    marks = responded(recording, group)
+    trials = recording if isinstance(recording, Recording) else recording["stimulus"].values
+    return by_stimulus(marks, trials) >= 0.5
 
 
 def baseline_counts(recording: Recording, group: str = "KC") -> np.ndarray:
@@ -52,11 +59,7 @@ def baseline_counts(recording: Recording, group: str = "KC") -> np.ndarray:
     onset, dt = recording.dynamics.onset, recording.dynamics.dt
     length = recording.dynamics.offset - onset
     windows = (onset - round(WARM_UP / dt)) // length
-    if windows < 1 or windows * len(recording.names) < 2:
-        raise FlycircuitError(
-            f"the criterion needs two or more trials with a baseline of at least "
-            f"{WARM_UP + length * dt:g} s; give the Protocol one"
-        )
+    _require_baselines(windows, len(recording.names), WARM_UP + length * dt)
     edges = -np.arange(windows + 1) * length * dt
     return np.concatenate([recording.counts(a, b, group) for b, a in itertools.pairwise(edges)])
 
@@ -113,6 +116,30 @@ def cell_table(connectome: Connectome) -> pd.DataFrame:
         pd.DataFrame({"group": group, "cell": range(len(ids)), "id": ids, "type": types})
         for group, (ids, types) in groups.items()
     )
+
+
+def _mean_frames(light: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean dF/F in each stretch of baseline, and in the stimulus of each trial."""
+    attributes = getattr(light, "attrs", {}).keys()
+    if not (attributes >= {"baseline_s", "duration_s"} and light.dims == ("trial", "time", "cell")):
+        raise FlycircuitError("expected a Recording, or the array that its fluorescence gives")
+    times, values = light["time"].values, light.values
+    during = values[:, (times > 0) & (times < light.attrs["duration_s"])]
+    before = values[:, (times < 0) & (times > WARM_UP - light.attrs["baseline_s"])]
+    if not (length := during.shape[1]):
+        raise FlycircuitError("no frame lies within the stimulus; raise frame_rate")
+    windows, frame = before.shape[1] // length, 2 * times[times > 0][0]
+    _require_baselines(windows, len(values), WARM_UP + length * frame)
+    stretches = before[:, -windows * length :].reshape(-1, length, values.shape[2])
+    return stretches.mean(axis=1), during.mean(axis=1)
+
+
+def _require_baselines(windows: int, trials: int, seconds: float) -> None:
+    if windows < 1 or windows * trials < 2:
+        raise FlycircuitError(
+            f"the criterion needs two or more trials with a baseline of at least {seconds:.3g} s; "
+            "give the Protocol one"
+        )
 
 
 def _trial_table(trials: np.ndarray, names: Sequence[str], columns: dict) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from flycircuit.circuit.schema import Tables
+from flycircuit.circuit.schema import IMAGED, THROUGH_RECEPTORS, Tables
 from flycircuit.data import mushroom_body as anatomy
 from flycircuit.parts.slots import has_dans
 from flycircuit.support.errors import FlycircuitError, unknown
@@ -219,7 +219,9 @@ def check_cells(circuit: Tables) -> None:
         raise FlycircuitError("measured wiring and weights need a connectome, in wiring.edges")
     if (kc.silenced or kc.silenced_types) and not alive(circuit).any():
         raise FlycircuitError("kc.silenced leaves no KC")
-    if circuit.input.transform == "receptors" and "pn" not in circuit.parts:
+    if circuit.input.transform in IMAGED and not glomeruli:
+        raise FlycircuitError("imaged input needs names in input.glomeruli; begin from adult")
+    if circuit.input.transform in THROUGH_RECEPTORS and "pn" not in circuit.parts:
         raise FlycircuitError(
             'the built-in PN has no receptor neurons; set input.transform to "olsen", or use the '
             "circuit adult"

@@ -333,6 +333,8 @@ def _apply_changes(
         implied |= {"input.columns": (), "input.glomeruli": ()}  # other columns
     elif differs("input.glomeruli"):
         implied["input.columns"] = _columns_of(settings["input.glomeruli"], circuit)
+    if differs("input.transform"):
+        implied["input.scale"] = "auto"
     if differs("wiring.edges"):
         implied |= dict.fromkeys(WIRING_FILES[1:], "none") | {"wiring.pattern": "measured"}
         implied |= {"wiring.side": "auto", "wiring.glomerulus_names": "auto"}

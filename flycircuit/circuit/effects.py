@@ -19,7 +19,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from flycircuit.circuit.cells import per_cell
-from flycircuit.circuit.schema import COMMON, WIRING_OPTIONS, Tables
+from flycircuit.circuit.schema import COMMON, IMAGED, WIRING_OPTIONS, Tables
 from flycircuit.parts.compose import Group, lay_out
 from flycircuit.parts.equations import NAME, Line, Variable
 from flycircuit.parts.part import SHIPPED, Part, Projection
@@ -114,8 +114,10 @@ def idle_settings(circuit: Tables, ignoring: Collection[str] = ()) -> dict[str, 
     rule(is_measured, 'unless wiring.pattern is "random"', *claws)
     is_counted = values["wiring.weights"] == "synapses"
     rule(is_counted, 'on wiring.weights = "synapses", which are measured', "wiring.weight_sd")
-    is_whole = values["input.transform"] not in ("receptors", "pn_rates")
+    is_whole = values["input.transform"] not in ("receptors", "pn_rates", *IMAGED)
     rule(is_whole, "where a table needs all of its columns", "input.missing_glomeruli")
+    takes_rates = values["input.transform"] not in IMAGED
+    rule(takes_rates, 'unless input.transform is "calcium"', "input.scale", "input.solvent")
     rule(not has_bias(circuit.parts), "as this KC has no bias", "wiring.biases", "wiring.bias_sd")
     is_poisson = "pn" not in circuit.parts and values["pn.firing"] == "poisson"
     rule(not is_poisson, "except on the built-in Poisson PN", "simulation.pn_dead_time")

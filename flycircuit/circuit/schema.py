@@ -27,9 +27,13 @@ from flycircuit.support.validators import (
     Number,
     PerCell,
     Source,
+    Text,
 )
 
 Kinds = dict[str, dict[str, Kind]]
+
+IMAGED = ("calcium", "pn_calcium")  # the input transforms that take dF/F
+THROUGH_RECEPTORS = ("receptors", "calcium")  # and those that leave the receptors to the PN's part
 
 # How the cells behave in a trial. Only the readout may have "auto" values, which are held as None.
 _REGIME: dict[str, Kind] = {
@@ -60,11 +64,13 @@ COMMON: Kinds = {
         "kc_refractory": Number(TIME),
     },
     "input": {
-        "transform": Choice(("unit", "olsen", "receptors", "pn_rates", "none")),
+        "transform": Choice(("unit", "olsen", "receptors", "pn_rates", *IMAGED, "none")),
         "features": Count(word="auto"),
         "columns": Names(),
         "glomeruli": Names(),
         "missing_glomeruli": Choice(("refuse", "rest")),
+        "scale": PerCell(above=0, word="auto"),
+        "solvent": Text(word="auto"),
     },
     "pn": {
         "per_feature": Count(),
@@ -132,6 +138,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(WIRING_FILES, "none"),
     **{"input.columns": (), "input.missing_glomeruli": "refuse", "wiring.synapse_column": "auto"},
     **{"wiring.side": "auto", "wiring.glomerulus_names": "auto"},
+    **{"input.scale": "auto", "input.solvent": "auto"},
     **{"input.glomeruli": (), "wiring.min_synapses": 1, "wiring.pattern": "random"},
     **{f"wiring.{name}": 0 for name in _VARIETY},
     "simulation.exact_decay": False,

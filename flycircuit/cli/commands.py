@@ -362,18 +362,20 @@ def run_scorecard(job: Job, seeds: int) -> None:
 def run_fit(
     job: Job, parameters: Sequence[str], responses: str | None, held_out: Sequence[str], **aims: Any
 ) -> None:
-    """Fit parameters. `aims` is --coding-level and --in-hertz."""
+    """Fit parameters. `aims` is --coding-level, --in-hertz, --engine and --scheduler."""
     # The options for reading go to the responses if there are any, and else to the input.
     reading, table = dict(job.reading), None
     by_place = reading.pop("by_place")  # only the input's columns have places
     if by_place and not job.source:
         raise FlycircuitError("--by-place applies to --input")
     if responses:
-        limit = reading.pop("limit")
+        if reading["missing"] in ("zero", "mean"):
+            raise FlycircuitError("a fit leaves the responses' gaps out, so leave out --missing")
+        limit, reading["missing"] = reading.pop("limit"), reading["missing"] or "keep"
         table, reading = read_vectors(responses, **reading).take(slice(limit)), {}
     odours: Any = None
     if job.source:
-        odours = open_input(job.source, by_place=by_place, **reading)
+        odours = job.read(by_place=by_place, **reading)
     elif not table:
         odours = open_input("odours", **reading).names
 
@@ -405,8 +407,6 @@ def _bounds(text: str) -> tuple[str, list[str] | None]:
 
 
 def run_sweep(job: Job, file: Path, engine: str | None, scheduler: str | None) -> None:
-    if scheduler and job.jobs != 1:
-        raise FlycircuitError("--jobs has no effect with --scheduler, whose workers are the jobs")
     sweep, folder = sweeps.read_sweep(file), job.folder
     sweep = replace(
         sweep,
@@ -456,7 +456,7 @@ def _refuse_unused_in_sweep(sweep: sweeps.Sweep, base: Circuit | Model, stimuli:
     only_wiring_varies = len(sweep.seeds) > 1 and sweep.engines == ["rate"] and not sweep.train
     is_drawn = isinstance(base, Circuit) and "wiring.seed" not in names
     for setting in sweep.settings():
-        # A point that cannot run says why in its read_here row.
+        # A point that cannot run says why in its own row.
         with suppress(FlycircuitError), warnings.catch_warnings(action="ignore"):
             model = sweeps.model_at(base, sweep.fixed | setting, rows)
             read_here = by_trials(model, rows, records_apl=False)

@@ -11,17 +11,18 @@ from zipfile import is_zipfile
 
 from flycircuit.analysis.circuit import coverage
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.circuit import settings_of
+from flycircuit.circuit.circuit import settings_of, varied
+from flycircuit.circuit.schema import IMAGED
 from flycircuit.cli.folder import RunFolder
-from flycircuit.data import DATASETS, Vectors, load_dataset, read_vectors
+from flycircuit.data import DATASETS, Vectors, load_dataset, read_responses, read_vectors
 from flycircuit.data.datasets import dataset_name
-from flycircuit.data.headings import anatomy
+from flycircuit.data.headings import anatomy, places_of
 from flycircuit.model import Model
 from flycircuit.model.model import circuit_of, presented
 from flycircuit.parts.part import SHIPPED, Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.stimuli.protocol import Protocol
-from flycircuit.stimuli.rows import places_of, table_for
+from flycircuit.stimuli.rows import imaged_table, table_for
 from flycircuit.support.errors import FlycircuitError, job_count
 from flycircuit.sweeps import READING_OPTIONS
 from flycircuit.unused_settings import refuse_idle
@@ -44,15 +45,32 @@ class Job:
         # Edits to a run's circuit.toml count as settings, and so are checked and recorded.
         self.changes = edits_in(self.name) | dict(map(_setting, options.pop("set")))
         self._excused: set[str] = set()
+        self._imaged: Vectors | None = None
         self._facts = {"command": command, "seed": self.seed, "parts": self.parts_file, **options}
         self.folder.inputs = [self.source, options.get("queries"), options.get("responses")]
 
     def stimuli(self) -> Vectors:
         """Read the input. Without --input or MODEL, choose the one that goes with the other."""
         self.source = self.source or default_input(self.name)
-        table = open_input(self.source, **self.reading)
+        table = self.read(**self.reading)
         self.name = self.name or default_model(self.source, table)
         return table
+
+    def read(self, limit: int | None = None, **reading: Any) -> Vectors:
+        """Read --input. An imaged table gives a row for each stimulus."""
+        circuit = None
+        with suppress(
+            FlycircuitError, OSError
+        ):  # the command reports a faulty MODEL as it loads it
+            if self.name and is_file(self.source):
+                changes = {name: v for name, v in self.changes.items() if name.startswith("input.")}
+                circuit = varied(circuit_of(_load(self.name)), changes)
+        if circuit is None or circuit.input.transform not in IMAGED:
+            return open_input(self.source, limit, **reading)
+        table = read_responses(self.source, **{n: reading.pop(n, None) for n in ("key", "decimal")})
+        refuse_options(reading, "does not apply to imaged input")
+        self._imaged = imaged_table(circuit, table)
+        return self._imaged.take(slice(limit))
 
     def base(self) -> Circuit | Model:
         """Load MODEL and give it the job's parts. A part that it has already keeps its values."""
@@ -74,7 +92,10 @@ class Job:
     def model(self, stimuli: Vectors | Protocol) -> Model:
         """Return MODEL with the job's parts and settings, wired for the stimuli if need be."""
         base = self.base()
-        model, bound = presented(base.replace(self.changes), stimuli)
+        changed = base.replace(self.changes)
+        if self._imaged:  # the whole table sets the scale, whichever of its rows are presented
+            changed = presented(changed, self._imaged)[0]
+        model, bound = presented(changed, stimuli)
         if circuit_of(base).code.k > model.circuit.kc.count:
             self._excused.add("code.k")  # the saved model needs a smaller k to serve as a hasher
         return model._up_to_date(bound) if None in vars(model.circuit.readout).values() else model

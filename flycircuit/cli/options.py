@@ -69,6 +69,7 @@ RUNNING = [
 ]
 OUT = Option(["--out"], type=Path, required=True, metavar="DIR", help="For the results.")
 ENGINE = Engine(default="spiking", help="Brian2, or its rate twin.")
+SCHEDULER = Option(["--scheduler"], metavar="ADDRESS", help="Of a Dask cluster to run the points.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -148,7 +149,7 @@ _command(
 )
 _command(
     "fit",
-    "Tune parameters on the rate twin, confirm them in spikes, and score held-out odours.",
+    "Tune parameters on the rate twin or in spikes, and score them on held-out odours.",
     Names(
         ["--parameter", "parameters"],
         required=True,
@@ -161,7 +162,9 @@ _command(
         metavar="FILE",
         help="A row for each odour, and a column for each glomerulus's PNs or for each KC.",
     ),
-    Flag(["--in-hertz"], help="The PNs' responses are in Hz, so keep their scale."),
+    Flag(["--in-hertz"], help="The responses are in Hz, so keep their scale."),
+    Engine(help="To search with. By default the twin, if every part has one."),
+    SCHEDULER,
     Names(["--held-out"], metavar="ODOUR", help="To score on. By default, every second one."),
     Input(help="The odours' receptor responses. By default they are looked up by name."),
     *(Argument(["model"]), *READING, OUT, *RUNNING),
@@ -171,7 +174,7 @@ _command(
     "sweep",
     "Measure the code at each point of a TOML file's grid of parameters and seeds.",
     Engine(help="Brian2, or its rate twin."),
-    Option(["--scheduler"], metavar="ADDRESS", help="Of a Dask cluster that runs the points."),
+    SCHEDULER,
     *(Argument(["file"], type=Path), INPUT, OUT, *RUNNING),
     epilog="Options override the file. Run it again to finish or extend a sweep.",
 )

@@ -1,9 +1,13 @@
-"""Tell what a column holds from its heading, however that is spelt."""
+"""Tell what a column holds from its heading, however that is spelt, and match it to a circuit's."""
 
 import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+
+from flycircuit.data.odours import HALLEM_GLOMERULI
+
+Names = Sequence[str]
 
 # These head the names of the rows.
 NAME_HEADINGS = {"id", "index", "item", "label", "name", "odor", "odour", "sample"}
@@ -138,3 +142,42 @@ def as_name(label: object) -> str:
 def words(heading: str) -> list[str]:
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", heading)
     return re.findall(r"[^\W_]+", spaced.casefold())
+
+
+def places_of(headings: Names, columns: Names, glomeruli: Names = ()) -> list[int | None]:
+    """Return each heading's place among `columns` or `glomeruli`, or None if it has no one place.
+
+    A heading is a name in any letter case, or holds a receptor or a glomerulus among other words.
+
+    >>> places_of(["ORN_DM2", "7a (Hz)", "DM20", "DM2+DL5"], ["Or7a", "Or22a"], ["DL5", "DM2"])
+    [1, 0, None, None]
+    """
+    return list(_places(tuple(headings), tuple(columns), tuple(glomeruli)))
+
+
+def are_names(headings: Names | None) -> bool:
+    """Return whether these headings tell the columns apart, and so are worth remembering."""
+    return bool(headings and len(set(map(_plain_name, headings))) == len(headings))
+
+
+@functools.lru_cache(maxsize=16)  # a protocol matches each of its rows
+def _places(headings: Names, columns: Names, glomeruli: Names) -> list[int | None]:
+    exact: dict[str, set[int]] = {}
+    named: dict[str, set[int]] = {}
+    # `fly` lists Or85b as its own glomerulus.
+    for names in (columns, glomeruli, [HALLEM_GLOMERULI.get(name, "") for name in glomeruli]):
+        for at, (name, parts) in enumerate(zip(names, anatomy(names), strict=True)):
+            for spelling in {name, _plain_name(name)} - {""}:
+                exact.setdefault(spelling, set()).add(at)
+            for part in parts:
+                named.setdefault(part, set()).add(at)
+    places: list[int | None] = []
+    for heading, parts in zip(headings, anatomy(headings), strict=True):
+        by_parts = set.intersection(*[named.get(part, set()) for part in parts] or [set()])
+        found = exact.get(heading) or exact.get(_plain_name(heading)) or by_parts
+        places.append(min(found) if len(found) == 1 else None)
+    return places
+
+
+def _plain_name(name: str) -> str:
+    return unquoted(name.strip()).casefold()

@@ -101,7 +101,7 @@ def read_vectors(
         The columns to use as features, in this order. The default is all but ids and labels.
     missing
         "zero" or "mean" (of the column) fills gaps, and "drop-rows" or "drop-columns" drops them.
-        A warning counts them. By default a gap is refused.
+        A warning counts them. "keep" leaves them as NaN, for `fit`. By default a gap is refused.
     by_place
         Whether to drop the headings, so that a circuit or a hasher takes the columns in order.
 
@@ -121,8 +121,8 @@ def read_vectors(
     >>> table.names, table.columns, table.values.tolist()
     (['4711', '815'], ['DL5', 'DA1'], [[0.0, 8.0], [9.0, 0.0]])
     """
-    if missing not in (None, *REMEDIES):
-        choices = ", ".join(REMEDIES)
+    if missing not in (None, *REMEDIES, "keep"):
+        choices = ", ".join([*REMEDIES, "keep"])
         raise FlycircuitError(f"missing must be one of {choices}, not {short(missing)!r}")
     id_column = None if id_column is None else str(id_column)
     options = TableOptions(_as_tuple(skip), _as_tuple(keep), id_column, _as_tuple(columns))
@@ -130,9 +130,10 @@ def read_vectors(
     used = [name for name, value in arguments.items() if value not in (None, ())]
 
     def finished(vectors: Vectors, source: object) -> Vectors:
-        if missing is not None:
+        if missing in REMEDIES:
             vectors = mend_gaps(vectors, missing, source)
-        refuse_gaps(vectors)
+        if missing != "keep":
+            refuse_gaps(vectors)
         return replace(vectors, columns=None) if by_place else vectors
 
     if not isinstance(path, str | PathLike):

@@ -76,7 +76,7 @@ def read_table(
     sheet: Sheet, options: TableOptions, header: bool | None, decimal: str | None, keep_gaps: bool
 ) -> Vectors:
     """Read a sheet's stimuli. A gap is refused by line and column, or with `keep_gaps` is NaN."""
-    table, headers = _find_headers(sheet, header)
+    table, headers = find_headers(sheet, header)
     columns = {}
     for c in range(len(table.header)):
         above, below = [row[c] for row in headers], table.first_cells(c)
@@ -107,7 +107,7 @@ def read_table(
             f"the last row, {names[-1]!r}, looks like a summary and no stimulus; rename it, or "
             f'leave it out with --skip "{names[-1]}" (skip= in Python)'
         )
-    feature_names = _feature_names(_best_header(headers, features) or table.header, features)
+    feature_names = _feature_names(best_header(headers, features) or table.header, features)
     vectors = numbered(np.array(values), feature_names)
     return vectors if naming is None else replace(vectors, names=names)
 
@@ -190,7 +190,7 @@ def is_numeric_header(rows: list[list[str]]) -> bool | None:
     return None if counts or rises or is_above or is_whole_alone else False
 
 
-def _find_headers(sheet: Sheet, has_header: bool | None) -> tuple[Table, list[list[str]]]:
+def find_headers(sheet: Sheet, has_header: bool | None) -> tuple[Table, list[list[str]]]:
     """Return the table of values, and the header rows above it, of which there may be none.
 
     The table's own header has each column's lowest heading.
@@ -249,7 +249,7 @@ def _is_stimulus(cells: list[str], corner: str) -> bool:
     return len({*rest}) < 2 and not is_heading
 
 
-def _best_header(headers: list[list[str]], features: list[int]) -> list[str] | None:
+def best_header(headers: list[list[str]], features: list[int]) -> list[str] | None:
     """Of the headers that name every feature, take the last with most receptors or glomeruli."""
     complete = [
         header

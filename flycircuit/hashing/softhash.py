@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import code_size
 from flycircuit.circuit.circuit import settings_of, varied
+from flycircuit.data.headings import places_of
 from flycircuit.data.vectors import Vectors
 from flycircuit.hashing.base import Hasher, RandomState, seed_from
 from flycircuit.model import Model
@@ -31,7 +32,6 @@ from flycircuit.stimuli.rows import (
     activity_blocks,
     as_table,
     odour_names,
-    places_of,
     sample_rows,
     steady,
 )

@@ -17,12 +17,15 @@ from numpy.typing import ArrayLike
 from flycircuit.circuit.cells import alive, cell_ids, pn_count
 from flycircuit.circuit.circuit import Circuit, from_tables, settings_of, to_tables, varied
 from flycircuit.circuit.effects import refuse_idle_changes
+from flycircuit.circuit.schema import IMAGED, THROUGH_RECEPTORS
+from flycircuit.data.headings import are_names
 from flycircuit.model.calibration import Calibration, offsets
 from flycircuit.model.trials import trials_of
 from flycircuit.model.wiring import draw_projections, draw_wiring
 from flycircuit.parts.part import Part
 from flycircuit.parts.slots import require_parts, streams
-from flycircuit.stimuli.protocol import as_stimuli
+from flycircuit.stimuli.imaging import lacks_scale, with_scale
+from flycircuit.stimuli.protocol import as_stimuli, circuit_for
 from flycircuit.stimuli.rows import (
     IN_HERTZ,
     MOST_KEPT,
@@ -30,7 +33,6 @@ from flycircuit.stimuli.rows import (
     NamedRows,
     Stimuli,
     activity,
-    are_names,
     as_rows,
     check_rows,
     resting_activity,
@@ -95,13 +97,14 @@ class Model:
         """
         require_parts(circuit.parts)
         refuse_idle_changes(circuit)
+        circuit = circuit_for(circuit, stimuli)
         stimuli = as_stimuli(circuit, stimuli)
         table = stimuli._typical_rows(circuit)
         rows = table.values
         found: dict[str, Any] = {"input.features": rows.shape[1]}
         if are_names(table.columns) and not (circuit.input.columns or circuit.input.glomeruli):
             found["input.columns"] = table.columns
-        circuit = varied(circuit, found)
+        circuit = with_scale(varied(circuit, found), rows)
         n_kc, n_pn = circuit.kc.count, pn_count(circuit)
         if streams(circuit.parts) and (circuit.wiring.claws or 0) > n_pn:  # it takes any data
             circuit = varied(circuit, {"wiring.claws": n_pn})
@@ -202,7 +205,7 @@ class Model:
         >>> model.drives(["ethyl acetate"]).shape
         (1, 2000)
         """
-        if self.circuit.input.transform == "receptors":
+        if self.circuit.input.transform in THROUGH_RECEPTORS:
             raise FlycircuitError("this circuit's drives change in time; use expected_counts")
         stimuli = as_stimuli(self, stimuli)
         if (rows := stimuli._steady_rows(self)) is not None:
@@ -274,6 +277,10 @@ class Model:
                 named_rows=NamedRows(named.names, named.values[:, order]) if named.names else named,
                 sample=None if self.sample is None else self.sample[:, order],
             )
+        if len({each.input.transform in IMAGED for each in (self.circuit, circuit)}) > 1:
+            changed = dataclasses.replace(
+                changed, named_rows=NamedRows(), sample=None
+            )  # in other units
         if stimuli is not None:
             return changed.with_weights(self.weights, self.biases, stimuli)
         return changed._recalibrated(self.circuit)
@@ -300,6 +307,9 @@ class Model:
         """Return the model, calibrated on the rows, or else on the PNs' mean in each stimulus."""
         if (rows := stimuli._steady_rows(self)) is not None:
             return self._calibrated_on_rows(rows)
+        if lacks_scale(self.circuit):
+            peaks = stimuli._typical_rows(self.circuit).values
+            return self._calibrated_on_rows(peaks)._calibrated_on(stimuli)
         any_row = np.ones((1, self.circuit.input.features), np.float32)
         # A stream's trials cannot be laid out without some calibration.
         model = self._calibrated_on_rows(any_row) if self.calibration.is_outdated else self
@@ -309,8 +319,9 @@ class Model:
         return dataclasses.replace(self, calibration=calibration, sample=any_row[:0])
 
     def _calibrated_on_rows(self, rows: np.ndarray) -> "Model":
-        calibrated = _calibrate(self.circuit, self.weights, self.biases, rows)
-        return dataclasses.replace(self, **calibrated)
+        circuit = with_scale(self.circuit, rows)
+        calibrated = _calibrate(circuit, self.weights, self.biases, rows)
+        return dataclasses.replace(self, circuit=circuit, **calibrated)
 
     def _up_to_date(self, stimuli: Stimuli) -> "Model":
         """Return the model, calibrated on these stimuli if a change has left it stale."""
@@ -326,8 +337,12 @@ def presented(source: Circuit | Model, stimuli: Any) -> tuple[Model, Stimuli]:
     """Return a Model, which is wired for the stimuli if given a Circuit, and the stimuli."""
     circuit = circuit_of(source)
     require_parts(circuit.parts)
+    if isinstance(source, Circuit):
+        circuit = circuit_for(circuit, stimuli)
+        stimuli = as_stimuli(circuit, stimuli)
+        return Model.from_circuit(circuit, stimuli), stimuli
     stimuli = as_stimuli(source, stimuli)
-    return source if isinstance(source, Model) else Model.from_circuit(circuit, stimuli), stimuli
+    return source._calibrated_on(stimuli) if lacks_scale(circuit) else source, stimuli
 
 
 def as_model(source: Circuit | Model, stimuli: Any) -> Model:
@@ -459,7 +474,8 @@ def _drive_settings(model: Model, circuit: Circuit) -> tuple[object, ...]:
         circuit.input.transform,
         circuit.input.glomeruli,
         circuit.input.columns,
-        circuit.pn.gain if in_time or circuit.input.transform in IN_HERTZ else None,
+        circuit.input.scale,
+        circuit.pn.gain if in_time or circuit.input.transform in (*IN_HERTZ, *IMAGED) else None,
         circuit.pn.silenced_glomeruli,
         resting_activity(circuit).tolist(),
         offsets(circuit, model.biases).tolist(),

@@ -16,6 +16,7 @@ import numpy as np
 
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.effects import refuse_idle_changes
+from flycircuit.circuit.schema import THROUGH_RECEPTORS
 from flycircuit.model.regime import Dynamics, check_pn_rates, check_time_step, resolve
 from flycircuit.parts.slots import declares
 from flycircuit.stimuli.protocol import as_stimuli
@@ -97,7 +98,7 @@ def trials_of(model: "Model", stimuli: Any, regime: str) -> Trials:
     dynamics = dataclasses.replace(dynamics, carry=stimuli.carry or dynamics.carry)
 
     def check(x: np.ndarray) -> None:
-        if circuit.input.transform == "receptors" and not replayed:
+        if circuit.input.transform in THROUGH_RECEPTORS and not replayed:
             x = np.ones(1)  # the receptors' rates are never drawn as spikes, and the PNs saturate
         check_pn_rates(circuit, x, replayed)
         check_time_step(model, dynamics, x, replayed)

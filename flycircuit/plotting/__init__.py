@@ -18,6 +18,7 @@ from flycircuit.plotting.activity import (
     plot_tuning,
 )
 from flycircuit.plotting.circuit import plot_circuit, plot_weights
+from flycircuit.plotting.comparison import plot_comparison, plot_pairs
 from flycircuit.plotting.lobes import plot_lobes
 from flycircuit.plotting.style import letter_panels, styled
 
@@ -25,8 +26,10 @@ __all__ = [
     "letter_panels",
     "plot_apl",
     "plot_circuit",
+    "plot_comparison",
     "plot_correlations",
     "plot_lobes",
+    "plot_pairs",
     "plot_psth",
     "plot_raster",
     "plot_spikes_against_rates",

@@ -143,9 +143,7 @@ def plot_correlations(responses: Codes, *, ax: Axes | None = None) -> Axes:
     pairs = codes.stimulus_correlations(means.to_numpy())
     ax = axes_or_new(ax)
     image = ax.imshow(pairs, style.DIVERGING, vmin=-1, vmax=1, interpolation="none")
-    style.label_rows(list(means.index), ax)
-    names = [label.get_text() for label in ax.get_yticklabels()]
-    ax.set_xticks(ax.get_yticks(), names, rotation=90, fontsize=7)
+    style.label_rows(list(means.index), ax, columns=True)
     style.colour_bar(image, "correlation (r)")
     return ax
 

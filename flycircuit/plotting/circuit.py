@@ -106,7 +106,7 @@ def plot_weights(
     ax = axes_or_new(ax)
     image = ax.imshow(shown, style.DIVERGING, aspect="auto", interpolation="none")
     image.set_clim(-reach, reach)
-    style.label_rows(rows, ax, most=12)
+    style.label_rows(rows, ax)
     part = model.circuit.parts.get(projection)
     source, target = getattr(part, "source", "PN"), getattr(part, "target", "KC")
     ax.set(xlabel=f"{literal(source)} (index)", ylabel=f"{literal(target)} (index)")

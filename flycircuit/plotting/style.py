@@ -12,6 +12,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.ticker import Locator
 from numpy.typing import ArrayLike
 
 from flycircuit.support.errors import FlycircuitError, unknown
@@ -23,6 +24,7 @@ BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 SKY, PINK, GREY = "#56B4E9", "#CC79A7", "#7F7F7F"
 COLOURS = (BLUE, RED, GREEN, ORANGE, SKY, PINK, "black", GREY)
 DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="0.82")  # grey where there is no value
+_NAME_SIZE = 7  # points
 _SUFFIXES = (".png", ".pdf", ".svg")
 
 _STYLE: dict[Any, Any] = {
@@ -115,10 +117,26 @@ def colour_bar(image: AxesImage, label: str) -> None:
     image.axes.figure.colorbar(image, image.axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
 
 
-def label_rows(names: Sequence[object], ax: Axes, most: int = 28) -> None:
-    """Name the rows of a map, or evenly spaced ones if there are more than `most`."""
-    rows = range(0, len(names), -(-len(names) // most) or 1)
-    ax.set_yticks(rows, [literal(names[row], 24) for row in rows], fontsize=7)
+def label_rows(names: Sequence[object], ax: Axes, columns: bool = False) -> None:
+    """Name the rows of a map, and perhaps its columns. If not all fit, evenly spaced ones do."""
+    labels = [literal(name, 24) for name in names]
+    for axis in (ax.yaxis, ax.xaxis)[: 1 + columns]:
+        axis.set_major_locator(_AsManyAsFit(len(labels)))
+        axis.set_major_formatter(lambda at, _: labels[round(at) % len(labels)])
+        axis.set_tick_params(labelsize=_NAME_SIZE, labelrotation=90 * (axis is ax.xaxis))
+
+
+class _AsManyAsFit(Locator):
+    """Ticks at every nth of some rows. It is asked as the figure is drawn, when sizes are known."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+
+    def __call__(self) -> Sequence[float]:
+        axis: Any = self.axis
+        pixels = axis.axes.bbox.size[int(axis.axis_name == "y")]
+        room = max(1, int(pixels * 72 / axis.axes.figure.dpi / (1.1 * _NAME_SIZE)))
+        return list(range(0, self._rows, -(-self._rows // room) or 1))
 
 
 def literal(name: object, width: int = 32) -> str:

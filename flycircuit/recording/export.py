@@ -44,7 +44,7 @@ _NWB_COLUMNS = {
 
 
 def plain_unit(unit: str) -> str:
-    """TrainingRun the unit of a Brian2 variable for other tools. It is "" if there is none."""
+    """Spell the unit of a Brian2 variable for other tools. It is "" if there is none."""
     if unit in ("1", "integer", "boolean"):
         return ""
     return re.sub(r"[a-z]+", lambda word: _UNITS.get(word[0], word[0]), unit)

@@ -16,6 +16,7 @@ from flycircuit.model.regime import NEVER, Dynamics, imposed
 from flycircuit.parts.slots import has_dans
 from flycircuit.recording import export
 from flycircuit.recording.export import labelled, time_labels
+from flycircuit.recording.fluorescence import fluorescence
 from flycircuit.recording.spikes import (
     Bins,
     Spikes,
@@ -353,6 +354,7 @@ class Recording:
         columns = {"trial": spikes.trial, "cell": spikes.cell, "time_s": self.times[spikes.step]}
         return pd.DataFrame(columns).join(self.trials, on="trial").join(cells, on="cell")
 
+    fluorescence = fluorescence
     to_neo = export.to_neo
     to_nwb = export.to_nwb
 

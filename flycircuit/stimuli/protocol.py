@@ -9,7 +9,7 @@ import copy
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
@@ -18,7 +18,11 @@ from numpy.typing import ArrayLike
 
 from flycircuit.circuit.cells import pn_count, silenced_pns
 from flycircuit.circuit.circuit import Circuit
+from flycircuit.circuit.schema import IMAGED
+from flycircuit.data.headings import anatomy, are_names
 from flycircuit.data.vectors import Vectors
+from flycircuit.stimuli.doses import Dose, binding, competing
+from flycircuit.stimuli.imaging import with_glomeruli
 from flycircuit.stimuli.rows import (
     TAKE_HERTZ,
     Clock,
@@ -27,18 +31,19 @@ from flycircuit.stimuli.rows import (
     Rows,
     Stimuli,
     activity,
-    are_names,
     as_rows,
     as_table,
     check_hertz,
     float_blocks,
+    imaged_table,
+    is_frame,
     is_lone_row,
-    named_table,
     odour_names,
     refuse_clashes,
     resting_activity,
     steady,
     table_for,
+    table_with_gaps,
 )
 from flycircuit.support.errors import FlycircuitError, whole_number
 from flycircuit.support.resources import require_memory
@@ -61,38 +66,58 @@ _NAMED_NUMBER = re.compile(r"(?i)^(?:pn|neuron|cell|unit|cluster)?[ _#]*(?:(?<=.
 class Stimulus:
     """A row of input, or an odour's name, that is on for the protocol's duration.
 
-    `a + b` is a mixture, and `0.5 * a` a weaker odour. Both act on the receptors' rates, ahead of
-    the circuit's input transform, so a factor is no dilution in air. A time is bare seconds, text
-    such as "50 ms", or a quantity. A pandas Series keeps its names, by which columns are matched.
+    `a + b` is a mixture, and `0.5 * a` a weaker odour. Odours with a dilution compete at each
+    receptor, and a factor dilutes them further. For any others, sums and factors act on the
+    receptors' rates. A time is bare seconds, text such as "50 ms", or a quantity.
 
+    Parameters
+    ----------
+    values : an odour's name, or a row. A pandas Series keeps its names, by which columns go.
+    dilution : of the odour in its solvent, from 0 to 1. `values` are the responses at 1e-2, and
+        each receptor follows the dose curve that passes through its response.
+    ec50 : for some receptors or glomeruli, the dilution that gives half of their highest response,
+        250 Hz. These replace the odour's curves, and without `values` the others are silent.
+    hill : the curves' Hill coefficient, if it is not our fitted one.
+
+    Examples
+    --------
     >>> odour, solvent = np.eye(24)[:2] * 100
     >>> stimulus = Stimulus.pulses(odour, "50 ms", "200 ms") + 0.1 * Stimulus.background(solvent)
-    >>> mixture = 0.8 * Stimulus("pentyl acetate") + 0.2 * Stimulus("ethyl butyrate")
+    >>> blend = Stimulus("pentyl acetate", dilution=1e-4) + Stimulus("hexanal", dilution=1e-3)
+    >>> known = Stimulus(dilution=1e-5, ec50={"Or22a": 1e-6, "DM1": 3e-5}, hill=1)
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a Stimulus comes to __rmul__
     __pandas_priority__ = 5000  # and a Series plus a Stimulus to __radd__
 
-    def __init__(self, values: ArrayLike | str) -> None:
-        self._parts: tuple[_Component, ...] = (_Component(as_row(values), _shown_steadily),)
+    def __init__(
+        self,
+        values: ArrayLike | str = "",
+        dilution: float | None = None,
+        *,
+        ec50: Mapping[str, float] | None = None,
+        hill: float | None = None,
+    ) -> None:
+        is_dosed = any(given is not None for given in (dilution, ec50, hill))
+        dose = Dose.checked(dilution, ec50, hill) if is_dosed else None
+        part = _Component(as_row(values), _shown_steadily, dose=dose)
+        self._parts: tuple[_Component, ...] = (part,)
 
     @classmethod
-    def background(cls, values: ArrayLike | str) -> "Stimulus":
-        """Present a row of input, or an odour by name, for the whole trial and its baseline.
+    def background(cls, values: "Odour") -> "Stimulus":
+        """Present a row, an odour by name or a steady Stimulus from the start of the baseline.
 
         >>> masked = Stimulus("ethyl acetate") + 0.2 * Stimulus.background("1-hexanol")
         """
-        return cls._of(
-            _Component(as_row(values), lambda clock: np.zeros_like(clock.steps), ("background",))
-        )
+        return cls._timed(values, lambda clock: np.zeros_like(clock.steps), ("background",))
 
     @classmethod
-    def pulses(cls, values: ArrayLike | str, width: Time, period: Time) -> "Stimulus":
+    def pulses(cls, values: "Odour", width: Time, period: Time) -> "Stimulus":
         """Present pulses, one at the start of each period from the onset.
 
         Parameters
         ----------
-        values : a row of input, or an odour's name.
+        values : a row of input, an odour's name, or a steady Stimulus, as one with a dilution.
         width, period : in seconds, or with a unit. The width must be a whole number of time steps.
 
         Examples
@@ -115,15 +140,15 @@ class Stimulus:
             starts = every_start[np.searchsorted(every_start, clock.steps, "right") - 1]
             return (clock.during & (clock.steps - starts < nearest_step("width", on, clock.dt))) - 1
 
-        return cls._of(_Component(as_row(values), shown, ("pulses", f"{on!r} s", f"{every!r} s")))
+        return cls._timed(values, shown, ("pulses", f"{on!r} s", f"{every!r} s"))
 
     @classmethod
-    def plume(cls, values: ArrayLike | str, whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
+    def plume(cls, values: "Odour", whiff: Time, blank: Time, seed: int = 0) -> "Stimulus":
         """Present whiffs and blanks in turn, from a whiff. They are the same in every repeat.
 
         Parameters
         ----------
-        values : a row of input, or an odour's name.
+        values : as for `pulses`.
         whiff, blank : their mean lengths, in seconds or with a unit. Lengths are geometric.
         seed : draws the lengths.
 
@@ -143,7 +168,7 @@ class Stimulus:
             return (clock.during & (np.searchsorted(ends, clock.steps, "right") % 2 == 0)) - 1
 
         recipe = "plume", *(f"{mean!r} s" for mean in means.values()), int(seed)
-        return cls._of(_Component(as_row(values), shown, recipe))
+        return cls._timed(values, shown, recipe)
 
     @classmethod
     def sampled(cls, frames: ArrayLike, interval: Time) -> "Stimulus":
@@ -179,6 +204,8 @@ class Stimulus:
 
     def __mul__(self, factor: float) -> "Stimulus":
         factor = Number().read("a stimulus's factor", factor)
+        if any(part.dose and factor * part.factor * part.dose.dilution > 1 for part in self._parts):
+            raise FlycircuitError(f"a factor of {factor:g} takes an odour's dilution above 1")
         return self._of(*(part._replace(factor=factor * part.factor) for part in self._parts))
 
     __rmul__ = __mul__
@@ -191,15 +218,26 @@ class Stimulus:
         tables = (part.frames for part in parts if isinstance(part.frames, Vectors))
         if len(widths := {table.values.shape[1] for table in tables}) > 1:
             raise FlycircuitError(f"a mixture's parts must be equally wide, not {sorted(widths)}")
+        if len({part.dose.hill for part in parts if part.dose}) > 1:
+            raise FlycircuitError("odours that compete at a receptor must have the same hill")
         stimulus = cls.__new__(cls)
         stimulus._parts = parts
         return stimulus
 
+    @classmethod
+    def _timed(cls, values: "Odour", shown: Callable, recipe: tuple[Any, ...]) -> "Stimulus":
+        parts = as_stimulus(values)._parts
+        if any(part.shown is not _shown_steadily for part in parts):
+            raise FlycircuitError(
+                f"{recipe[0]} needs a steady stimulus, and this one changes in time"
+            )
+        return cls._of(*(part._replace(shown=shown, recipe=recipe) for part in parts))
+
     def _pack(self, numbers: list[np.ndarray]) -> list[dict[str, Any]]:
         """Return what a file's header keeps of the stimulus, and append its rows to `numbers`."""
         entries = []
-        for frames, _, recipe, factor in self._parts:
-            entry = {"recipe": recipe, "factor": factor}
+        for frames, _, recipe, factor, dose, _ in self._parts:
+            entry = {"recipe": recipe, "factor": factor} | ({"dose": asdict(dose)} if dose else {})
             if isinstance(frames, str):
                 entries.append(entry | {"odour": frames})
                 continue
@@ -212,7 +250,7 @@ class Stimulus:
     @classmethod
     def _unpack(cls, entries: list[dict[str, Any]], numbers: Iterator[np.ndarray]) -> "Stimulus":
         constructors: dict[str, Callable[..., Stimulus]] = {
-            "steady": cls,
+            "steady": as_stimulus,
             "background": cls.background,
         }
         constructors |= {"pulses": cls.pulses, "plume": cls.plume, "sampled": cls.sampled}
@@ -222,6 +260,7 @@ class Stimulus:
             if frames is None:
                 rows = next(numbers).reshape(len(entry["rows"]), -1)
                 frames = Vectors(rows, entry["rows"], columns=entry["columns"])
+            frames = cls(frames, **entry["dose"]) if "dose" in entry else frames
             parts += (entry["factor"] * constructors[kind](frames, *arguments))._parts
         return cls._of(*parts)
 
@@ -232,8 +271,20 @@ class Stimulus:
 
     def _rows(self, clock: Clock, frame_steps: int) -> np.ndarray:
         """Return the input in each frame of the trial."""
-        parts = ((part.values, part.shown(clock)[::frame_steps]) for part in self._parts)
-        return np.sum([frames[frame] * (frame >= 0)[:, None] for frames, frame in parts], axis=0)
+        return self._mixed([part.shown(clock)[::frame_steps] for part in self._parts])
+
+    def _mixed(self, shown: list[np.ndarray]) -> np.ndarray:
+        """Return the input when each part shows these of its rows, where -1 is none."""
+        added, dosed = [], []
+        for part, row in zip(self._parts, shown, strict=True):
+            is_on = (row >= 0)[:, None]
+            if part.dose:
+                dilution, hill = part.factor * part.dose.dilution, part.dose.hill
+                bound, efficacy = binding(part.values[0], dilution, part.ec50s, hill)
+                dosed.append((bound * is_on, efficacy))
+            else:
+                added.append(np.where(is_on, part.values[row], 0))
+        return np.sum([*added, competing(dosed, hill)] if dosed else added, axis=0)
 
     def _activity(self, circuit: Circuit, clock: Clock, frame_steps: int) -> np.ndarray:
         """Return the PNs' activity in each frame of the trial."""
@@ -245,13 +296,12 @@ class Stimulus:
 
     def _peak(self) -> np.ndarray:
         """Return one row that stands for the stimulus, when a bare circuit is calibrated."""
-        tables = (part.values for part in self._parts)
-        return np.sum([rows[np.abs(rows).sum(axis=1).argmax()] for rows in tables], axis=0)
+        sizes = (np.abs(part.values).sum(axis=1) for part in self._parts)
+        return self._mixed([size.argmax(keepdims=True) for size in sizes])[0]
 
     def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "Stimulus":
         """Return the stimulus with its names looked up, and its columns in the circuit's order."""
-        parts = (p._replace(frames=table_for(circuit, p.frames, known)) for p in self._parts)
-        return self._of(*parts)
+        return self._of(*(part.looked_up(circuit, known) for part in self._parts))
 
     def _numbers(self, circuit: Circuit) -> list["_Component"]:
         """Return the parts that came as numbers and not as names, in the circuit's order."""
@@ -268,6 +318,9 @@ class Stimulus:
         together = len(parts) == 1 or all(part.shown is _shown_steadily for part in parts)
         is_one_row = together and len(named) == len(parts)
         return [*named, (name, self._of(*parts)._peak() * (1 if is_one_row else np.nan))]
+
+
+Odour = Stimulus | ArrayLike  # which includes a name
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -364,6 +417,7 @@ class Protocol(Stimuli):
         carry: bool = False,
     ) -> None:
         named = _named_stimuli(stimuli)
+        self._frame = copy.copy(stimuli) if is_frame(stimuli) else None  # which may be imaged
         self._stimuli = tuple(s if isinstance(s, PnSpikes) else as_stimulus(s) for _, s in named)
         if len({type(stimulus) for stimulus in self._stimuli}) > 1:
             raise FlycircuitError("a protocol has either PnSpikes or other stimuli, and not both")
@@ -444,6 +498,28 @@ class Protocol(Stimuli):
     def _odours(self) -> list[Stimulus]:
         """The stimuli, or none if they are spike times."""
         return [stimulus for stimulus in self._stimuli if isinstance(stimulus, Stimulus)]
+
+    def _table(self) -> Any:
+        """Return the stimuli as one table, if each is a plain row with the same columns."""
+        if self._frame is not None:
+            return self._frame
+        parts = [part for stimulus in self._odours for part in stimulus._parts]
+        plain = (p for p in parts if (p.shown, p.factor, p.dose) == (_shown_steadily, 1, None))
+        rows = [part.frames for part in plain if isinstance(part.frames, Vectors)]
+        are_alike = len({(row.values.shape, *(row.columns or ())) for row in rows}) == 1
+        if not (are_alike and len(rows) == len(parts) == len(self._stimuli)):
+            return None
+        values = np.concatenate([row.values for row in rows])
+        return Vectors(values, list(self.names[: len(rows)]), columns=rows[0].columns)
+
+    def _as_imaged(self, circuit: Circuit) -> "Protocol":
+        """Return the protocol with its table's trials averaged, and its solvent subtracted."""
+        if circuit.input.transform not in IMAGED or (table := self._table()) is None:
+            return self
+        means, imaged = Protocol(imaged_table(circuit, table)), copy.copy(self)
+        imaged._frame, imaged._stimuli = None, means._stimuli
+        imaged.names = tuple(means.names) * (len(self) // len(self._stimuli))
+        return imaged
 
     def _with_columns(self, circuit: Circuit) -> Circuit:
         """Give a circuit with unnamed columns the first names here, so that all rows line up."""
@@ -550,7 +626,20 @@ def read_pn_spikes(
 
 def as_stimuli(source: Any, stimuli: Any) -> Stimuli:
     """Convert whatever a user gives to a Circuit or a Model. Every public function starts here."""
-    return as_protocol(stimuli) or (stimuli if isinstance(stimuli, Rows) else Rows(source, stimuli))
+    if protocol := as_protocol(stimuli):
+        return protocol._as_imaged(getattr(source, "circuit", source))
+    return stimuli if isinstance(stimuli, Rows) else Rows(source, stimuli)
+
+
+def circuit_for(circuit: Circuit, stimuli: Any) -> Circuit:
+    """Return a bare circuit as it is wired for the stimuli. Imaged ones bring their glomeruli."""
+    if circuit.input.transform not in IMAGED or isinstance(stimuli, Rows) or odour_names(stimuli):
+        return circuit
+    protocol = as_protocol(stimuli) or Protocol(stimuli)
+    if (table := protocol._table()) is None:
+        rows = (part.frames for stimulus in protocol._odours for part in stimulus._parts)
+        table = next((row for row in rows if isinstance(row, Vectors)), None)
+    return circuit if table is None else with_glomeruli(circuit, imaged_table(circuit, table))
 
 
 def as_protocol(stimuli: Any) -> Protocol | None:
@@ -577,7 +666,7 @@ def trial_time(name: str, time: Time, longest: float = _LONGEST_BARE, **bounds: 
     return length
 
 
-def as_stimulus(source: Stimulus | ArrayLike) -> Stimulus:
+def as_stimulus(source: "Odour") -> Stimulus:
     return source if isinstance(source, Stimulus) else Stimulus(source)
 
 
@@ -606,16 +695,31 @@ class _Component(NamedTuple):
     shown: Callable[[Clock], np.ndarray]  # the frame at each step, or -1 for none
     recipe: tuple[Any, ...] = ("steady",)  # the way that it was made and its arguments, for files
     factor: float = 1.0
+    dose: Dose | None = None
+    ec50s: Any = None  # those of the dose, for each receptor of a circuit
 
     @property
     def values(self) -> np.ndarray:
+        """The rows as they are shown or, with a dose, at the reference dilution."""
         assert isinstance(self.frames, Vectors)
-        return self.factor * self.frames.values
+        return self.frames.values * (1 if self.dose else self.factor)
+
+    def looked_up(self, circuit: Circuit, known: NamedRows | None) -> "_Component":
+        if self.dose is None:
+            return self._replace(frames=table_for(circuit, self.frames, known))
+        ec50s = self.dose.ec50s(circuit)
+        has_no_odour = self.dose.ec50 and self.frames == ""
+        frames = np.zeros((1, len(ec50s))) if has_no_odour else self.frames
+        return self._replace(frames=table_for(circuit, frames, known), ec50s=ec50s)
 
 
 def _finite_table(values: Any) -> Vectors:
-    table = as_table(values)
-    return replace(table, values=np.concatenate(list(float_blocks(table.values))))
+    """Return rows of numbers. Only glomeruli may have gaps, which imaged input allows."""
+    table = table_with_gaps(values)
+    gaps = np.isnan(table.values)
+    gaps &= bool(gaps.any() and table.columns and all(anatomy(table.columns)))
+    rows = np.concatenate(list(float_blocks(np.where(gaps, 0, table.values))))
+    return replace(table, values=np.where(gaps, np.nan, rows))
 
 
 def _named_stimuli(stimuli: Any) -> list[tuple[Any, ...]]:
@@ -625,7 +729,8 @@ def _named_stimuli(stimuli: Any) -> list[tuple[Any, ...]]:
         named = [(name, name) for name in names]
     elif is_lone_row(stimuli):
         named = [(getattr(stimuli, "name", None) or 0, stimuli)]
-    elif not isinstance(stimuli, list | tuple) and (table := named_table(stimuli)) is not None:
+    elif is_frame(stimuli) or isinstance(stimuli, Vectors) or hasattr(stimuli, "indexes"):
+        table = table_with_gaps(stimuli)
         rows = (Vectors(row[None], [""], columns=table.columns) for row in table.values)
         named = list(zip(table.names, rows, strict=True))
     elif isinstance(stimuli, Mapping):

@@ -1,7 +1,7 @@
 """Rows of input, from whatever a user gives to the PNs' activity x that both engines run.
 
 1. `as_table` reads an array, a DataFrame or a list of rows as a table of numbers.
-2. `table_for` looks up the names of odours, and puts the columns in the circuit's order.
+2. `table_for` looks up odours' names, averages imaged trials, and puts the columns in order.
 3. `checked_table` also refuses numbers that are not in Hz, where the circuit takes rates.
 4. `activity` applies the circuit's input transform, and gives a value to each PN.
 
@@ -11,9 +11,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple
@@ -24,19 +25,18 @@ from scipy.sparse import issparse
 
 from flycircuit.circuit.cells import pn_count, pn_features, silenced_pns
 from flycircuit.circuit.circuit import Circuit
+from flycircuit.circuit.schema import IMAGED
 from flycircuit.data import odours
-from flycircuit.data.headings import anatomy, says_other_than_rate, unquoted
-from flycircuit.data.odours import HALLEM_GLOMERULI
+from flycircuit.data.headings import Names, anatomy, places_of, says_other_than_rate
 from flycircuit.data.vectors import Row, Vectors
+from flycircuit.stimuli import imaging
 from flycircuit.support.errors import FlycircuitError, unknown, warn
 from flycircuit.support.resources import require_memory
 from flycircuit.support.units import RATE, has_unit, read_amount, unit_of
 
-_NO_GLOMERULUS = [{"or33b"}]  # a receptor of Hallem & Carlson's, which shares two others' neurons
+_NO_GLOMERULUS = {"or33b"}  # a receptor of Hallem & Carlson's, which shares two others' neurons
 # What pandas, R, MATLAB and Polars put before the number of a column that has no name.
 _PLACEHOLDERS = ("", "Unnamed: ", "V", "Var", "column_")
-
-Names = Sequence[str]
 
 SAMPLE = 2000  # inputs that a model's calibration is taken over
 MOST_KEPT = 2**21  # numbers in a table of input that a model keeps, which is 8 MB
@@ -241,10 +241,11 @@ def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) ->
     if isinstance(stimuli, list | tuple) and not all(map(headings_of, stimuli)):
         stimuli = _beside_bare_rows(circuit, stimuli, known)
     columns = circuit.input.columns
-    table = as_table(stimuli, columns)
+    is_imaged = circuit.input.transform in IMAGED
+    table = imaged_table(circuit, stimuli) if is_imaged else as_table(stimuli, columns)
     if circuit.input.transform in TAKE_HERTZ:
         _refuse_other_measures(table.columns or (), columns)
-    if circuit.input.transform in IN_HERTZ:
+    if is_imaged or circuit.input.transform in IN_HERTZ:
         table = completed(table, circuit.input)
     else:
         table = arranged(table, columns, circuit.input.glomeruli)
@@ -263,11 +264,31 @@ def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
     return Vectors(rows, range(len(rows)))  # type: ignore[arg-type]
 
 
+def imaged_table(circuit: Circuit, stimuli: Any) -> Vectors:
+    """Return a row of dF/F for each stimulus, from a table that may have flies, trials and gaps."""
+    table = _responses(stimuli) if is_frame(stimuli) else table_with_gaps(stimuli)
+    return imaging.stimulus_means(table, circuit.input.solvent)
+
+
+def table_with_gaps(stimuli: Any) -> Vectors:
+    """Return `as_table`, but keep the gaps and the dilutions of what may be an imaged table.
+
+    Whether they are a fault is known only once the table meets a circuit.
+    """
+    try:
+        return as_table(stimuli)
+    except FlycircuitError:
+        with suppress(FlycircuitError):
+            if all(anatomy((table := _responses(stimuli)).columns or [""])):
+                return table
+        raise
+
+
 def named_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors | None:
     """Return the table in a DataFrame, a labelled array or a list of named rows, or else None."""
     if isinstance(stimuli, Vectors):
         return replace(stimuli, values=as_rows(stimuli.values))
-    if _is_frame(stimuli):
+    if is_frame(stimuli):
         from flycircuit.data.tables import from_frame  # pandas is slow to import
 
         return from_frame(stimuli, features)
@@ -287,7 +308,7 @@ def named_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors | None:
 
 def as_rows(stimuli: Any, width: int | None = None) -> np.ndarray:
     """Return a numeric matrix with a row for each stimulus. One that is given is not copied."""
-    if _is_frame(stimuli):
+    if is_frame(stimuli):
         stimuli = as_table(stimuli).values
     if issparse(stimuli):
         require_memory(math.prod(stimuli.shape) * stimuli.dtype.itemsize, "making the input dense")
@@ -384,39 +405,29 @@ def completed(table: Vectors, settings: Any) -> Vectors:
     found = places_of(headings, columns, glomeruli) if headings != list(columns) else []
     if not glomeruli or all(at is None for at in found):
         return arranged(table, columns, glomeruli)
+    is_imaged = settings.transform in IMAGED
     kept = [
-        at is not None or anatomy([h]) != _NO_GLOMERULUS
-        for at, h in zip(found, headings, strict=True)
+        at is not None or not (len(names) == 1 if is_imaged else names == _NO_GLOMERULUS)
+        for at, names in zip(found, anatomy(headings), strict=True)
     ]
     resting = [name for at, name in enumerate(glomeruli) if at not in found]
     values = np.pad(table.values[:, kept], ((0, 0), (0, len(resting))))
     all_headings = [*compress(headings, kept), *resting]
     whole = arranged(replace(table, values=values, columns=all_headings), columns, glomeruli)
-    if resting and settings.missing_glomeruli == "refuse":
+    if resting and settings.missing_glomeruli == "refuse" and not is_imaged:
         raise FlycircuitError(
             f"the input lacks {len(resting)} of {len(glomeruli)} glomeruli "
             f"({_first_few(resting)}); to keep them at rest, so that fewer KCs fire, set "
             'input.missing_glomeruli to "rest"'
         )
     if not all(kept):
-        warn("Or33b has no glomerulus of its own, so its column is left out")
+        lost = _first_few([h for h, is_kept in zip(headings, kept, strict=True) if not is_kept])
+        warn(
+            f"this model has no PNs for {lost}, which is left out"
+            if is_imaged
+            else "Or33b has no glomerulus of its own, so its column is left out"
+        )
     return whole
-
-
-def places_of(headings: Names, columns: Names, glomeruli: Names = ()) -> list[int | None]:
-    """Return each heading's place among `columns` or `glomeruli`, or None if it has no one place.
-
-    A heading is a name in any letter case, or holds a receptor or a glomerulus among other words.
-
-    >>> places_of(["ORN_DM2", "7a (Hz)", "DM20", "DM2+DL5"], ["Or7a", "Or22a"], ["DL5", "DM2"])
-    [1, 0, None, None]
-    """
-    return list(_places(tuple(headings), tuple(columns), tuple(glomeruli)))
-
-
-def are_names(headings: Names | None) -> bool:
-    """Return whether these headings tell the columns apart, and so are worth remembering."""
-    return bool(headings and len(set(map(_plain_name, headings))) == len(headings))
 
 
 def is_bundled(name: str) -> bool:
@@ -459,9 +470,9 @@ def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray
     if seen is None or not {row.tobytes() for row in rows} <= {row.tobytes() for row in seen}:
         raise FlycircuitError(
             "this circuit takes changes in firing rate in Hz, but the input's largest is "
-            f"{peak:.3g}; scale responses from 0 to 1, dF/F or z-scores by multiplying them, so "
-            "that the strongest are 200 to 350 Hz. For an odour that is truly so weak, list it "
-            "beside a stronger one, or write 0.01 * Stimulus(stronger)"
+            f'{peak:.3g}; for dF/F, set adult\'s input.transform to "calcium". Scale other '
+            "responses by multiplying them, so that the strongest are 200 to 350 Hz. For a truly "
+            "weak odour, list it beside a stronger one, or write 0.01 * Stimulus(stronger)"
         )
 
 
@@ -477,7 +488,7 @@ def activity(circuit: Circuit, stimuli: ArrayLike) -> np.ndarray:
 def activity_blocks(circuit: Circuit, stimuli: ArrayLike) -> Iterator[np.ndarray]:
     """Yield the activity x of each PN in each trial, in blocks. A PN fires at pn.gain * |x|.
 
-    With the transform "receptors", x is that of the PN's receptor neurons.
+    With the transforms "receptors" and "calcium", x is that of the PN's receptor neurons.
     """
     yield from _transformed(circuit, table_for(circuit, stimuli).values)
 
@@ -528,33 +539,10 @@ def sample_rows(rows: np.ndarray) -> np.ndarray:
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), SAMPLE, replace=False))]
 
 
-@lru_cache(maxsize=16)  # a protocol matches each of its rows
-def _places(headings: Names, columns: Names, glomeruli: Names) -> list[int | None]:
-    exact: dict[str, set[int]] = {}
-    named: dict[str, set[int]] = {}
-    # `fly` lists Or85b as its own glomerulus.
-    for names in (columns, glomeruli, [HALLEM_GLOMERULI.get(name, "") for name in glomeruli]):
-        for at, (name, parts) in enumerate(zip(names, anatomy(names), strict=True)):
-            for spelling in {name, _plain_name(name)} - {""}:
-                exact.setdefault(spelling, set()).add(at)
-            for part in parts:
-                named.setdefault(part, set()).add(at)
-    places: list[int | None] = []
-    for heading, parts in zip(headings, anatomy(headings), strict=True):
-        by_parts = set.intersection(*[named.get(part, set()) for part in parts] or [set()])
-        found = exact.get(heading) or exact.get(_plain_name(heading)) or by_parts
-        places.append(min(found) if len(found) == 1 else None)
-    return places
-
-
 def _are_placeholders(headings: Names) -> bool:
     """Return whether the headings only number the columns in order, from 0 or from 1."""
     numberings = (range(first, first + len(headings)) for first in (0, 1))
     return any([*headings] == [f"{p}{n}" for n in ns] for ns in numberings for p in _PLACEHOLDERS)
-
-
-def _plain_name(name: str) -> str:
-    return unquoted(name.strip()).casefold()
 
 
 def _first_few(names: Names) -> str:
@@ -572,13 +560,19 @@ def _same_row(a: np.ndarray, b: np.ndarray) -> bool:
     return bool(np.allclose(a, b, rtol=1e-6, atol=0))
 
 
-def _is_frame(stimuli: Any) -> bool:
+def is_frame(stimuli: Any) -> bool:
     """Return whether it is a table of pandas, Polars or Arrow, or NumPy's records."""
     if hasattr(stimuli, "iloc"):
         return stimuli.ndim == 2
     if isinstance(stimuli, np.ndarray):
         return stimuli.ndim == 1 and bool(stimuli.dtype.names)
     return hasattr(stimuli, "schema") and hasattr(stimuli, "shape")
+
+
+def _responses(table: Any) -> Vectors:
+    from flycircuit.data.responses import as_vectors, read_responses  # pandas is slow to import
+
+    return as_vectors(read_responses(table))
 
 
 def _one_row(row: Any) -> Vectors:
@@ -605,7 +599,8 @@ def _refuse_other_measures(headings: Sequence[str], known: Sequence[str]) -> Non
         if heading not in known and says_other_than_rate(heading):
             raise FlycircuitError(
                 f"this circuit takes changes in firing rate in Hz, but {heading!r:.40} is headed "
-                "as something else; convert such columns and head them by name, or --skip them"
+                "as something else; convert such columns and head them by name, or --skip them. "
+                'For dF/F, set adult\'s input.transform to "calcium"'
             )
 
 
@@ -633,6 +628,11 @@ def _bundled(circuit: Circuit, names: list[str]) -> Vectors:
         columns = table.columns or []
         if kept := [name for name in columns if name.casefold() in glomeruli]:
             return replace(table, values=table.values[:, np.isin(columns, kept)], columns=kept)
+    if circuit.input.transform in IMAGED:
+        raise FlycircuitError(
+            f"{names[0]!r:.40} is no row of this model's table, and the bundled odours are in Hz, "
+            "where this circuit takes dF/F; give Model.from_circuit a table with that row"
+        )
     raise FlycircuitError(
         f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "
         "circuit does not take; use adult or fly, or give a table of numbers"
@@ -674,8 +674,10 @@ def _transformed(circuit: Circuit, rows: np.ndarray) -> Iterator[np.ndarray]:
             x = olsen(x)
         elif circuit.input.transform in IN_HERTZ:
             x = x / np.float32(circuit.pn.gain)
+        elif circuit.input.transform in IMAGED:
+            x = imaging.in_hertz(circuit, x) / np.float32(circuit.pn.gain)
         if circuit.connectome or circuit.pn.per_feature > 1 or silenced:
             x = x.take(features, axis=1) * (features >= 0)
             x[:, silenced] = 0
         x = x + resting_activity(circuit) if circuit.pn.spontaneous else x
-        yield x.clip(0) if circuit.input.transform == "pn_rates" else x
+        yield x.clip(0) if circuit.input.transform in ("pn_rates", "pn_calcium") else x

@@ -113,6 +113,13 @@ class Source(Kind):
         return str(value).strip()
 
 
+class Text(Kind):
+    def _read(self, name: str, value: Any) -> str:
+        if not isinstance(value, str) or not value.strip():
+            raise FlycircuitError(f"{name} must be a name, not {value!r:.40}")
+        return value.strip()
+
+
 class Names(Kind):
     """A list, or text such as "DM2, DL5"."""
 

@@ -16,8 +16,9 @@ from scipy.sparse import coo_array, csr_array, csr_matrix
 import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, Model, Protocol, Stimulus
 from flycircuit.data import Vectors
-from flycircuit.fitting import target_for
-from flycircuit.stimuli.rows import activity, places_of, table_for
+from flycircuit.data.headings import places_of
+from flycircuit.fitting.targets import targets_for
+from flycircuit.stimuli.rows import activity, table_for
 
 CASES = Path(__file__).parents[1] / "cases"
 FLY, ADULT = Circuit.load("fly"), Circuit.load("adult")
@@ -202,7 +203,7 @@ def recorded(*headings):
 
 @pytest.mark.parametrize("form", ["'{}'", "{}_PN", "{} (Hz)"])
 def test_a_fits_responses_find_their_glomeruli(form):
-    target = target_for(ADULT, recorded(*map(form.format, ("DM1", "D", "DL5"))), False)
+    (target,) = targets_for(ADULT, recorded(*map(form.format, ("DM1", "D", "DL5"))), False)
     numbered = SimpleNamespace(pns=np.repeat(np.arange(49.0), ADULT.pn.per_feature))
     assert target.predicted(numbered) == pytest.approx([16, 0, 15])
 
@@ -216,12 +217,11 @@ def test_a_fits_responses_find_their_glomeruli(form):
         (["DM1_PN", "DA1_PN"], "none of the glomeruli"),
         (["DM2", "DM2_sem"], "DM2_sem is unknown or repeated"),
         (["DM2", "DM22"], "DM22 is unknown"),
-        (["cell 1", "cell 2"], "in_hertz is for PNs"),
     ],
 )
 def test_responses_are_not_mistaken_for_other_cells(headings, cause):
     with pytest.raises(FlycircuitError, match=cause):
-        target_for(FLY, recorded(*headings), True)
+        targets_for(FLY, recorded(*headings), True)
 
 
 def test_receptors_follow_their_glomeruli_when_those_are_changed(fly):

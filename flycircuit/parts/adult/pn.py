@@ -5,7 +5,8 @@ excited by the other glomeruli, and weakens as its synapses depress. Its interva
 and then an exponential wait, so that they have any coefficient of variation from 0 to 1. Its
 spontaneous rate drifts, and its response is a little stronger in some trials than in others.
 
-Unless input.transform is "receptors", x is the PN's own activity, and only the spikes are made.
+Unless input.transform is "receptors" or "calcium", x is the PN's own activity, and only the spikes
+are made.
 """
 
 from typing import Any
@@ -171,7 +172,7 @@ DYNAMIC_PN = Neuron(
         "drift_tau": Parameter("1 s", above=0),
     },
     constants={
-        "transforms": "1.0 * (input.transform == 'receptors')",
+        "transforms": "1.0 * (input.transform == 'receptors' or input.transform == 'calcium')",
         "replays": "trials.replayed",
     },
     twin=PnTwin,

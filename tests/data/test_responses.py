@@ -1,0 +1,110 @@
+"""Tables of recorded responses, in the layouts that people keep them in."""
+
+import numpy as np
+import pandas as pd
+import polars
+import pytest
+
+from flycircuit import FlycircuitError, read_responses
+from flycircuit.data.responses import read_correlations
+
+CLEAN = """fly,odour,trial,DM1,VA7m,D
+1,pfo,1,0.1,,0.2
+1,hexanal,1,1.5,,0.25
+1,hexanal,2,1.25,,0.5
+2,pfo,1,0.2,0.3,0.1
+2,hexanal,1,2.5,0.75,-0.5
+"""
+WIDE = pd.DataFrame(
+    [[0.1, None, 0.2], [1.5, None, 0.25], [1.25, None, 0.5], [0.2, 0.3, 0.1], [2.5, 0.75, -0.5]],
+    pd.MultiIndex.from_arrays(
+        [list("11122"), ["pfo", "hexanal", "hexanal", "pfo", "hexanal"]], names=["fly", "stimulus"]
+    ),
+    ["DM1", "VA7m", "D"],
+)
+TIDY = WIDE.reset_index().assign(trial=[1, 1, 2, 1, 1])
+LONG = TIDY.melt(["fly", "stimulus", "trial"], var_name="Glomerulus", value_name="dF/F")
+
+
+def same(table):
+    ours, wanted = (own.sort_values(["fly", "stimulus", "DM1"]) for own in (table, WIDE))
+    assert ours.index.tolist() == wanted.index.tolist()
+    np.testing.assert_array_equal(ours[list(WIDE)], wanted)
+    assert table.shape == WIDE.shape
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        "Imaging, first series\n\n" + CLEAN.replace(",", "\t").replace("\n", "\r\n\r\n"),
+        CLEAN.replace("fly,odour,trial", "Fly ID,Odorant,Repeat").replace(",,", ",NA,"),
+        CLEAN.replace("2,hexanal", "2, Hexanal "),
+        TIDY.to_csv(),
+        LONG.to_csv(index=False),
+    ],
+)
+def test_files(text, tmp_path):
+    (file := tmp_path / "imaged.csv").write_text(text)
+    same(read_responses(file))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        WIDE,
+        TIDY,
+        TIDY.set_index(["stimulus", "fly", "trial"]),
+        TIDY.assign(panel=list("aabbb"), cas=["0", "66-25-1", "66-25-1", "0", "66-25-1"]),
+        TIDY.to_records(index=False),
+        polars.from_pandas(TIDY),
+        LONG,
+        LONG.dropna(),
+        LONG.set_index(["fly", "stimulus", "trial", "Glomerulus"])["dF/F"].to_xarray(),
+    ],
+)
+def test_frames(table):
+    same(read_responses(table))
+
+
+def test_a_workbook_and_a_table_on_its_side(tmp_path):
+    TIDY.to_excel(file := tmp_path / "imaged.xlsx", index=False)
+    same(read_responses(file))
+    upright = WIDE.loc["2"]
+    for turned in (upright.T, upright.T.rename_axis("glomerulus").reset_index()):
+        pd.testing.assert_frame_equal(read_responses(turned).loc["0"], upright)
+
+
+def test_dilutions_are_stimuli_of_their_own_and_dates_tell_flies_apart():
+    labels = {"date": ["3.9.", "4.9."], "fly_num": [1, 1], "odor": "a", "log10_dilution": [-2, -4]}
+    table = read_responses(pd.DataFrame(labels | {"DM1": [2.0, 1.0]}))
+    assert table["DM1"].to_dict() == {("3.9. 1", "a @ -2"): 2, ("4.9. 1", "a @ -4"): 1}
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (TIDY.assign(genotype=list("aaabb")), "column genotype differs"),
+        (TIDY.assign(time=[0, 0, 0.5, 0, 0]), "column time differs"),
+        (TIDY.assign(DM1=[1, 2, "lost", 4, 5]), "line 3, column DM1 holds lost"),
+        (TIDY.assign(stimulus=["a", None, "b", "a", "b"]), "line 2, column stimulus has no name"),
+        (TIDY.assign(stimulus=["a", "b", "b", "a", "Mean"]), "summary"),
+        (LONG.assign(sem=0.1), "only one of"),
+        (TIDY[["fly", "stimulus"]], "no responses"),
+        (np.eye(2), "expected a file's path or a DataFrame"),
+        ("absent.csv", "there is no file"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(table, words):
+    with pytest.raises(FlycircuitError, match=words):
+        read_responses(table)
+
+
+def test_each_flys_correlations_are_over_the_cells_that_it_has():
+    values = np.random.default_rng(0).random((8, 6))
+    values[4:, 4:] = np.nan
+    table = pd.DataFrame(values).assign(fly=np.repeat([1, 2], 4), odour=list("abab") * 2)
+    r = read_correlations(table).set_index(["fly", "a", "b"])["r"]
+    means = values[4:6, :4] + values[6:, :4]
+    assert r["2", "a", "b"] == pytest.approx(np.corrcoef(means)[0, 1])
