@@ -91,9 +91,9 @@ def reinforce(
 
     run = output_run(model, stimuli)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
-    weights, is_trusted = run.learn(_weights(model), cells, firsts)
+    weights = run.learn(_weights(model), cells, firsts)
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
-    if not is_trusted:
+    if not run.is_trusted:
         intact = interventions(circuit, (), ())
 
         def scores(w: np.ndarray) -> np.ndarray:

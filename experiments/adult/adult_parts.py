@@ -35,8 +35,10 @@ CHANGES = {
     "six claws each": {"wiring.claws_sd": 0},
     "equal weights": {"wiring.weight_sd": 0},
     "no balance": {"wiring.weights": "equal"},
-    "no matching": {"apl.matching": 0},
+    "fast KC adaptation": {"readout.adaptation_tau": "11.5 ms"},
+    "a fast APL": {"readout.apl_tau": "100 ms", "readout.apl_step": 0.0016},
     "no APL": {"apl.gain": 0},
+    "with matching": {"apl.matching": 0.7},
     "with unequal thresholds": {"wiring.bias_sd": 0.26 * Circuit.load("adult").kc.threshold},
     "with compensation": {"wiring.compensation": 0.25},
     "with local APL": {"apl.sites": 8},
@@ -52,6 +54,8 @@ LABELS = {
     "kc_mean": "KC correlation,\nrecorded pairs",
     "correlation": "KC correlation,\neffective odours",
     "concentration": "KCs at 2× over\n0.5× input",
+    "most": "most spikes\nof any KC",
+    "latency": "first spike (ms)",
     "accuracy": "noisy odours\nnamed rightly (%)",
 }
 
@@ -101,12 +105,17 @@ def variant(run: Run, name: str, seed: int) -> Rows:
     row["concentration"] = level(model, 2 * held, seed) / level(model, held / 2, seed)
     effective = inputs(name, recordings.effective(ODOURS[1::2])[: run.size(None, 3)])
     row["correlation"] = kc_responses(present(model, effective, seed))["correlation"]
+    recording = simulate(model, held, seed)
+    row |= {"most": recording.counts().max(), "latency": 1e3 * np.nanmean(recording.latencies())}
     if name not in INPUTS:  # which are other tasks
         counts = simulate(model, task(run, seed)[1], seed).counts()
         row["accuracy"] = scores(counts)["accuracy"]
         for kc_type in ("KCa'b'", "KCab", "KCg") if model.circuit.connectome else ():
             row[f"active_{kc_type}"] = np.mean(counts[:, kcs_of_type(model.circuit, kc_type)] > 0)
-    if not any(own.startswith(("wiring", "apl")) for own in CHANGES[name]) and not model.history:
+    if (
+        not any(own.startswith(("wiring", "apl", "readout")) for own in CHANGES[name])
+        and not model.history
+    ):
         row |= pn_scores(run, name, model, held, seed)
     yield row
 
@@ -133,7 +142,7 @@ def pn_scores(run: Run, name: str, model: Model, held: np.ndarray, seed: int) ->
 
 def draw(table: pd.DataFrame) -> Figure:
     groups = table.groupby("variant", sort=False)
-    figure = Figure(figsize=(14.5, 1.2 + 0.22 * len(groups)))
+    figure = Figure(figsize=(17, 1.2 + 0.22 * len(groups)))
     axes = figure.subplots(1, len(LABELS), sharey=True)
     for ax, (column, label) in zip(axes, LABELS.items(), strict=True):
         means = groups[column].mean()

@@ -17,6 +17,7 @@ from flycircuit.stimuli.rows import table_for
 MEASURED = {"wiring.edges": "flywire"}
 CIRCUITS = {
     "adult": ("adult", {}),
+    "adult, with matching": ("adult", {"apl.matching": 0.7}),
     "adult, FlyWire": ("adult", MEASURED),
     "adult, FlyWire shuffled": ("adult", MEASURED | {"wiring.pattern": "shuffled"}),
     "fly": ("fly", {}),
@@ -73,9 +74,12 @@ def twin(run: Run, seed: int) -> Rows:
             "twin against spikes (r)": agreement(expected, spikes),
             "twin's total over the spikes'": expected.sum() / spikes.sum(),
             "KCs' mean latency (ms)": 1e3 * np.nanmean(recording.latencies()),
+            "KCs' median latency (ms)": 1e3 * np.nanmedian(recording.latencies()),
+            "spikes in a response, mean": spikes[reliable].mean(),
             "spikes in a response, SD": spikes[reliable].std(),
-            "spikes in a response, most": spikes.max(),
         }
+        every = Protocol(load_dataset("odours").names[: run.size(None, 6)], repeats=REPEATS)
+        results["most spikes in any trial"] = simulate(model, every, seed).counts().max()
         for what, value in results.items():
             yield {"model": name, "scope": "all", "measure": what, "value": value}
 

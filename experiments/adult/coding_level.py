@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from flycircuit import Model, simulate
+from flycircuit import FlycircuitError, Model, simulate
 
 
 def level(model: Model, rows: np.ndarray, seed: int) -> float:
@@ -18,6 +18,11 @@ def at_level(model: Model, rows: np.ndarray, aim: float, seed: int) -> Model:
         return model.replace({"kc.threshold": model.circuit.kc.threshold * 2**octaves})
 
     def miss(octaves: float) -> float:
-        return np.log((level(moved(octaves), rows, seed) + 1e-4) / aim)
+        try:
+            return np.log((level(moved(octaves), rows, seed) + 1e-4) / aim)
+        except FlycircuitError:  # KCs that fire so much that the time step is refused
+            if octaves >= 0:
+                raise
+            return np.log(1 / aim)
 
     return moved(brentq(miss, -1.5, 3, xtol=0.003))

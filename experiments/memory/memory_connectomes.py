@@ -63,7 +63,7 @@ def larva() -> tuple[Model, tuple, tuple]:
         cells[["id", "type", "side", "glomerulus"]].to_csv(Path(folder, "types.csv"), index=False)
         edges = data_folder() / "fly/larva-mb/edges.csv.gz"
         settings = {
-            **{"input.features": 21, "input.glomeruli": list(odours), "apl.matching": 0},
+            **{"input.features": 21, "input.glomeruli": list(odours)},
             **{"wiring.edges": edges, "wiring.kc_to_mbon": edges, "wiring.side": "right"},
             **{
                 "wiring.cell_types": Path(folder, "types.csv"),
@@ -73,7 +73,7 @@ def larva() -> tuple[Model, tuple, tuple]:
             "dan.punishment": dict.fromkeys(approach, 10),
             "dan.reward": dict.fromkeys(avoid, 10),
             "mbon.gain": 2.0,  # there are far fewer KCs
-            "mbon.depression": 0.0165,  # gamma1pedc's
+            "mbon.depression": 0.0517,  # gamma1pedc's
         }
         circuit = Circuit.load("adult").replace(settings)
     return Model.from_circuit(circuit, odours), LARVAL_ODOURS, tuple(f"{m} DAN" for m in approach)

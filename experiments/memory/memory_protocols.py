@@ -17,17 +17,16 @@ SHOCK_FIRST = -2.5  # s, so that the last of the four pulses comes 1 s before th
 
 
 def measure(run: Run) -> Rows:
-    """Each wiring has the papers' odours in both engines, and two random pairs in rates."""
+    """Each wiring has the papers' odours and two random pairs, in both engines."""
     names = np.random.default_rng(0).permutation(load_dataset("odours").names).reshape(-1, 2)
     for seed in range(run.size(4, 1)):
-        cases = [("spiking", ODOURS), ("rate", ODOURS)]
-        cases += [("rate", tuple(pair.tolist())) for pair in names[2 * seed :][: run.size(2, 0)]]
-        for n, (engine, odours) in enumerate(cases):
+        pairs = [ODOURS, *(tuple(pair.tolist()) for pair in names[2 * seed :][: run.size(2, 0)])]
+        for n, odours in enumerate(pairs):
             trials = Protocol(list(odours), duration=1, after=0.9)
-            is_calm = all(kcs.is_calm for kcs in output_run(naive_model(seed), trials).kcs)
-            if engine == "rate" and not is_calm:
-                continue  # some of its calls would be checked in spikes, and may be refused
-            yield from run.step(f"{seed}-{n}", case, seed, engine, odours, run.quick)
+            if not output_run(naive_model(seed), trials).is_trusted:
+                continue  # some of the twin's calls would be checked in spikes, and may be refused
+            for engine in ("spiking", "rate"):
+                yield from run.step(f"{seed}-{n}-{engine}", case, seed, engine, odours, run.quick)
 
 
 def case(seed: int, engine: str, odours: tuple[str, ...], quick: bool) -> Rows:
@@ -71,9 +70,9 @@ def draw(table: pd.DataFrame) -> Figure:
     ax.axvline(0, color="0.8")
     is_usual = table["odours"] == " / ".join(ODOURS)
     kinds = (
-        ("spikes", table["engine"] == "spiking", BLUE, -0.2),
+        ("spikes", (table["engine"] == "spiking") & is_usual, BLUE, -0.2),
         ("rates", (table["engine"] == "rate") & is_usual, RED, 0),
-        ("rates, random odours", ~is_usual, GREY, 0.2),
+        ("spikes, random odours", (table["engine"] == "spiking") & ~is_usual, GREY, 0.2),
     )
     for label, chosen, colour, shift in kinds:
         places = [order.index(name) + shift for name in table["protocol"][chosen]]

@@ -78,6 +78,7 @@ class Effects(NamedTuple):
 def effects(circuit: Tables, run: Run, ignoring: Collection[str] = ()) -> Effects:
     """Work out what acts in this run. The settings in `ignoring` switch nothing off."""
     values, regime = _values(circuit), run.regime
+    values["input.transform"] = IMAGED.get(values["input.transform"], values["input.transform"])
     known = {n: v for n, v in _switches(values).items() if n not in ignoring}
     known |= {n.replace(regime, "regime"): v for n, v in known.items() if n.startswith(regime)}
     mentioned, reached, lines = _traced(tuple(circuit.parts.items()), tuple(known.items()), run)

@@ -32,8 +32,9 @@ from flycircuit.support.validators import (
 
 Kinds = dict[str, dict[str, Kind]]
 
-IMAGED = ("calcium", "pn_calcium")  # the input transforms that take dF/F
-THROUGH_RECEPTORS = ("receptors", "calcium")  # and those that leave the receptors to the PN's part
+# The input transforms that take dF/F. Parts see only the rates that result, and so the other name.
+IMAGED = {"calcium": "receptors", "pn_calcium": "pn_rates"}
+THROUGH_RECEPTORS = ("receptors", "calcium")  # those that leave the receptors to the PN's part
 
 # How the cells behave in a trial. Only the readout may have "auto" values, which are held as None.
 _REGIME: dict[str, Kind] = {

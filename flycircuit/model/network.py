@@ -8,7 +8,7 @@ import numpy as np
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import alive, apl_sites, cell_count, kc_positions, per_cell, varying
-from flycircuit.circuit.schema import note
+from flycircuit.circuit.schema import IMAGED, note
 from flycircuit.model import Model
 from flycircuit.model.lobes import interventions, lobe_wiring
 from flycircuit.model.regime import dead_time
@@ -181,6 +181,8 @@ class _TableValues:
     def __getattr__(self, name: str) -> Any:
         if (self._table, name) == ("kc", "position"):
             return kc_positions(self._circuit)
+        if (self._table, name) == ("input", "transform"):
+            return IMAGED.get(transform := self._circuit.input.transform, transform)
         measured = self._table == "kc" and name in ("inhibition_scale", "output_scale")
         if measured or (self._table, name) in varying(self._circuit):
             return per_cell(self._circuit, self._table, name)
@@ -195,4 +197,6 @@ class _RegimeValues:
 
     def __getattr__(self, name: str) -> Any:
         note(f"{self._trials.regime}.{name}")
-        return self._trials.filter_tau if name == "tau" else getattr(self._trials.dynamics, name)
+        if name in ("tau", "rho"):
+            return self._trials.filter_tau if name == "tau" else self._trials.step_rho
+        return getattr(self._trials.dynamics, name)

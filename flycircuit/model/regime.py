@@ -257,7 +257,7 @@ def _step_error(model: "Model", dynamics: Dynamics, firing: str | None, chance: 
     if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
         # A KC that hardly adapts answers a peak with a burst, which a step cuts short.
         bursts = 1.2 * math.exp(-10 * adaptation / (jump * temperature)) if jump else 0.0
-        return decay * max(1.0 if firing == "regular" else 0.45, 0.022 * jump, bursts)
+        return decay * max(1.0 if firing == "regular" else 0.45, 0.036 * jump, bursts)
     # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
     # where they do not adapt, so that they fire in bursts of a spike each step.
     noise = jump * math.sqrt(spikes / 2)

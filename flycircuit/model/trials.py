@@ -17,6 +17,7 @@ import numpy as np
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.effects import refuse_idle_changes
 from flycircuit.circuit.schema import THROUGH_RECEPTORS
+from flycircuit.model.calibration import common_threshold
 from flycircuit.model.regime import Dynamics, check_pn_rates, check_time_step, resolve
 from flycircuit.parts.slots import declares
 from flycircuit.stimuli.protocol import as_stimuli
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from flycircuit.model.model import Model
 
 LARGEST_WEIGHT = 1e6  # eq. 6 draws norms toward 1, so weights past this have run away
+_SHARE_OF_FALL = 0.75  # as PN spikes come at any time in a step. It was fitted to finer steps.
+_LARGEST_HALF_FALL = 3.0  # in temperatures. Beyond it, a KC at the top of a fall has fired already
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,19 @@ class Trials:
         """The tau that Euler's method is given, whose decays are half a step too fast."""
         dt, tau = self.dynamics.dt, self.dynamics.tau
         return dt / -math.expm1(-dt / tau) if self.circuit.simulation.exact_decay else tau
+
+    @property
+    def step_rho(self) -> float:
+        """The rho that gives a KC near its threshold the mean of its hazard over a step.
+
+        Its drive decays within the step, and the hazard is convex, so that mean is the greater.
+        """
+        dynamics = self.dynamics
+        if not (self.circuit.simulation.exact_decay and dynamics.temperature):
+            return dynamics.rho
+        fall = abs(common_threshold(self.circuit)) * dynamics.dt / dynamics.tau
+        half = min(_SHARE_OF_FALL * fall / dynamics.temperature / 2, _LARGEST_HALF_FALL)
+        return dynamics.rho * (math.sinh(half) / half if half else 1)
 
     @property
     def plastic_from(self) -> int:

@@ -66,6 +66,7 @@ _ADULT: Ranges = {
     "large_jump": (0, 16),
     "adaptation": (0.1, 0.3),
     "length": (20, 100),
+    "rate": (0.05, 8),
     "adaptation_tau": (15, 80),
     "apl_tau": (10, 100),
     "feedback": (0.008, 0.1),

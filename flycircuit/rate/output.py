@@ -29,17 +29,14 @@ WEIGHTS = "KC_MBON.w"
 MEMORY = ("KC_MBON.", "MBON.", "DAN.")  # what a Model learns from dopamine is named so
 _KEPT_BYTES = 2**26  # of KCs' expected spikes
 _LONGEST = 1.0  # s of stimulus, up to which the twin's error was measured
-# The twin lacks the noise of a KC that bursts, which feedback turns into learning. So it is trusted
-# up to these spikes in a trial, of any KC and of any DAN by feedback. In a calm trial, which keeps
-# to the second pair in a naive fly, it is trusted whatever the feedback.
-_MOST_SPIKES, _CALM_SPIKES = (50, 10), (36, 5)
+# And up to these spikes in a trial: of any KC, and of any DAN by a naive fly's feedback.
+_MOST_KC_SPIKES, _MOST_DAN_SPIKES = 25, 20
 _FREE = ("wiring.seed", "mbon.recovery_tau")  # which leave that error as it is
 
 
 class KcSpikes(NamedTuple):
     counts: np.ndarray  # bins × KCs
     is_measured: bool  # whether the twin is known to hold for this trial
-    is_calm: bool
 
 
 _KEPT: dict[Any, KcSpikes] = {}
@@ -66,20 +63,11 @@ class OutputRun:
         weights = np.ones(self.twin.values["KC_MBON.strength"].shape, np.float32)
         return self.rates(weights, interventions(self._circuit, (), ()))
 
-    def learn(
-        self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray
-    ) -> tuple[np.ndarray, bool]:
-        """Return the weights after the trials, and whether to trust them.
-
-        `firsts` is as `pulse_steps` gives it.
-        """
-        is_trusted = self.is_trusted
+    def learn(self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray) -> Any:
+        """Return the weights after the trials. `firsts` is as `pulse_steps` gives it."""
         for kcs, first in zip(self.kcs, firsts, strict=True):
-            if is_trusted and not kcs.is_calm:
-                feedback = _feedback(self._circuit, self.bins, w, kcs.counts, cells)
-                is_trusted = feedback <= _MOST_SPIKES[1]
             w = self.bins.learn(self.twin, w, kcs.counts, cells, first)
-        return w, is_trusted
+        return w
 
 
 _RUNS: dict[Any, OutputRun] = {}
@@ -175,15 +163,11 @@ def _kc_spikes(model: Model, trials: Trials, bins: Bins) -> Iterator[KcSpikes]:
             is_measured = _is_adult(model.circuit) and not model.history
             is_measured &= (dynamics.offset - dynamics.onset) * dynamics.dt <= _LONGEST
             is_measured &= is_trusted(trials, values, float(counts[during].sum()), window)
-            is_measured &= busiest <= _MOST_SPIKES[0]
-            is_calm = is_measured and busiest <= _CALM_SPIKES[0]
-            intact = interventions(model.circuit, (), ())
-            is_calm = (
-                is_calm and _feedback(model.circuit, bins, None, counts, intact) <= _CALM_SPIKES[1]
-            )
+            is_measured &= busiest <= _MOST_KC_SPIKES
+            is_measured = is_measured and _feedback(model.circuit, bins, counts) <= _MOST_DAN_SPIKES
             if size + sum(kept.counts.nbytes for kept in _KEPT.values()) > _KEPT_BYTES:
                 _KEPT.clear()
-            found[key] = _KEPT[key] = KcSpikes(np.asarray(counts, np.float32), is_measured, is_calm)
+            found[key] = _KEPT[key] = KcSpikes(np.asarray(counts, np.float32), is_measured)
         yield found[key]
 
 
@@ -197,11 +181,11 @@ def _upstream(model: Model) -> tuple[Any, ...]:
     return model.circuit, digest.digest(), *learned, bool(model.history)
 
 
-def _feedback(circuit: Circuit, bins: Bins, w: Any, kcs: np.ndarray, cells: Mapping) -> float:
-    """Return the most spikes that the MBONs draw from any DAN in a trial."""
-    twin, undriven = output_twin(circuit), {"DAN.driven": 0 * cells["DAN.driven"]}
-    w = np.ones(twin.values["KC_MBON.strength"].shape, np.float32) if w is None else w
-    dans = bins.spikes(twin, w, kcs, {**cells, **undriven}, NEVER).sum(axis=0)[len(w) :]
+def _feedback(circuit: Circuit, bins: Bins, kcs: np.ndarray) -> float:
+    """Return the most spikes that a naive fly's MBONs draw from any DAN in a trial."""
+    twin, intact = output_twin(circuit), interventions(circuit, (), ())
+    w = np.ones(twin.values["KC_MBON.strength"].shape, np.float32)
+    dans = bins.spikes(twin, w, kcs, intact, NEVER).sum(axis=0)[len(w) :]
     is_novelty = per_cell(circuit, "mbon", "novelty") @ twin.values["DAN_MBON.strength"] > 0
     return float(dans[~is_novelty].max())
 

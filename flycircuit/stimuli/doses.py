@@ -18,7 +18,7 @@ from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.validators import Number
 
 REFERENCE = 1e-2  # the dilution of Hallem & Carlson's table, for which any odour's row stands
-HILL, HIGHEST = 0.44, 250.0  # n, and Hz. experiments/imaging/doses.py fits them.
+HILL, HIGHEST = 0.47, 240.0  # n, and Hz. experiments/imaging/doses.py fits them.
 _FULLEST = 0.98  # share of its highest response that a receptor has at the reference
 
 

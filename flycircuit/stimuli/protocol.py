@@ -76,7 +76,7 @@ class Stimulus:
     dilution : of the odour in its solvent, from 0 to 1. `values` are the responses at 1e-2, and
         each receptor follows the dose curve that passes through its response.
     ec50 : for some receptors or glomeruli, the dilution that gives half of their highest response,
-        250 Hz. These replace the odour's curves, and without `values` the others are silent.
+        240 Hz. These replace the odour's curves, and without `values` the others are silent.
     hill : the curves' Hill coefficient, if it is not our fitted one.
 
     Examples

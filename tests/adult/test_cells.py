@@ -131,7 +131,7 @@ def test_the_twin_follows_pulses_from_trial_to_trial(adult, names):
         ({"pn.irregularity": 1}, "0.5 s"),
         ({"apl.gain": 0}, "0.5 s"),
         pytest.param(
-            {"readout.temperature": 0.008, "simulation.dt": "0.5 ms"},
+            {"readout.temperature": 0.012, "simulation.dt": "0.5 ms"},
             "0.5 s",
             marks=pytest.mark.slow,
         ),
@@ -147,7 +147,7 @@ def test_the_twin_is_within_a_tenth_of_the_spikes(adult, names, changes, duratio
 
 def test_a_sharp_threshold_needs_a_shorter_step(adult, names):
     with pytest.raises(FlycircuitError, match=r'set simulation\.dt to "0\.5 ms"'):
-        expected_counts(adult.replace({"readout.temperature": 0.008}), names)
+        expected_counts(adult.replace({"readout.temperature": 0.012}), names)
 
 
 def test_the_twin_refuses_clean_air(adult):

@@ -148,6 +148,15 @@ def test_a_sparse_response_is_the_same_at_a_finer_step(fly, odours):
     assert pns[0].var(axis=0).sum() == pytest.approx(pns[1].var(axis=0).sum(), rel=0.025)
 
 
+@pytest.mark.parametrize("changes", [{"kc.threshold": 1.1}, {"apl.gain": 0}])
+def test_adults_sharp_threshold_gives_the_same_at_a_finer_step(adult, names, changes):
+    coarse, fine = (
+        simulate(adult.replace(changes | {"simulation.dt": dt}), names * 40).counts().sum()
+        for dt in ("1 ms", "0.25 ms")
+    )
+    assert fine > 10_000 and coarse == pytest.approx(fine, rel=0.035)
+
+
 def test_a_kc_keeps_its_refractory_period_at_a_finer_step(adult, names):
     bursting = adult.replace({"simulation.dt": "0.25 ms", "apl.gain": 0})
     spikes = simulate(bursting, names).spikes["KC"]

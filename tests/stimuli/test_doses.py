@@ -60,10 +60,10 @@ def test_dilution_narrows_the_pattern_and_is_no_common_factor():
 def test_given_ec50s_follow_the_hill_equation_and_competitive_binding():
     a = Stimulus(dilution=1e-5, ec50={"Or22a": 1e-5, "dl5": 1e-4, "DM1": np.nan}, hill=2)
     b = Stimulus(dilution=3e-5, ec50=pd.Series({"DM2": 1e-5}), hill=2)
-    assert rates(a)[lambda r: r != 0].to_dict() == pytest.approx({"DL5": 250 / 101, "DM2": 125})
-    assert rates(a + b)["DM2"] == pytest.approx(250 * 16 / 17)
+    assert rates(a)[lambda r: r != 0].to_dict() == pytest.approx({"DL5": 240 / 101, "DM2": 120})
+    assert rates(a + b)["DM2"] == pytest.approx(240 * 16 / 17)
     own, plain = (Stimulus("hexanal", 1e-4, ec50=ec50) for ec50 in ({"DM1": 1e-4}, None))
-    assert rates(own).to_dict() == pytest.approx(rates(plain).to_dict() | {"DM1": 125})
+    assert rates(own).to_dict() == pytest.approx(rates(plain).to_dict() | {"DM1": 120})
 
 
 def test_an_odour_that_inhibits_a_receptor_takes_it_from_one_that_excites_it():

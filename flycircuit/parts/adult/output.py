@@ -14,6 +14,8 @@ from flycircuit.parts.fly import mbon
 from flycircuit.parts.part import Neuron, Parameter, Rule
 from flycircuit.support.resources import compiled
 
+_KC_FANO = 0.5  # of a KC's spikes over trials, in `adult`
+
 
 class OutputTwin:
     """The rate twin of the three parts together. Nothing feeds back from them to the KCs.
@@ -58,10 +60,10 @@ class OutputTwin:
     def learn(
         self, w: np.ndarray, kcs: np.ndarray, seconds: np.ndarray, spikes: np.ndarray
     ) -> np.ndarray:
-        """Return the mean weights after a trial, taking each KC to fire as a Poisson process.
+        """Return the mean weights after a trial.
 
-        A spike multiplies a term of the rule by exp(-c), whose mean over such a process is
-        exp(sum(spikes * (exp(-c) - 1))).
+        A spike multiplies a term of the rule by exp(-c). Over spikes whose count has the Fano
+        factor F, the mean of that is near exp(sum(spikes * (exp(-F c) - 1) / F)).
         """
         names = "depression", "potentiation", "ceiling", "erasure"
         depression, potentiation, ceiling, erasure = (self.values[f"mbon.{n}"] for n in names)
@@ -73,7 +75,8 @@ class OutputTwin:
         lapse = seconds.sum() / self.values["mbon.recovery_tau"] + erasure * released.sum(axis=0)
         w = 1 + (w - 1) * np.exp(-lapse, dtype=np.float32)[:, None]
         left, gap = (
-            np.exp(np.float32(np.expm1(-c)).T @ kcs) for c in (weakening, weakening + primed)
+            np.exp(np.float32(np.expm1(-_KC_FANO * c) / _KC_FANO).T @ kcs)
+            for c in (weakening, weakening + primed)
         )
         top = ceiling.astype(np.float32)[:, None]
         return top * (left - gap) + w * gap

@@ -172,7 +172,7 @@ DYNAMIC_PN = Neuron(
         "drift_tau": Parameter("1 s", above=0),
     },
     constants={
-        "transforms": "1.0 * (input.transform == 'receptors' or input.transform == 'calcium')",
+        "transforms": "1.0 * (input.transform == 'receptors')",
         "replays": "trials.replayed",
     },
     twin=PnTwin,

@@ -1,0 +1,1 @@
+"""`adult` in the experimenter's units: imaged input, doses and cohorts."""
