@@ -74,6 +74,7 @@ def reinforce(
         train = (circuit.mbon.pulses - 1) * circuit.mbon.period
         after = max(0.5, 2 * DELAY + train - ODOUR)
         stimuli = Protocol(stimuli, duration=ODOUR, after=f"{after} s")
+    stimuli = stimuli._as_imaged(circuit)
     if dopamine is None or isinstance(dopamine, str):
         dopamine = [None if dopamine is None else (dopamine, DELAY)] * len(stimuli)
     cells = interventions(circuit, block, activate)
@@ -213,6 +214,7 @@ def output_rates(
             "simulate with dopamine=, and count the group MBON"
         )
     trials = stimuli if isinstance(stimuli, Protocol) else Protocol(stimuli, duration=ODOUR)
+    trials = trials._as_imaged(model.circuit)
     weights, cells = _weights(model), interventions(circuit, block, activate)
 
     def in_spikes(seed: int) -> np.ndarray:

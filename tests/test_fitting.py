@@ -99,11 +99,13 @@ def test_gaps_are_left_out_and_not_taken_for_zeros(adult, names, tmp_path):
     assert score(result, "PN responses, RMS error", "after", "rate", "held out") < 0.2
     assert score(result, "PN responses, RMS error", "null model", "none", "held out") > 10
 
-    table.to_csv(file := tmp_path / "pns.csv")
+    flies = pd.concat({1: table + 5, 2: table - 5}, names=["fly"])
+    flies.to_csv(file := tmp_path / "pns.csv")
     command = f"fit adult --parameter pn.half --in-hertz --responses {file} --out {tmp_path}/run"
     assert main([*command.split(), "--missing", "zero"]) == 1
     assert main(command.split()) == 0
     assert Circuit.load(tmp_path / "run/circuit.toml").pn.half == pytest.approx(30, rel=0.01)
+    assert json.loads((tmp_path / "run/run.json").read_text())["held_out"] == names[1::2]
 
 
 def test_flies_give_one_mean_for_pns_and_pool_their_kcs():
@@ -112,6 +114,8 @@ def test_flies_give_one_mean_for_pns_and_pool_their_kcs():
     kcs = recorded_table(pd.DataFrame(labels | {"ROI 1": [1, 2, 3, 4]}))
     assert (pns.names, pns.values.tolist()) == (["a", "b"], [[2], [2]])
     assert (kcs.names, kcs.values.tolist()) == (["a", "b"], [[1, 3], [2, 4]])
+    trials = recorded_table(pd.DataFrame(labels | {"fly": 1, "ROI 1": [1, 2, 3, 4]}))
+    assert trials.values.tolist() == [[2], [3]]
 
 
 def test_a_users_cell_with_no_twin_reaches_a_coding_level(names):
@@ -207,7 +211,7 @@ def test_cores_and_a_cluster_find_the_same_value(names):
         ("input.transform", {}, "only one number"),
         ("wiring.claws", {"engine": "rate"}, 'whole number, needs engine="spiking"'),
         ("kc.threshold", {"engine": "spikes"}, "did you mean 'spiking'"),
-        ("kc.threshold", {"loss": 3}, "must be a function"),
+        ("kc.threshold", {"loss": lambda model: 0}, "must be a function"),
         ("kc.threshold", {"loss": lambda *_: [1, 2]}, "must return one number"),
         ("mbon.gain", {"engine": "spiking"}, "no effect"),
         ("kc.threshold", {"scheduler": "tcp://127.0.0.1:1"}, 'needs engine="spiking"'),

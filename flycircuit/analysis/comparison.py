@@ -157,6 +157,8 @@ def _model_pairs(flies: Any, a: pd.Index, b: pd.Index, are_single: bool) -> np.n
 def _kinds_of_pairs(within: Kinds | None, a: pd.Index, b: pd.Index) -> list[frozenset]:
     if within is None:
         return [frozenset()] * len(a)
+    if not (callable(within) or hasattr(within, "keys")):
+        raise FlycircuitError("within needs a dictionary of each stimulus's kind, or a function")
     if not callable(within) and (lacking := sorted({*a, *b} - set(within.keys()))):
         raise FlycircuitError(f"within has no kind for {listed(lacking)}")
     kind = within if callable(within) else within.__getitem__

@@ -334,7 +334,7 @@ def _apply_changes(
     elif differs("input.glomeruli"):
         implied["input.columns"] = _columns_of(settings["input.glomeruli"], circuit)
     if differs("input.transform"):
-        implied["input.scale"] = "auto"
+        implied |= {"input.scale": "auto", "input.solvent": "auto"}
     if differs("wiring.edges"):
         implied |= dict.fromkeys(WIRING_FILES[1:], "none") | {"wiring.pattern": "measured"}
         implied |= {"wiring.side": "auto", "wiring.glomerulus_names": "auto"}
@@ -366,7 +366,8 @@ def _apply_changes(
             rest = settings[name]
             if isinstance(rest, list | np.ndarray) and OTHER not in by_type:
                 raise FlycircuitError(f"{name} has a value for each cell, so none for a type")
-            settings[name] = (dict(rest) if isinstance(rest, Mapping) else {OTHER: rest}) | by_type
+            others = {} if name == "input.scale" and rest == "auto" else {OTHER: rest}
+            settings[name] = (dict(rest) if isinstance(rest, Mapping) else others) | by_type
     changed = _from_settings(settings, connectome, circuit.parts)
     requested = set(map(parameter_of, changes)) if check else set()
     return with_idle_changes(circuit, changed, requested)

@@ -31,12 +31,13 @@ from flycircuit.cli.job import (
     refuse_options,
     stored_file,
 )
-from flycircuit.data import Vectors, read_vectors
+from flycircuit.data import Vectors, read_responses, read_vectors
 from flycircuit.data.read import options_for
 from flycircuit.data.spike_times import is_spike_table
 from flycircuit.data.tables import Absent
 from flycircuit.data.vectors import numbered, row_named
 from flycircuit.fitting import fit
+from flycircuit.fitting.targets import recorded_table
 from flycircuit.hashing import HASHERS, Hasher, SoftHash, SpikingSoftHash
 from flycircuit.model import Model
 from flycircuit.model.model import as_model
@@ -156,6 +157,8 @@ def _stimuli_to_simulate(
         return Protocol(list(trials.items())[:limit])
     refuse_options({"time_unit": time_unit}, "applies to a table of spike times")
     table = job.stimuli()
+    if job.imaged and (odours or reading["limit"]):  # the model is made from the whole table
+        return Protocol(odours or table.names)
     return _rows_named(table, odours) if odours else table
 
 
@@ -372,7 +375,12 @@ def run_fit(
         if reading["missing"] in ("zero", "mean"):
             raise FlycircuitError("a fit leaves the responses' gaps out, so leave out --missing")
         limit, reading["missing"] = reading.pop("limit"), reading["missing"] or "keep"
-        table, reading = read_vectors(responses, **reading).take(slice(limit)), {}
+        table = read_vectors(responses, **reading)
+        if len(set(table.names)) < len(table):  # it has trials, and perhaps flies
+            layout = {name: reading.pop(name) for name in ("key", "decimal")}
+            refuse_options(reading | {"missing": None}, "does not apply to responses with trials")
+            table = recorded_table(read_responses(responses, **layout))
+        table, reading = table.take(slice(limit)), {}
     odours: Any = None
     if job.source:
         odours = job.read(by_place=by_place, **reading)

@@ -45,7 +45,7 @@ class Job:
         # Edits to a run's circuit.toml count as settings, and so are checked and recorded.
         self.changes = edits_in(self.name) | dict(map(_setting, options.pop("set")))
         self._excused: set[str] = set()
-        self._imaged: Vectors | None = None
+        self.imaged: Vectors | None = None
         self._facts = {"command": command, "seed": self.seed, "parts": self.parts_file, **options}
         self.folder.inputs = [self.source, options.get("queries"), options.get("responses")]
 
@@ -69,8 +69,8 @@ class Job:
             return open_input(self.source, limit, **reading)
         table = read_responses(self.source, **{n: reading.pop(n, None) for n in ("key", "decimal")})
         refuse_options(reading, "does not apply to imaged input")
-        self._imaged = imaged_table(circuit, table)
-        return self._imaged.take(slice(limit))
+        self.imaged = imaged_table(circuit, table)
+        return self.imaged.take(slice(limit))
 
     def base(self) -> Circuit | Model:
         """Load MODEL and give it the job's parts. A part that it has already keeps its values."""
@@ -93,8 +93,9 @@ class Job:
         """Return MODEL with the job's parts and settings, wired for the stimuli if need be."""
         base = self.base()
         changed = base.replace(self.changes)
-        if self._imaged:  # the whole table sets the scale, whichever of its rows are presented
-            changed = presented(changed, self._imaged)[0]
+        if self.imaged:  # the whole table sets the scale, whichever of its rows are presented
+            changed, rows = presented(changed, self.imaged)
+            changed = changed._knowing(rows)
         model, bound = presented(changed, stimuli)
         if circuit_of(base).code.k > model.circuit.kc.count:
             self._excused.add("code.k")  # the saved model needs a smaller k to serve as a hasher

@@ -30,12 +30,12 @@ from flycircuit.support.errors import FlycircuitError
 
 _NUMBERED = "(id|no|nr|num|number|name|index)?"
 # What a column says of its row, by its plain heading.
+_STIMULUS = "(stimulus|stimuli|stim|odou?r|odou?rant)"
 _FLY = "(fly|animal|subject|prep|preparation|specimen|individual|brain|recording|session|date)"
 _TRIAL = "(trial|repeat|rep|repetition|replicate|presentation)"
-_CELL = "(glomerulus|glom|receptor|cell|roi|kc|pn|neurone?|unit)"
-_POOLED = r"(panel|block|batch|experiment|side|hemisphere|order|id|index|unnamed\d+|)"
+_CELL = "(glomerulus|glom|receptor|cell|roi|kc|pn|neurone?|unit|variable)"
+_POOLED = r"(panel|block|batch|side|hemisphere|order|id|index|unnamed\d+|)"
 _DOSE = {"dilution", "concentration", "conc", "dose"}
-_PAIR = "(stimulus|stim|odou?r|odou?rant)"
 
 
 def read_responses(
@@ -72,16 +72,37 @@ def read_correlations(source: Any) -> pd.DataFrame:
     """
     with _naming(source):
         table = _open(source)
-        first, second = (_headed(table, f"{_PAIR}[{ends}]") for ends in ("a1", "b2"))
-        if not (first and second and (r := _headed(table, "r|corr|correlation"))):
-            means = _responses(table).groupby(["fly", "stimulus"], sort=False).mean()
-            matrices = {fly: means.loc[fly].T.corr().stack() for fly in means.index.unique("fly")}
-            pairs = pd.concat(matrices).rename_axis(["fly", "a", "b"])
-            return pairs.reset_index(name="r").assign(single=False)
+        first, second = (_headed(table, f"{_STIMULUS}[{ends}]") for ends in ("a1", "b2"))
+        if not (first and second):
+            return _correlations_of(_responses(table))
+        if not (r := _headed(table, "(pearson)?(r|corr|correlation)")):
+            raise FlycircuitError("a table of pairs needs their correlation, in a column r")
         values = _numbers(table[r[0]])
         refuse_cells(table[r[0]][values.abs() > 1 + 1e-6], "holds {}, which is no correlation")
-        pairs = {"fly": _flies(table), "a": _names(table[first[0]]), "b": _names(table[second[0]])}
-        return pd.DataFrame(pairs).assign(r=values, single=bool(_headed(table, f"{_TRIAL}[a1]")))
+        a, b, trials = (
+            _names(table[first[0]]),
+            _names(table[second[0]]),
+            _headed(table, f"{_TRIAL}[ab12]"),
+        )
+        labels = table.drop(columns=[first[0], second[0], *trials, *_headed(table, _FLY)])
+        _refuse_pooling(labels[[c for c in labels if not _holds_numbers(labels[c])]], a + "\n" + b)
+        return pd.DataFrame(
+            {"fly": _flies(table), "a": a, "b": b, "r": values, "single": bool(trials)}
+        )
+
+
+def _correlations_of(responses: pd.DataFrame) -> pd.DataFrame:
+    """Correlate each fly's means of trials, unless the table is a matrix of correlations."""
+    means = responses.groupby(["fly", "stimulus"], sort=False).mean()
+    is_matrix = (
+        set(means.columns) == set(means.index.unique("stimulus"))
+        and means.abs().max(axis=None) < 1.001
+    )
+    flies = {fly: means.loc[fly] for fly in means.index.unique("fly")}
+    pairs = pd.concat(
+        {fly: (own if is_matrix else own.T.corr()).stack() for fly, own in flies.items()}
+    )
+    return pairs.rename_axis(["fly", "a", "b"]).reset_index(name="r").assign(single=False)
 
 
 def as_vectors(responses: pd.DataFrame) -> Vectors:
@@ -105,10 +126,10 @@ def _open(source: Any, key: str | None = None, decimal: str | None = None) -> pd
         source = pd.DataFrame(
             source.values, pd.Index(source.names, name="stimulus"), source.columns
         )
-    elif hasattr(source, "coords") and hasattr(source, "dims"):  # xarray's
+    elif hasattr(source, "coords") and hasattr(source, "ndim"):  # an xarray
         if not _headed(source.dims, _CELL):
             source = source.rename({source.dims[-1]: "cell"})
-        labels = dict.fromkeys([*source.dims, *{"stimulus"}.intersection(source.coords)])
+        labels = dict.fromkeys([*source.dims, *_headed(source.coords, f"{_STIMULUS}|{_FLY}")])
         source = source.to_dataframe("response").reset_index()[[*labels, "response"]]
     elif hasattr(source, "schema") and not isinstance(source, pd.DataFrame):  # Polars' or Arrow's
         source = source.to_pandas()
@@ -118,11 +139,18 @@ def _open(source: Any, key: str | None = None, decimal: str | None = None) -> pd
         raise FlycircuitError(
             f"expected a file's path or a DataFrame, not a {type(source).__name__}"
         )
+    if source.columns.nlevels > 1:  # as pivot_table gives, where only some levels tell cells apart
+        levels = [
+            at for at, size in enumerate(source.columns.remove_unused_levels().levshape) if size > 1
+        ]
+        source = source.set_axis(
+            [" ".join(as_name(c[at]) for at in levels) for c in source], axis=1
+        )
     table = source.rename(columns=as_name)
     if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
-        levels = [name or f"unnamed {at}" for at, name in enumerate(table.index.names)]
-        is_repeated = set(levels) <= set(table.columns)
-        table = table.rename_axis(levels).reset_index(drop=is_repeated)
+        indexed = [name or f"unnamed {at}" for at, name in enumerate(table.index.names)]
+        is_repeated = set(indexed) <= set(table.columns)
+        table = table.rename_axis(indexed).reset_index(drop=is_repeated)
     return _filled_rows(table.set_axis(range(1, len(table) + 1)))
 
 
@@ -152,9 +180,14 @@ def _filled_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _responses(table: pd.DataFrame) -> pd.DataFrame:
+    """Sort the columns into labels and responses, and give each trial a row."""
     doses = [c for c in table if _DOSE.intersection(headings.words(c))]
-    flies, trials, cells = (_headed(table, word) for word in (_FLY, _TRIAL, _CELL))
-    stimuli = sorted(filter(headings.says_stimulus, table), key=lambda c: "stim" not in plain(c))
+    flies, trials = _headed(table, _FLY), _headed(table, _TRIAL)
+    # Of several columns that may name the stimuli or the cells, the finest does.
+    stimuli, cells = (
+        sorted(_headed(table, words), key=lambda c: (-table[c].nunique(), "stim" not in plain(c)))
+        for words in (f"{_STIMULUS}s?", _CELL)
+    )
     rest = [c for c in table if c not in {*doses, *flies, *trials, *stimuli, *cells}]
     found = dict(zip(rest, anatomy(rest), strict=True))
     measured = [c for c in rest if found[c] or (_holds_numbers(table[c]) and not _is_label(c))]
@@ -165,32 +198,47 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     if not stimuli and (naming := [*cells, *texts]) and _are_anatomy(table[naming[0]]):
         return _responses(_open(values.set_axis(_names(table[naming[0]])).T))  # on its side
 
-    naming = [*stimuli, *texts]
+    naming = [*stimuli, *texts][:1]
+    if (flies or trials) and not naming:
+        raise FlycircuitError("no column names the stimuli; head one stimulus or odour")
     names = _names(table[naming[0]]) if naming else pd.Series(range(len(table)), table.index)
-    names = names.astype(str)
-    refuse_summary(names)
+    refuse_summary(names := names.astype(str))
     for dose in (c for c in doses if _varies(table[c], names)):
         names = names + table[dose].map(lambda d: "" if pd.isna(d) else f" @ {_label(d)}")
-    for other in (c for c in rest if c not in {*measured, *_headed(table, _POOLED)}):
-        if _varies(table[other], names):
-            raise FlycircuitError(
-                f"column {short(other)} differs between the rows of a stimulus, which would be "
-                "pooled; select the rows that belong together, or drop the column"
-            )
+    cells = [] if any(found.values()) else cells[:1]
+    _refuse_pooling(table.drop(columns=[*naming, *measured, *flies, *trials, *cells]), names)
     index = pd.MultiIndex.from_arrays([_flies(table), names], names=["fly", "stimulus"])
-    if not cells:
-        return values.set_axis(index).rename_axis(columns=None)
-    if len(measured) > 1:
+    if cells:
+        return _widened(values.set_axis(index), table[cells[0]], table[trials])
+    # Beside ROI 1 and ROI 2, a column such as depth would pass for a cell, and swamp them.
+    odd = [c for c in measured if not (re.search(r"\d", c) or found[c] or c in set(names))]
+    if odd and 2 * len(odd) < len(measured):
+        raise FlycircuitError(f"column {listed(odd)} is named unlike the cells; drop or rename it")
+    return values.set_axis(index).rename_axis(columns=None)
+
+
+def _widened(values: pd.DataFrame, cells: pd.Series, trials: pd.DataFrame) -> pd.DataFrame:
+    """Turn a row for each cell and trial into a column for each cell."""
+    if values.shape[1] > 1:
         raise FlycircuitError(
-            f"column {short(cells[0])} names the cells, so only one of {listed(measured)} can hold "
+            f"column {short(cells.name)} names the cells, so only one of {listed(values)} can hold "
             "their responses; drop the others"
         )
-    long = index.to_frame(index=False).assign(cell=_names(table[cells[0]]).to_numpy())
-    trial = table[trials[0]] if trials else 0
-    long["trial"] = np.asarray(trial)
-    long["again"] = long.groupby(list(long), dropna=False).cumcount()
-    wide = values.set_axis(pd.MultiIndex.from_frame(long)).iloc[:, 0].unstack("cell", sort=False)
+    keys = values.index.to_frame(index=False).assign(cell=_names(cells).to_numpy())
+    keys["trial"] = trials.iloc[:, 0].to_numpy() if trials.shape[1] else 0
+    keys["again"] = keys.groupby(list(keys), dropna=False).cumcount()
+    wide = values.iloc[:, 0].set_axis(pd.MultiIndex.from_frame(keys)).unstack("cell", sort=False)
     return wide.droplevel(["trial", "again"]).rename_axis(columns=None).dropna(how="all")
+
+
+def _refuse_pooling(labels: pd.DataFrame, names: pd.Series) -> None:
+    """Refuse a column, such as a genotype, that tells the rows of one stimulus apart."""
+    for column in (c for c in labels if c not in _headed(labels, _POOLED)):
+        if _varies(labels[column], names):
+            raise FlycircuitError(
+                f"column {short(column)} differs between the rows of a stimulus, which would be "
+                "pooled; select the rows that belong together, or drop the column"
+            )
 
 
 def _headed(columns: Iterable[Any], pattern: str) -> list[str]:
@@ -216,7 +264,7 @@ def _are_anatomy(names: pd.Series) -> bool:
 
 
 def _varies(cells: pd.Series, names: pd.Series) -> bool:
-    return bool(cells.groupby(names).nunique().max() > 1)
+    return bool(cells.groupby(names).nunique(dropna=False).max() > 1)
 
 
 def _numbers(cells: pd.Series) -> pd.Series:
@@ -228,7 +276,7 @@ def _numbers(cells: pd.Series) -> pd.Series:
 
 def _names(cells: pd.Series) -> pd.Series:
     """Return the cells as names. Those that differ only in letter case take the first spelling."""
-    refuse_cells(cells[cells.isna()], "has no name")
+    refuse_cells(cells[cells.isna()], "has no name; fill it in, as in any merged cells")
     names = cells.map(_label).astype(object)
     return names.groupby(names.str.casefold()).transform("first")
 

@@ -6,6 +6,7 @@ A gap in the recordings is NaN throughout, and counts in no error or score.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -194,16 +195,14 @@ class KcRates(Target):
 
 
 def recorded_table(responses: Any) -> Vectors:
-    """Return the responses with their gaps. Flies give one mean for PNs, and pool their KCs."""
-    if is_frame(responses):
-        table = read_responses(responses)
-        if len(table.index.unique("fly")) > 1:
-            table = table.groupby(["fly", "stimulus"], sort=False).mean()
-            if any(anatomy(list(table))):
-                table = table.groupby("stimulus", sort=False).mean()
-            else:
-                table = table.unstack("fly", sort=False)
-                table.columns = [f"cell {n}" for n in range(table.shape[1])]
+    """Return a row for each odour, with its gaps. Flies give one mean for PNs, and pool KCs."""
+    if is_frame(responses) or isinstance(responses, str | PathLike):
+        table = read_responses(responses).groupby(["fly", "stimulus"], sort=False).mean()
+        if len(table.index.unique("fly")) == 1 or any(anatomy(list(table))):
+            table = table.groupby("stimulus", sort=False).mean()
+        else:
+            table = table.unstack("fly", sort=False)
+            table.columns = [f"cell {n}" for n in range(table.shape[1])]
         responses = as_vectors(table)
     responses = as_table(responses)
     if np.isinf(responses.values).any() or not np.nan_to_num(responses.values).any():

@@ -1,5 +1,6 @@
 """`fit`: search on some odours, in rates or in spikes, and score the result on the others."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -24,7 +25,7 @@ from flycircuit.model.model import as_model, circuit_of, pack_model
 from flycircuit.model.trials import trials_of
 from flycircuit.rate.accuracy import Inaccurate
 from flycircuit.rate.twins import twins_of
-from flycircuit.stimuli.imaging import lacks_scale
+from flycircuit.stimuli.imaging import lacks_scale, with_scale
 from flycircuit.stimuli.protocol import as_stimuli, circuit_for, steady_table
 from flycircuit.stimuli.rows import Rows
 from flycircuit.support.errors import (
@@ -97,9 +98,9 @@ def fit(
     odours : names, or a table as for `simulate`. By default, the rows' names in `responses`, or
         else Hallem & Carlson's 110.
     coding_level : the share of KCs that should fire in a trial, from 0 to 1.
-    responses : a table with a named row for each odour, and NaN in any gaps. Columns that are named
-        after glomeruli are PNs' changes from rest. Any others are KCs, whose odours' correlations
-        are fitted.
+    responses : a table or a file with a named row for each odour or trial, which may have gaps.
+        Columns that are named after glomeruli are PNs' changes from rest. Any others are KCs, whose
+        odours' correlations are fitted.
     in_hertz : whether the responses are in Hz. PNs then keep their scale, and KCs are fitted by
         each odour's mean and RMS rate.
     loss : `loss(model, odours)` runs a candidate Model on a table of odours in any way, and returns
@@ -120,6 +121,7 @@ def fit(
     engine = _engine(engine, circuit_of(model), ranges, loss)
     if odours is not None and isinstance(model, Circuit):
         model = circuit_for(model, odours)
+        model = with_scale(model, steady_table(model, odours, "a fit").values)
     elif odours is not None and isinstance(model, Model) and lacks_scale(model.circuit):
         model = model.replace({}, odours)
     table = None if responses is None else recorded_table(responses)
@@ -212,8 +214,11 @@ def _engine(engine: str | None, circuit: Circuit, ranges: list[Range], loss: Los
     """Return the engine of the search, which is by default the twin wherever that can do it."""
     if engine not in (None, *ENGINES):
         raise unknown("engine", engine, ENGINES)
-    if not (loss is None or callable(loss)):
-        raise FlycircuitError("loss must be a function of a model and odours")
+    try:
+        if loss is not None:
+            inspect.signature(loss).bind("model", "odours")
+    except TypeError as error:
+        raise FlycircuitError("loss must be a function of a model and odours") from error
     with suppress(*[FlycircuitError] if engine != "rate" else []):
         if loss or any(isinstance(span.kind, Count) for span in ranges):
             raise FlycircuitError('a loss of your own, or a whole number, needs engine="spiking"')

@@ -277,10 +277,8 @@ class Model:
                 named_rows=NamedRows(named.names, named.values[:, order]) if named.names else named,
                 sample=None if self.sample is None else self.sample[:, order],
             )
-        if len({each.input.transform in IMAGED for each in (self.circuit, circuit)}) > 1:
-            changed = dataclasses.replace(
-                changed, named_rows=NamedRows(), sample=None
-            )  # in other units
+        if len({_reading(self.circuit), _reading(circuit)}) > 1:
+            changed = dataclasses.replace(changed, named_rows=NamedRows(), sample=None)
         if stimuli is not None:
             return changed.with_weights(self.weights, self.biases, stimuli)
         return changed._recalibrated(self.circuit)
@@ -480,6 +478,11 @@ def _drive_settings(model: Model, circuit: Circuit) -> tuple[object, ...]:
         resting_activity(circuit).tolist(),
         offsets(circuit, model.biases).tolist(),
     )
+
+
+def _reading(circuit: Circuit) -> tuple[bool, str | None]:
+    """Return what the rows that a model keeps depend on: their unit, and the solvent they lack."""
+    return circuit.input.transform in IMAGED, vars(circuit.input)["solvent"]
 
 
 def _former_places(before: Circuit, after: Circuit) -> list[int]:

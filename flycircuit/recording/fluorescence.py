@@ -7,10 +7,11 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from flycircuit.recording.export import labelled, time_labels
+from flycircuit.stimuli.protocol import trial_time
 from flycircuit.support.errors import FlycircuitError, unknown, whole_number
 from flycircuit.support.resources import require_counts
 from flycircuit.support.units import RATE
-from flycircuit.support.validators import Number, is_bare, seconds
+from flycircuit.support.validators import Number, is_bare
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -133,7 +134,7 @@ def _indicator(indicator: Any) -> Indicator:
         raise FlycircuitError("an indicator has per_spike, rise_tau, decay_tau and perhaps highest")
     kind = Indicator(
         **{
-            name: seconds(name, value, above=0)
+            name: trial_time(name, value, above=0)
             if name.endswith("tau")
             else Number(above=0).read(name, value)
             for name, value in indicator.items()

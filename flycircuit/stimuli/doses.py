@@ -34,7 +34,7 @@ class Dose:
     def checked(cls, dilution: Any, ec50: Any, hill: Any) -> "Dose":
         if dilution is None:
             raise FlycircuitError("ec50 and hill describe a dose curve, so they need a dilution")
-        if not (ec50 is None or hasattr(ec50, "items")):
+        if not (ec50 is None or (hasattr(ec50, "items") and getattr(ec50, "ndim", 1) == 1)):
             raise FlycircuitError('ec50 needs a value for some receptors, as in {"Or22a": 1e-6}')
         share = "a share such as 1e-4, and not its logarithm,"
         known: Mapping[Any, Any] = {} if ec50 is None else ec50
@@ -43,7 +43,7 @@ class Dose:
             {
                 str(name): Number(above=0).read(f"an EC50, which is {share}", value)
                 for name, value in known.items()
-                if value is not None and value == value  # a gap leaves the odour's own curve
+                if str(value) not in ("None", "nan", "<NA>")  # a gap leaves the odour's own curve
             },
             HILL if hill is None else Number(least=0.1, most=10).read("hill", hill),
         )

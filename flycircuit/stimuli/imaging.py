@@ -1,8 +1,8 @@
 """From imaged dF/F to changes in firing rate, for the transforms "calcium" and "pn_calcium".
 
 1. `stimulus_means` averages a table's flies and trials, and subtracts its solvent.
-2. `with_glomeruli` gives a bare circuit the table's glomeruli, and `with_scale` its Hz for each
-   unit of dF/F. A model keeps both, so they hold for whatever it is shown later.
+2. `with_glomeruli` gives a bare circuit the table's solvent and glomeruli, and `with_scale` its Hz
+   for each unit of dF/F. A model keeps these, so they hold for whatever it is shown later.
 3. `in_hertz` converts rows as they are presented.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from flycircuit.circuit.circuit import Circuit, varied
 from flycircuit.circuit.schema import IMAGED
 from flycircuit.data.headings import anatomy, places_of
-from flycircuit.data.vectors import Vectors, row_named, short
+from flycircuit.data.vectors import Vectors, listed, short
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.validators import OTHER, ByType
 
@@ -24,10 +24,11 @@ HALF_A_LOBE = 26  # of a fly's 51 glomeruli. So many are a fair sample of them a
 STRONG = {"calcium": 200.0, "pn_calcium": 300.0}
 # The first of these that a table has is its solvent. Its dilution may follow, as in "pfo @ 0".
 _SOLVENTS = [
-    "solvent|vehicle",
-    "pfo|(paraffin|mineral)? ?oil|paraffin",
+    r".*\b(solvent|vehicle)\b.*",
+    "pfo|po|mo|(paraffin|mineral)? ?oil|paraffin",
     "blank|(clean )?air",
     "water|h2o",
+    "control",
 ]
 
 
@@ -36,11 +37,11 @@ def solvent_among(names: Iterable[object], setting: str | None = None) -> list[s
     if setting and setting.casefold() == "none":
         return []
     texts = list(dict.fromkeys(map(str, names)))
-    for pattern in _SOLVENTS if setting is None else [re.escape(setting)]:
+    for pattern in _SOLVENTS if setting is None else [re.escape(_spaced(setting))]:
         whole = re.compile(rf"({pattern})( control| alone| only)?( ?@.*)?", re.IGNORECASE)
-        if found := [text for text in texts if whole.fullmatch(text.replace("_", " ").strip())]:
+        if found := [text for text in texts if whole.fullmatch(_spaced(text))]:
             return found
-    return [text for text in texts if setting and text.casefold() == setting.casefold()]
+    return []
 
 
 def stimulus_means(table: Vectors, solvent: str | None) -> Vectors:
@@ -64,7 +65,14 @@ def stimulus_means(table: Vectors, solvent: str | None) -> Vectors:
         raise FlycircuitError(f"the stimulus {short(name)!r} has no value at all; leave it out")
     means = sums / np.where(counts, counts, np.nan)
     are_repeats = np.allclose(means[of_row], values, rtol=1e-6, atol=0, equal_nan=True)
-    if len(distinct) > 1 and (blanks := [distinct[n] for n in solvent_among(names, solvent)]):
+    blanks = [distinct[name] for name in solvent_among(names, solvent)]
+    if table.columns and solvent and solvent.casefold() != "none" and not blanks:
+        raise FlycircuitError(
+            f"these rows lack the solvent, {short(solvent)!r}, which is subtracted from them; "
+            "add its rows, give a model its stimuli by name, or, if it is subtracted already, "
+            'set input.solvent to "none"'
+        )
+    if blanks and (solvent or len(distinct) > 1):
         means -= sums[blanks].sum(axis=0) / counts[blanks].sum(axis=0).clip(1)
     means[np.isnan(means)] = 0
     if are_repeats:
@@ -73,19 +81,17 @@ def stimulus_means(table: Vectors, solvent: str | None) -> Vectors:
 
 
 def with_glomeruli(circuit: Circuit, table: Vectors) -> Circuit:
-    """Return the circuit with PNs for every glomerulus of an imaged table.
+    """Return the circuit with the solvent of an imaged table, and PNs for all of its glomeruli.
 
     If the table is a fair sample of the lobe, random wiring draws on its glomeruli alone. Were the
     others there at rest, the KCs that happen to miss them would answer every odour.
     """
     settings, headings = circuit.input, table.columns or []
-    if settings.solvent and settings.solvent.casefold() != "none":
-        names = list(dict.fromkeys(map(str, table.names)))
-        if not solvent_among(names, settings.solvent):
-            row_named(settings.solvent, names)  # which refuses it, and offers the nearest
+    if settings.solvent is None and len(table) > 1 and (found := solvent_among(table.names)):
+        circuit = varied(circuit, {"input.solvent": found[0].partition("@")[0]})
     places = places_of(headings, settings.columns, settings.glomeruli)
-    unplaced = (found for found, at in zip(anatomy(headings), places, strict=True) if at is None)
-    added = sorted({_spelt(*found) for found in unplaced if len(found) == 1})
+    unplaced = (names for names, at in zip(anatomy(headings), places, strict=True) if at is None)
+    added = sorted({_spelt(*names) for names in unplaced if len(names) == 1})
     kept: Sequence[int] = range(len(settings.glomeruli))
     if circuit.connectome:
         added = [name for name in added if name in circuit.connectome.glomeruli]
@@ -138,7 +144,11 @@ def in_hertz(circuit: Circuit, rows: np.ndarray) -> np.ndarray:
         )
     if isinstance(scale, ByType):
         by_name = dict(scale.values)
-        scale = [by_name.get(name.lower(), by_name.get(OTHER, np.nan)) for name in glomeruli]
+        known = {OTHER, *map(str.lower, glomeruli)}
+        if unknown := [name for name in by_name if name not in known and not anatomy([name])[0]]:
+            raise FlycircuitError(f"input.scale has the unknown glomerulus {listed(unknown)}")
+        lacking = np.where(rows.any(axis=0), by_name.get(OTHER, np.nan), 0)
+        scale = [by_name.get(name.lower(), lacking[at]) for at, name in enumerate(glomeruli)]
     if np.shape(scale) not in ((), (len(glomeruli),)) or np.isnan(scale).any():
         raise FlycircuitError("input.scale needs one number, or one for each glomerulus")
     return _without_haze(circuit, rows) * np.array(scale, np.float32)
@@ -153,6 +163,10 @@ def _without_haze(circuit: Circuit, rows: np.ndarray) -> np.ndarray:
     if circuit.input.transform != "calcium" or rows.shape[1] < HALF_A_LOBE:
         return rows
     return np.where(rows != 0, rows - np.median(rows, axis=1, keepdims=True), 0)
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"[-_\s]+", " ", name).strip()
 
 
 def _spelt(name: str) -> str:

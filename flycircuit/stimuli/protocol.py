@@ -9,6 +9,7 @@ import copy
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
@@ -39,6 +40,7 @@ from flycircuit.stimuli.rows import (
     is_frame,
     is_lone_row,
     odour_names,
+    raw_responses,
     refuse_clashes,
     resting_activity,
     steady,
@@ -417,7 +419,8 @@ class Protocol(Stimuli):
         carry: bool = False,
     ) -> None:
         named = _named_stimuli(stimuli)
-        self._frame = copy.copy(stimuli) if is_frame(stimuli) else None  # which may be imaged
+        is_labelled = is_frame(stimuli) or (hasattr(stimuli, "coords") and stimuli.ndim > 1)
+        self._frame = copy.copy(stimuli) if is_labelled else None  # which may be imaged
         self._stimuli = tuple(s if isinstance(s, PnSpikes) else as_stimulus(s) for _, s in named)
         if len({type(stimulus) for stimulus in self._stimuli}) > 1:
             raise FlycircuitError("a protocol has either PnSpikes or other stimuli, and not both")
@@ -456,6 +459,11 @@ class Protocol(Stimuli):
             "numbers": np.concatenate([np.empty(0, np.float32), *numbers]),
             "sizes": list(map(len, numbers)),
         }
+        with suppress(FlycircuitError):  # a frame's flies, trials and cells, in case it is imaged
+            table = raw_responses(self._frame) if self._frame is not None else None
+            if table and table.columns and all(anatomy(table.columns)):
+                header["imaged"] = {"names": table.names, "columns": table.columns}
+                arrays["imaged"] = table.values
         write_archive(path, "protocol", header, arrays)
 
     @classmethod
@@ -474,7 +482,12 @@ class Protocol(Stimuli):
                 return PnSpikes(trains if cells is None else dict(zip(cells, trains, strict=True)))
 
             named = list(zip(header["names"], map(unpack, header["stimuli"]), strict=True))
-            return cls(named, repeats=header["repeats"], carry=header["carry"], **header["timing"])
+            loaded = cls(
+                named, repeats=header["repeats"], carry=header["carry"], **header["timing"]
+            )
+            if "imaged" in header:
+                loaded._frame = Vectors(arrays["imaged"], **header["imaged"])
+            return loaded
 
     def __len__(self) -> int:
         return len(self.names)
@@ -516,7 +529,7 @@ class Protocol(Stimuli):
         """Return the protocol with its table's trials averaged, and its solvent subtracted."""
         if circuit.input.transform not in IMAGED or (table := self._table()) is None:
             return self
-        means, imaged = Protocol(imaged_table(circuit, table)), copy.copy(self)
+        means, imaged = Protocol(table_for(circuit, table)), copy.copy(self)
         imaged._frame, imaged._stimuli = None, means._stimuli
         imaged.names = tuple(means.names) * (len(self) // len(self._stimuli))
         return imaged

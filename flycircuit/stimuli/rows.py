@@ -250,7 +250,7 @@ def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) ->
     else:
         table = arranged(table, columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
-    return table
+    return replace(table, columns=None) if is_imaged else table  # which marks it as converted
 
 
 def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
@@ -266,8 +266,13 @@ def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
 
 def imaged_table(circuit: Circuit, stimuli: Any) -> Vectors:
     """Return a row of dF/F for each stimulus, from a table that may have flies, trials and gaps."""
-    table = _responses(stimuli) if is_frame(stimuli) else table_with_gaps(stimuli)
-    return imaging.stimulus_means(table, circuit.input.solvent)
+    return imaging.stimulus_means(raw_responses(stimuli), circuit.input.solvent)
+
+
+def raw_responses(stimuli: Any) -> Vectors:
+    """Return every row of an imaged table, under its stimulus's name."""
+    is_labelled = is_frame(stimuli) or (hasattr(stimuli, "coords") and stimuli.ndim > 1)
+    return _responses(stimuli) if is_labelled else table_with_gaps(stimuli)
 
 
 def table_with_gaps(stimuli: Any) -> Vectors:
@@ -631,7 +636,8 @@ def _bundled(circuit: Circuit, names: list[str]) -> Vectors:
     if circuit.input.transform in IMAGED:
         raise FlycircuitError(
             f"{names[0]!r:.40} is no row of this model's table, and the bundled odours are in Hz, "
-            "where this circuit takes dF/F; give Model.from_circuit a table with that row"
+            "where this circuit takes dF/F; give Model.from_circuit a table with that row, as "
+            "read_responses gives"
         )
     raise FlycircuitError(
         f"an odour's name, such as {names[0]!r:.40}, stands for receptors' responses, which this "

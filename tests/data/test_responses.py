@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars
 import pytest
+import xarray as xr
 
 from flycircuit import FlycircuitError, read_responses
 from flycircuit.data.responses import read_correlations
@@ -61,6 +62,13 @@ def test_files(text, tmp_path):
         polars.from_pandas(TIDY),
         LONG,
         LONG.dropna(),
+        LONG.assign(unit="dF/F", stim="2 s pulse").iloc[:, ::-1],
+        pd.concat({"dF/F": WIDE}, axis=1),
+        xr.DataArray(
+            WIDE.to_numpy(),
+            {"fly": ("row", TIDY["fly"]), "odour": ("row", TIDY["stimulus"]), "roi": list(WIDE)},
+            ["row", "roi"],
+        ).rename(row="trial"),
         LONG.set_index(["fly", "stimulus", "trial", "Glomerulus"])["dF/F"].to_xarray(),
     ],
 )
@@ -90,6 +98,10 @@ def test_dilutions_are_stimuli_of_their_own_and_dates_tell_flies_apart():
         (TIDY.assign(DM1=[1, 2, "lost", 4, 5]), "line 3, column DM1 holds lost"),
         (TIDY.assign(stimulus=["a", None, "b", "a", "b"]), "line 2, column stimulus has no name"),
         (TIDY.assign(stimulus=["a", "b", "b", "a", "Mean"]), "summary"),
+        (TIDY.assign(treatment=[None, None, None, "TNT", "TNT"]), "treatment differs"),
+        (TIDY.assign(depth=40), "depth is named unlike the cells"),
+        (TIDY.drop(columns="stimulus"), "no column names the stimuli"),
+        (xr.Dataset(), "not a Dataset"),
         (LONG.assign(sem=0.1), "only one of"),
         (TIDY[["fly", "stimulus"]], "no responses"),
         (np.eye(2), "expected a file's path or a DataFrame"),
@@ -108,3 +120,12 @@ def test_each_flys_correlations_are_over_the_cells_that_it_has():
     r = read_correlations(table).set_index(["fly", "a", "b"])["r"]
     means = values[4:6, :4] + values[6:, :4]
     assert r["2", "a", "b"] == pytest.approx(np.corrcoef(means)[0, 1])
+
+
+def test_a_matrix_of_correlations_is_taken_as_it_is_and_pairs_are_not_pooled():
+    matrix = pd.DataFrame(np.random.default_rng(0).random((9, 3)), columns=list("abc")).corr()
+    pairs = read_correlations(matrix)
+    assert pairs["r"].tolist() == matrix.to_numpy().ravel().tolist()
+    pairs = pairs.drop(columns="single").rename(columns={"a": "odour_a", "b": "odour_b"})
+    with pytest.raises(FlycircuitError, match="genotype differs"):
+        read_correlations(pd.concat([pairs.assign(genotype=kind) for kind in ("WT", "TNT")]))

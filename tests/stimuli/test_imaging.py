@@ -14,8 +14,11 @@ from flycircuit import (
     Protocol,
     Stimulus,
     expected_counts,
+    fit,
     load_dataset,
     methods_section,
+    output_rates,
+    reinforce,
     simulate,
 )
 from flycircuit.cli import main
@@ -68,7 +71,10 @@ def test_every_door_gives_the_same_input(tmp_path):
     table, wanted = tidy(), hertz(CALCIUM, tidy())
     whole = table.fillna({"DM2": table["DM2"].groupby(table["odour"]).transform("mean")})
     Protocol(table).save(tmp_path / "protocol.npz")
+    Protocol(whole.set_index(["fly", "trial", "odour"])).save(tmp_path / "whole.npz")
     doors = [
+        Protocol.load(tmp_path / "whole.npz"),
+        Protocol(table.melt(["fly", "odour", "trial"]).dropna()),
         table[table.columns[::-1]],
         table.set_index(["fly", "odour", "trial"]),
         table.melt(["fly", "odour", "trial"], var_name="glomerulus"),
@@ -95,7 +101,12 @@ def test_any_scale_gives_the_same_rates_and_a_weak_stimulus_stays_weak(scale, sh
 def test_a_model_keeps_its_scale_for_later_stimuli_and_in_its_file(tmp_path):
     Model.from_circuit(CALCIUM, tidy()).save(tmp_path / "fly.npz")
     model, wanted, name = Model.load(tmp_path / "fly.npz"), hertz(CALCIUM, MEANS), MEANS.index[1]
-    close(hertz(model, MEANS[:2] / 10), wanted / 10)
+    later = tidy(MEANS[:2] / 10)
+    close(hertz(model, later)[:2], wanted / 10)
+    for rows in (later[:2], {"a": later.iloc[0, 1:50].astype(float)}):
+        with pytest.raises(FlycircuitError, match="lack the solvent, 'pfo'"):
+            hertz(model, rows)
+    close(hertz(model.replace({"input.solvent": "none"}), MEANS[:2]), wanted)
     close(hertz(model, [name]), wanted)
     close(hertz(model, {name: 0.5 * Stimulus(name)}), wanted / 2)
 
@@ -130,8 +141,33 @@ def test_the_solvent_can_be_named_or_left_in():
     for solvent, row in (("auto", table.loc["water"]), ("dmso", table.loc["DMSO"]), ("none", 0)):
         circuit = CALCIUM.replace({"input.scale": 1, "input.solvent": solvent})
         close(table - row, hertz(circuit, table))
-    with pytest.raises(FlycircuitError, match="did you mean 'DMSO'"):
+    with pytest.raises(FlycircuitError, match="lack the solvent, 'DMSOO'"):
         hertz(CALCIUM.replace({"input.solvent": "DMSOO"}), table)
+
+
+@pytest.mark.parametrize("name", ["MO", "mineral-oil", "Paraffin oil (solvent)", "Control"])
+def test_the_model_says_which_solvent_it_found(name):
+    table = tidy().replace({"odour": {"pfo @ 0": name}})
+    model = Model.from_circuit(CALCIUM.replace({"kc.count": 10}), table)
+    assert model.circuit.input.solvent == name and not hertz(model, [name]).any(axis=None)
+
+
+def test_a_scale_by_glomerulus_must_name_those_that_were_imaged():
+    few, scales = MEANS[["DM1", "VA7m"]], {"DM1": 10, "VA7m": 20}
+    close(few * pd.Series(scales), hertz(CALCIUM.replace({"input.scale": scales}), few))
+    for faulty, words in (({"DM1": 1}, "one for each"), (scales | {"DM11": 1}, "unknown glom")):
+        with pytest.raises(FlycircuitError, match=words):
+            hertz(CALCIUM.replace({"input.scale": faulty}), few)
+
+
+def test_a_fit_and_conditioning_take_the_table_as_simulate_does():
+    table = tidy()
+    model = Model.from_circuit(CALCIUM, table)
+    some = table[table["odour"].isin([MEANS.index[3], "pfo @ 0"])]
+    rates = output_rates(reinforce(model, some, "punishment"), some, repeats=1)
+    assert rates.index.tolist() == some["odour"].unique().tolist() and rates["MBON01"].max() > 20
+    fitted = fit(CALCIUM, "kc.threshold", table, coding_level=0.04).model
+    assert fitted.circuit.input == model.circuit.input
 
 
 def test_imaged_receptors_fire_kcs_as_their_rates_do():
