@@ -127,7 +127,7 @@ def test_a_users_cell_with_no_twin_reaches_a_coding_level(names):
 
 @pytest.mark.commands
 def test_a_planted_pair_is_recovered_in_spikes_from_another_fly_with_a_third_missing():
-    circuit, odours = Circuit.load("fly").with_parts(kc=LIF), load_dataset("odours").names[50::4]
+    circuit, odours = Circuit.load("fly").with_parts(kc=LIF), load_dataset("odours").names[::2]
     planted = circuit.replace({"kc.v_th": 0.8, "kc.tau_m": "16 ms", "wiring.seed": 3})
     rates = simulate(planted, Protocol(odours, repeats=6), seed=9).to_xarray().rate
     table = rates.groupby("stimulus").mean().to_pandas()

@@ -7,6 +7,12 @@ examples use these:
 >>> odours = load_dataset("odours")
 >>> model = Model.from_circuit(Circuit.load("fly"), odours)
 >>> recording = simulate(model, Protocol(odours, repeats=2), pn_spikes=True)  # doctest: +SKIP
+
+In this comparison, two model flies stand in for recorded ones:
+
+>>> from flycircuit import analysis, cohort
+>>> flies = cohort(Circuit.load("fly"), odours.names[60:68], flies=4)  # doctest: +SKIP
+>>> comparison = analysis.compare(flies[:2], flies[2:])  # doctest: +SKIP
 """
 
 from flycircuit.plotting.activity import (

@@ -13,6 +13,10 @@ def plot_comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each pair's correlation in the model against that recorded, with its SEM over flies.
 
     The title has the match with its 95% interval, the null model's, and the ceiling.
+
+    Examples
+    --------
+    >>> ax = plot_comparison(comparison)  # doctest: +SKIP
     """
     pairs, ax = _pairs(comparison), style.axes_or_new(ax)
     x, y = (pairs[f"{side}_sd"] / np.sqrt(pairs[f"{side}_flies"]) for side in ("recorded", "model"))
@@ -31,6 +35,10 @@ def plot_pairs(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Map the recorded correlations below the diagonal, and the model's above it.
 
     A pair that was not recorded is grey.
+
+    Examples
+    --------
+    >>> ax = plot_pairs(comparison)  # doctest: +SKIP
     """
     pairs, ax = _pairs(comparison), style.axes_or_new(ax)
     names = pd.Index(pd.unique(pairs[["a", "b"]].to_numpy().ravel()))
