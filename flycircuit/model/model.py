@@ -269,6 +269,9 @@ class Model:
                 raise FlycircuitError(
                     f"{name} cannot change once a model is wired; set it on the circuit and train"
                 )
+        if stimuli is not None and circuit.input.transform in IMAGED:
+            solvent = circuit_for(circuit, stimuli).input.solvent
+            circuit = varied(circuit, {"input.solvent": solvent}) if solvent else circuit
         changed, order = self._with_circuit(circuit), _former_places(self.circuit, circuit)
         if order != list(range(len(order))):  # the rows that it keeps follow their glomeruli
             named = self.named_rows

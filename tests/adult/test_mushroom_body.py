@@ -199,8 +199,9 @@ def test_an_edge_list_gives_the_synapses_of_any_mbons(tmp_path):
     assert lobe_wiring(circuit)["KC_MBON.strength"] == pytest.approx(
         np.array([[1, 2, 0], [0, 0, 3]])
     )
+    finer = circuit.replace({"simulation.dt": "0.5 ms"})  # as KCs with a single claw need
     with pytest.raises(FlycircuitError, match=r"set dan\.punishment"):
-        reinforce(Model.from_circuit(circuit, [A]), A, "punishment")
+        reinforce(Model.from_circuit(finer, [A]), A, "punishment")
     with pytest.raises(FlycircuitError, match="no KC has a type"):
         lobe_wiring(ADULT.replace({"wiring.edges": pn_kc}))
 

@@ -136,6 +136,14 @@ def test_a_wired_model_takes_a_table_and_says_what_it_has_no_pns_for(adult):
         simulate(model, ["hexanal"])
 
 
+def test_a_wired_model_keeps_the_solvent_of_its_first_table(adult):
+    table = tidy().drop(columns="VA7m")
+    model = adult.replace({"input.transform": "calcium"}, table)
+    close(hertz(model, table)[:1], hertz(model, [MEANS.index[0]]))
+    with pytest.raises(FlycircuitError, match="lack the solvent, 'pfo'"):
+        hertz(model, table[table["odour"] != "pfo @ 0"])
+
+
 def test_the_solvent_can_be_named_or_left_in():
     table = MEANS[["DM1", "DM2"]].set_axis(["water", "DMSO", *MEANS.index[2:]])
     for solvent, row in (("auto", table.loc["water"]), ("dmso", table.loc["DMSO"]), ("none", 0)):
