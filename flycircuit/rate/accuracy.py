@@ -62,7 +62,7 @@ _QUICK_ADULT: Ranges = {  # whose KCs recover from a spike as fast as their inpu
 }
 _ADULT: Ranges = {
     **_QUICK_ADULT,
-    "jump": (6, 14),
+    "jump": (7.5, 14),
     "large_jump": (0, 16),
     "adaptation": (0.1, 0.3),
     "length": (20, 100),

@@ -196,3 +196,14 @@ def test_an_exact_decay_is_the_exponential_at_any_step(adult):
     peak = u.argmax()
     assert u[peak + 22] / u[peak] == pytest.approx(np.exp(-2), rel=1e-4)
     assert u.sum() * 1e-3 == pytest.approx(adult.weights[kc, 0] / adult.circuit.pn.gain, rel=1e-4)
+
+
+def test_the_twin_gives_adults_busy_kcs_their_spikes(adult):
+    """They carry a memory, and a right total can hide their loss to the many weak KCs."""
+    odours = Protocol(["3-octanol", "ethyl acetate", "hexanal"], duration="1 s")
+    expected = np.asarray(expected_counts(adult, odours))
+    counts = np.mean([simulate(adult, odours, seed=seed).counts() for seed in range(40)], axis=0)
+    is_busy, is_weak = expected + counts > 4, expected + counts < 0.6
+    assert is_busy.sum() > 50
+    assert expected[is_busy].sum() == pytest.approx(counts[is_busy].sum(), rel=0.03)
+    assert expected[is_weak].sum() == pytest.approx(counts[is_weak].sum(), rel=0.2)

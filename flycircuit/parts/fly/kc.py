@@ -35,7 +35,9 @@ adaptation_tau                                            : second (shared, cons
 # swing lasts, as a share of tau.
 _STEADY_SWING = 0.35  # fitted to the spikes of `fly`, on the odd-numbered odours
 _SWING = 0.95  # in time. It and its power of 1.5 were fitted to the spikes of `fly` and `adult`.
-_LASTING = 14.0  # extra weight of slow adaptation under regular PNs, fitted to `adult`'s spikes
+# Under regular PNs, slow adaptation counts for more, and the noise's skew for less. Both weights
+# were fitted to the spikes of `adult`'s single KCs.
+_LASTING, _SHORTER_TAIL = 2.0, 1.6
 
 
 def expected_spikes(
@@ -86,7 +88,9 @@ class KcTwin(Twin):
         poisson = np.vdot(traces.mean, traces.mean) * self.values["PN_KC.jump"] / 2
         fano = np.vdot(np.abs(traces.mean), traces.variance) / poisson if poisson else 0.0
         slowness = np.maximum(1 - 10 * self.tau / self.adaptation_tau, 0)
-        lasting = 1 + _LASTING * slowness * max(1 - fano, 0) ** 2
+        regular_and_slow = slowness * max(1 - fano, 0) ** 2
+        lasting = 1 + _LASTING * regular_and_slow
+        self._tail = np.float32(np.exp(-_SHORTER_TAIL * regular_and_slow))
         used_up = -np.expm1(-lasting * adaptation / (1 + np.sqrt(u.variance.max(axis=0)) / self.T))
         window = dt + _SWING * self.tau * min(fano, 1) ** 1.5 * used_up
         offsets = np.where(self.alive, self.bias_scale * self.b - self.theta, -1e20)
@@ -95,7 +99,7 @@ class KcTwin(Twin):
         self._kept, self._coldness = 1 - dt / self.adaptation_tau, 1 / self.T
 
     def step(self, dt: float) -> np.ndarray:
-        steps, drive = dt / self.values["dt"], (self.u, self.u_variance, self.u_skew)
+        steps, drive = dt / self.values["dt"], (self.u, self.u_variance, self._tail * self.u_skew)
         constants = steps, dt, self._kept**steps, self._coldness
         state = self._shares, self._adaptation
         inhibition = np.asarray(self.inhibition, np.float32)
