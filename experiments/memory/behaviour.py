@@ -119,6 +119,7 @@ class AverageFly(Fly):
         values = dict(twin.values)
         for name in ("KC_MBON.strength", "KC_DAN.strength"):
             values[name] = np.outer(values[name].mean(axis=1), sizes)
+        values["KC.class"] = np.full(len(sizes), -1)  # of no class, and so without noise
         self.twin = type(twin)(values)
         self.naive = np.ones((len(values["mbon.tau"]), len(sizes)), np.float32)
         self.cells = cache(lambda cells=INTACT: interventions(self.circuit, *cells))

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flycircuit.circuit import Circuit
-from flycircuit.circuit.cells import per_cell
+from flycircuit.circuit.cells import kc_classes, per_cell
 from flycircuit.circuit.circuit import settings_of
+from flycircuit.data.mushroom_body import types_of
 from flycircuit.model import Model
 from flycircuit.model.lobes import GROUPS, interventions, lobe_wiring
 from flycircuit.model.regime import NEVER, Dynamics, check_saturation
@@ -30,7 +31,7 @@ MEMORY = ("KC_MBON.", "MBON.", "DAN.")  # what a Model learns from dopamine is n
 _KEPT_BYTES = 2**26  # of KCs' expected spikes
 _LONGEST = 1.0  # s of stimulus, up to which the twin's error was measured
 # And up to these spikes in a trial: of any KC, and of any DAN by a naive fly's feedback.
-_MOST_KC_SPIKES, _MOST_DAN_SPIKES = 25, 20
+_MOST_KC_SPIKES, _MOST_DAN_SPIKES = 25, 18
 _FREE = ("wiring.seed", "mbon.recovery_tau")  # which leave that error as it is
 
 
@@ -133,6 +134,8 @@ def output_twin(circuit: Circuit) -> Any:
         if {*getattr(part, "adds", ())} & {*GROUPS, "KC_MBON"} and name != "kc_mbon":
             raise FlycircuitError(f'{name} adds to the output neurons; use engine="spiking"')
     values = {"mbon.recovery_tau": recovery_taus(circuit)} | lobe_wiring(circuit)
+    classes = [*types_of("KC"), ""]
+    values["KC.class"] = np.array([classes.index(name) for name in kc_classes(circuit)])
     for slot in output_slots(circuit.parts):
         table = "dan" if slot == "dan" else "mbon"
         values |= {f"{table}.{n}": per_cell(circuit, table, n) for n in parts[slot].declared}
@@ -175,7 +178,8 @@ def _upstream(model: Model) -> tuple[Any, ...]:
     """Return a key to all that the KCs' spikes depend on, apart from the stimulus."""
     digest = hashlib.sha256()
     learned = {name: v for name, v in model.learned.items() if not name.startswith(MEMORY)}
-    pn_kc = np.packbits(model.synapses), model.weights[model.synapses]
+    synapses = np.flatnonzero(model.synapses)
+    pn_kc = synapses, model.weights.take(synapses)
     for array in (*pn_kc, model.biases, *model.projections.values(), *learned.values()):
         digest.update(array.tobytes())
     return model.circuit, digest.digest(), *learned, bool(model.history)

@@ -15,6 +15,11 @@ from flycircuit.parts.part import Neuron, Parameter, Rule
 from flycircuit.support.resources import compiled
 
 _KC_FANO = 0.5  # of a KC's spikes over trials, in `adult`
+# The twin runs each trial four times, with each class of KC firing one SD more or less than its
+# mean. The last column is for KCs of no class.
+_SIGNS = np.array([[1, 1, 1, 0], [1, -1, -1, 0], [-1, 1, -1, 0], [-1, -1, 1, 0]])
+_CLASS_FANO = 1.5  # sets that SD. It is fitted, and stands for the noise in spikes' times too.
+_STEPS = 4  # in a bin. A DAN's input is a small difference of large ones, so any lag shows in it.
 
 
 class OutputTwin:
@@ -26,7 +31,7 @@ class OutputTwin:
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values = values
-        self.longest_bin = min(values[f"{n}tau"].min() for n in ("mbon.", "dan.", "dan.relay_")) / 2
+        self.longest_bin = min(values[f"{n}tau"].min() for n in ("mbon.", "dan.", "dan.relay_")) / 4
 
         def of_both(of_mbons: np.ndarray, name: str) -> np.ndarray:
             return np.concatenate([of_mbons, values[name]])
@@ -42,20 +47,27 @@ class OutputTwin:
         self._resting = of_both(values["MBON.resting_input"], "DAN.resting_input")
         self._naive = np.float32(values["mbon.gain"][:, None] * values["KC_MBON.strength"])
         self._relay = np.float32(values["KC_DAN.strength"])
+        classes = np.unique(values["KC.class"])
+        self._members = [np.flatnonzero(values["KC.class"] == own) for own in classes]
+        self._signs = np.unique(_SIGNS[:, classes], axis=0)
 
     def spikes(
         self, w: np.ndarray, kcs: np.ndarray, seconds: np.ndarray, given: np.ndarray, alive: Any
     ) -> np.ndarray:
-        """Return the spikes of the MBONs and then the DANs in one trial, as bins × cells.
+        """Return the mean spikes of the MBONs and then the DANs in one trial, as bins × cells.
 
         `kcs` has the KCs' spikes in bins that last `seconds`, and `given` what reinforcers and
-        activation add to each cell's `current`.
+        activation add to each cell's `current`. The KCs' noise does not average out, since DANs
+        have a threshold and MBONs a highest rate.
         """
+        weights = np.vstack([self._naive * w, self._relay])
+        heard = np.array([kcs.take(own, 1) @ weights.take(own, 1).T for own in self._members])
+        counts = kcs.sum(axis=0)
+        totals = np.array([counts[own].sum() for own in self._members])
+        gains = 1 + self._signs * np.sqrt(_CLASS_FANO / totals.clip(_CLASS_FANO))
         direct = given - np.outer(seconds, self._resting)
-        direct[:, : len(w)] += kcs @ (self._naive * w).T
-        relayed = np.zeros_like(direct)
-        relayed[:, len(w) :] = kcs @ self._relay.T
-        return _follow(direct, relayed, seconds, alive, *self._cells)
+        runs = np.tensordot(gains, heard, 1)
+        return np.mean([_follow(direct, run, seconds, alive, *self._cells) for run in runs], axis=0)
 
     def learn(
         self, w: np.ndarray, kcs: np.ndarray, seconds: np.ndarray, spikes: np.ndarray
@@ -85,7 +97,7 @@ class OutputTwin:
 @compiled(fastmath=True)
 def _follow(
     direct: np.ndarray,
-    relayed: np.ndarray,
+    heard: np.ndarray,
     seconds: np.ndarray,
     alive: np.ndarray,
     coupling: np.ndarray,
@@ -94,23 +106,27 @@ def _follow(
     offset: np.ndarray,
     highest: np.ndarray,
 ) -> np.ndarray:
-    """Step the cells twice in each bin. Here `current` and `relay` are rates, in Hz."""
+    """Step the cells through each bin. Here `current` and `relay` are rates, in Hz.
+
+    What is `heard` from KCs goes through the relay, which takes no time in an MBON.
+    """
     spikes, (cells, mbons) = np.zeros_like(direct), coupling.shape
     current, relay, rates = np.zeros(cells), np.zeros(cells), np.maximum(offset, 0) * alive
     for row, length in enumerate(seconds):
         if row == 0 or length != seconds[row - 1]:
-            kept, relay_kept = np.exp(-length / 2 / tau), np.exp(-length / 2 / (relay_tau + 1e-9))
-        for _ in range(2):
+            dt = length / _STEPS
+            kept, relay_kept = np.exp(-dt / tau), np.exp(-dt / (relay_tau + 1e-9))
+        for _ in range(_STEPS):
             before = rates.copy()
             for cell in range(cells):
-                arriving = relayed[row, cell] / length
+                arriving = heard[row, cell] / length
                 relay[cell] = arriving + (relay[cell] - arriving) * relay_kept[cell]
                 drive = direct[row, cell] / length + relay[cell]
                 for source in range(mbons):  # a DAN hears this step of the MBONs, as of its relay
                     drive += coupling[cell, source] * (before if cell < mbons else rates)[source]
                 current[cell] = drive + (current[cell] - drive) * kept[cell]
                 rates[cell] = min(max(current[cell] + offset[cell], 0), highest[cell]) * alive[cell]
-                spikes[row, cell] += (before[cell] + rates[cell]) * length / 4
+                spikes[row, cell] += (before[cell] + rates[cell]) * dt / 2
     return spikes
 
 
