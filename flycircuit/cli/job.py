@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
@@ -49,6 +50,10 @@ class Job:
         self._facts = {"command": command, "seed": self.seed, "parts": self.parts_file, **options}
         self.folder.inputs = [self.source, options.get("queries"), options.get("responses")]
 
+    @cached_property
+    def _loaded(self) -> Circuit | Model:
+        return _load(self.name)
+
     def stimuli(self) -> Vectors:
         """Read the input. Without --input or MODEL, choose the one that goes with the other."""
         self.source = self.source or default_input(self.name)
@@ -59,12 +64,10 @@ class Job:
     def read(self, limit: int | None = None, **reading: Any) -> Vectors:
         """Read --input. An imaged table gives a row for each stimulus."""
         circuit = None
-        with suppress(
-            FlycircuitError, OSError
-        ):  # the command reports a faulty MODEL as it loads it
+        with suppress(FlycircuitError, OSError):  # `base` reports a faulty MODEL
             if self.name and is_file(self.source):
                 changes = {name: v for name, v in self.changes.items() if name.startswith("input.")}
-                circuit = varied(circuit_of(_load(self.name)), changes)
+                circuit = varied(circuit_of(self._loaded), changes)
         if circuit is None or circuit.input.transform not in IMAGED:
             return open_input(self.source, limit, **reading)
         table = read_responses(self.source, **{n: reading.pop(n, None) for n in ("key", "decimal")})
@@ -74,7 +77,7 @@ class Job:
 
     def base(self) -> Circuit | Model:
         """Load MODEL and give it the job's parts. A part that it has already keeps its values."""
-        base = _load(self.name)
+        base = self._loaded
         present = circuit_of(base).parts.values()
         new = {
             slot: part

@@ -38,6 +38,7 @@ from flycircuit.stimuli.rows import (
     float_blocks,
     imaged_table,
     is_frame,
+    is_labelled_table,
     is_lone_row,
     odour_names,
     raw_responses,
@@ -419,8 +420,7 @@ class Protocol(Stimuli):
         carry: bool = False,
     ) -> None:
         named = _named_stimuli(stimuli)
-        is_labelled = is_frame(stimuli) or (hasattr(stimuli, "coords") and stimuli.ndim > 1)
-        self._frame = copy.copy(stimuli) if is_labelled else None  # which may be imaged
+        self._frame = copy.copy(stimuli) if is_labelled_table(stimuli) else None  # if it is imaged
         self._stimuli = tuple(s if isinstance(s, PnSpikes) else as_stimulus(s) for _, s in named)
         if len({type(stimulus) for stimulus in self._stimuli}) > 1:
             raise FlycircuitError("a protocol has either PnSpikes or other stimuli, and not both")

@@ -250,7 +250,8 @@ def table_for(circuit: Circuit, stimuli: Any, known: NamedRows | None = None) ->
     else:
         table = arranged(table, columns, circuit.input.glomeruli)
     as_rows(table.values, circuit.input.features)
-    return replace(table, columns=None) if is_imaged else table  # which marks it as converted
+    # Only a table with headings must have its solvent, so these rows can be given again.
+    return replace(table, columns=None) if is_imaged else table
 
 
 def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
@@ -271,8 +272,7 @@ def imaged_table(circuit: Circuit, stimuli: Any) -> Vectors:
 
 def raw_responses(stimuli: Any) -> Vectors:
     """Return every row of an imaged table, under its stimulus's name."""
-    is_labelled = is_frame(stimuli) or (hasattr(stimuli, "coords") and stimuli.ndim > 1)
-    return _responses(stimuli) if is_labelled else table_with_gaps(stimuli)
+    return _responses(stimuli) if is_labelled_table(stimuli) else table_with_gaps(stimuli)
 
 
 def table_with_gaps(stimuli: Any) -> Vectors:
@@ -408,7 +408,8 @@ def completed(table: Vectors, settings: Any) -> Vectors:
     """Return the table `arranged` by a circuit's `input`, with any absent glomeruli at rest."""
     headings, columns, glomeruli = list(table.columns or ()), settings.columns, settings.glomeruli
     found = places_of(headings, columns, glomeruli) if headings != list(columns) else []
-    if not glomeruli or all(at is None for at in found):
+    is_whole = set(found) == set(range(len(glomeruli)))
+    if not glomeruli or is_whole or all(at is None for at in found):
         return arranged(table, columns, glomeruli)
     is_imaged = settings.transform in IMAGED
     kept = [
@@ -572,6 +573,11 @@ def is_frame(stimuli: Any) -> bool:
     if isinstance(stimuli, np.ndarray):
         return stimuli.ndim == 1 and bool(stimuli.dtype.names)
     return hasattr(stimuli, "schema") and hasattr(stimuli, "shape")
+
+
+def is_labelled_table(stimuli: Any) -> bool:
+    """Return whether it is a frame or an xarray, whose labels may tell flies and trials apart."""
+    return is_frame(stimuli) or (hasattr(stimuli, "coords") and stimuli.ndim > 1)
 
 
 def _responses(table: Any) -> Vectors:

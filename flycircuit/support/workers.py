@@ -22,7 +22,7 @@ _ONE_AT_A_TIME = threading.RLock()
 def workers(jobs: int, scheduler: str | None) -> AbstractContextManager[None]:
     """Within this, joblib's Parallel runs on a cluster's workers, or else on `jobs` cores."""
     if scheduler and jobs != 1:
-        raise FlycircuitError("--jobs has no effect with --scheduler, whose workers are the jobs")
+        raise FlycircuitError("jobs has no effect with a scheduler, whose workers are the jobs")
     return _cluster(scheduler) if scheduler else _cores(jobs)
 
 
@@ -64,7 +64,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise FlycircuitError('--scheduler needs Dask: pip install "flycircuit[dask]"') from error
+        raise FlycircuitError('a scheduler needs Dask: pip install "flycircuit[dask]"') from error
     # Dask logs each mishap that it recovers from, and these loggers have levels of their own.
     for logger in ("distributed", "distributed.client", "distributed.gc", "tornado.application"):
         logging.getLogger(logger).setLevel(logging.CRITICAL)
