@@ -14,7 +14,6 @@ from flycircuit.model import Model
 from flycircuit.model.network import describe
 from flycircuit.model.trials import Trials, trial_keys
 from flycircuit.parts import APL, KC, PN, adult, streaming
-from flycircuit.parts.fly.kc import KcTwin
 from flycircuit.rate.twins import TwinNetwork, running_parts
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import progress_bar
@@ -120,15 +119,13 @@ def is_trusted(
     """Return whether a twin that expects `total` spikes in the mean trial has been measured."""
     parts = running_parts(trials.circuit)
     # What was measured is a part's lines together with its twin.
-    pn, kc, _ = cells = [_with_twin(parts.pop(slot)) for slot in ("pn", "kc", "apl")]
+    pn, *_ = cells = [_with_twin(parts.pop(slot)) for slot in ("pn", "kc", "apl")]
     if edges[0] == edges[1]:
         return True
     if group == "PN":  # these two means are exact, and a regular PN's is rounded to whole spikes
         if pn == _with_twin(adult.DYNAMIC_PN):
             return bool(values["PN.transforms"] or not trials.signed)
         return pn == _with_twin(PN) and values["PN.irregular"]
-    if not isinstance(kc[1], type) and kc[1] not in (streaming.KC.twin, KcTwin.steady):
-        return True  # a user's function for the KC is a model in its own right
     is_one_loop = list(parts.values()) in ([], [adult.LOCAL_APL])
     if group != "KC" or not is_one_loop or not values.get("PN.transforms", 1):
         return False

@@ -168,14 +168,19 @@ def test_a_new_parameter_of_a_built_in_part_needs_only_its_own_file(fly, odours)
     assert np.abs(counts[0] - counts[1]).sum() <= 0.01 * counts[0].sum() > 1
 
 
-def test_a_users_twin_runs_in_the_rate_engine(fly, odours):
+def test_a_users_function_twin_runs_while_it_agrees_with_spikes(fly, odours):
+    rise = fly.circuit.readout.tau
 
     def twin(values, drive, apl, timing):
-        return drive[0][1:] * values["KC.slope"] * (timing[3] - timing[2]) * values["dt"]
+        seconds = (timing[3] - timing[2]) * values["dt"] - rise  # u takes this long to come up
+        return drive[0][1:] * values["KC.slope"] * seconds
 
-    linear = Neuron(threshold="rand() < slope * u * dt", parameters={"slope": "10 Hz"}, twin=twin)
-    model = fly.with_parts(kc=linear)
-    np.testing.assert_allclose(expected_counts(model, odours[:2]), 5 * fly.drives(odours[:2]), 1e-5)
+    rule = "rand() < slope * (u - inhibition) * dt"
+    model = fly.with_parts(kc=Neuron(threshold=rule, parameters={"slope": "10 Hz"}, twin=twin))
+    counts = expected_counts(model.replace({"apl.gain": 0}), odours[:2])
+    np.testing.assert_allclose(counts, 10 * (0.5 - rise) * fly.drives(odours[:2]), 1e-5)
+    with pytest.raises(FlycircuitError, match="cannot be held to 10%"):  # it leaves APL out
+        expected_counts(model, odours[:2])
 
 
 def test_other_wiring_at_equal_cell_counts_compiles_nothing(fly, odours, monkeypatch, tmp_path):
