@@ -32,6 +32,9 @@ _UNIT = 100.0  # Hz of the largest MBON that make a value of 1
 _MOST_ERROR = 0.025  # of a twin's score, in training and again in the test
 _MOST_RATE_ERROR = 0.1  # of a twin's rates
 _MOST_SEEDS = 64  # of a check in spikes
+# The twin also follows a fly whose KCs fire 5% more. That moves an odour's value by about 0.02,
+# unless feedback makes the difference grow from trial to trial.
+_STRONGER, _MOST_DOUBT = 1.05, 0.07
 
 Cells = str | Sequence[str]
 Values = Mapping[str, np.ndarray]
@@ -93,6 +96,13 @@ def reinforce(
     run = output_run(model, stimuli)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
     weights = run.learn(_weights(model), cells, firsts)
+    earlier = model._doubt if WEIGHTS in model.learned else 0
+    doubt = run.learn(_weights(model) + earlier, cells, firsts, _STRONGER) - weights
+    if np.abs(odour_values(circuit, run.extra_spikes(doubt))).max() > _MOST_DOUBT:
+        raise Inaccurate(
+            "feedback to the DANs magnifies small differences in these trials, so flies may end "
+            'far apart, and the rate twin cannot give their mean; use engine="spiking"'
+        )
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
     if not run.is_trusted:
         intact = interventions(circuit, (), ())
@@ -101,7 +111,7 @@ def reinforce(
             return preference(circuit, odour_values(circuit, run.rates(w, intact) - run.naive), 0)
 
         _check(scores(weights), lambda n: scores(in_spikes(n)[WEIGHTS]), _MOST_ERROR)
-    return _remembering(model, {WEIGHTS: weights}, stimuli)
+    return _remembering(_with(model, _doubt=doubt), {WEIGHTS: weights}, stimuli)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -111,8 +121,9 @@ def forget(model: Model, time: Time) -> Model:
     """
     if WEIGHTS not in getattr(model, "learned", ()):
         raise FlycircuitError("there is nothing to forget; give a Model that reinforce returned")
-    left = np.exp(-seconds("time", time) / _recovery(model.circuit))
-    return _remembering(model, {WEIGHTS: 1 - (1 - model.learned[WEIGHTS]) * left[:, None]})
+    left = np.exp(-seconds("time", time) / _recovery(model.circuit))[:, None]
+    model = _with(model, _doubt=np.float32(model._doubt * left))
+    return _remembering(model, {WEIGHTS: 1 - (1 - model.learned[WEIGHTS]) * left})
 
 
 def choice(

@@ -80,6 +80,8 @@ class Model:
     learned: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     named_rows: NamedRows = field(default_factory=NamedRows, repr=False)
     sample: np.ndarray | None = field(default=None, repr=False)
+    # What a small error in the rate twin's lessons would have added to KC_MBON.w. It is not saved.
+    _doubt: np.ndarray | float = field(default=0.0, repr=False)
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: Any) -> "Model":

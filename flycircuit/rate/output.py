@@ -64,11 +64,21 @@ class OutputRun:
         weights = np.ones(self.twin.values["KC_MBON.strength"].shape, np.float32)
         return self.rates(weights, interventions(self._circuit, (), ()))
 
-    def learn(self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray) -> Any:
-        """Return the weights after the trials. `firsts` is as `pulse_steps` gives it."""
+    def learn(
+        self, w: np.ndarray, cells: Mapping[str, np.ndarray], firsts: np.ndarray, gain: float = 1
+    ) -> np.ndarray:
+        """Return the weights after the trials, in which the KCs fire `gain` times their mean.
+
+        `firsts` is as `pulse_steps` gives it.
+        """
         for kcs, first in zip(self.kcs, firsts, strict=True):
-            w = self.bins.learn(self.twin, w, kcs.counts, cells, first)
+            w = self.bins.learn(self.twin, w, gain * kcs.counts, cells, first)
         return w
+
+    def extra_spikes(self, change: np.ndarray) -> np.ndarray:
+        """Return what a small change of weights would add to the answers, as trials × MBONs."""
+        counts = np.array([kcs.counts.sum(axis=0) for kcs in self.kcs])
+        return self.twin.extra_spikes(change, counts.T).T
 
 
 _RUNS: dict[Any, OutputRun] = {}

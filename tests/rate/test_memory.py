@@ -5,17 +5,18 @@ import pytest
 
 from flycircuit import (
     Circuit,
-    FlycircuitError,
     Model,
     Protocol,
     Stimulus,
     choice,
     conditioning,
+    forget,
     load_dataset,
     reinforce,
 )
 from flycircuit.circuit.cells import output_types
 from flycircuit.data.mushroom_body import all_names
+from flycircuit.rate.accuracy import Inaccurate
 
 ADULT = Circuit.load("adult")
 USUAL = "3-octanol", "4-methylcyclohexanol"
@@ -23,12 +24,8 @@ MBONS, DANS = (list(output_types(ADULT, group)) for group in ("MBON", "DAN"))
 MOST_ERROR = 0.05
 
 
-class Untrusted(FlycircuitError):
-    pass
-
-
 def refuse(*_):
-    raise Untrusted
+    raise Inaccurate("it would be checked in spikes")
 
 
 def naive(wiring):
@@ -64,7 +61,7 @@ def drawn(random):
     def trials(odour, reinforcer, repeats=1):
         shown = pick(odour, odour, odour, Stimulus.pulses(odour, "100 ms", "250 ms"))
         start, duration = pick(0.2, 0.2, 0.2, 0.8, -2.5), pick(1, 1, 1, 0.3)
-        protocol = Protocol([shown] * repeats, baseline=pick(2.5, 5), duration=duration, after=1.5)
+        protocol = Protocol([shown] * repeats, baseline=pick(2.5, 5), duration=duration, after=2.1)
         dopamine = [reinforcer and (reinforcer, start)] * repeats
         timed = (protocol, dopamine) if random.random() < 0.3 else ([odour] * repeats, reinforcer)
         return *timed, cells(all_names(MBONS + DANS))
@@ -85,12 +82,12 @@ def drawn(random):
 @pytest.mark.parametrize("seed", range(80))
 def test_a_trusted_twin_is_near_the_mean_score_in_spikes(seed, monkeypatch, record_property):
     monkeypatch.setattr(conditioning, "_check", refuse)
-    random, expected, draws = np.random.default_rng(3000 + seed), None, 0
+    random, expected, draws = np.random.default_rng(4000 + seed), None, 0
     while expected is None:
         (experiment, test), draws = drawn(random), draws + 1
         try:
             expected = scores(*experiment, "rate", **test)
-        except Untrusted:
+        except Inaccurate:
             continue
     mean, error = in_spikes(*experiment, runs=16, **test)
     record_property("errors", [draws, (expected - mean).tolist(), error.tolist()])
@@ -110,5 +107,15 @@ def test_an_odour_that_drives_the_dans_hard_is_checked_in_spikes(monkeypatch):
     """In this fly, octanol drives MBONs to their highest rate, and the twin is 0.05 off."""
     monkeypatch.setattr(conditioning, "_check", refuse)
     reinforce(naive(0), USUAL[0], engine="rate")
-    with pytest.raises(Untrusted):
+    with pytest.raises(Inaccurate, match="checked in spikes"):
         reinforce(naive(3), USUAL[0], engine="rate")
+
+
+def test_training_that_sends_flies_two_ways_is_refused_even_trial_by_trial():
+    """In spikes, such flies end near -0.1 or near -0.4, and their mean is 0.13 from the twin."""
+    a, b = 1.5 * Stimulus("propyl acetate"), "3-methylthio-1-propanol"
+    model = reinforce(naive(346), [a], "punishment", engine="rate")
+    model = reinforce(model, b, engine="rate")
+    with pytest.raises(Inaccurate, match="magnifies small differences"):
+        for _ in range(6):
+            model = forget(reinforce(model, b, engine="rate"), "1 s")
