@@ -72,7 +72,7 @@ def reinforce(
     >>> punished = reinforce(Circuit.load("adult"), "3-octanol", "punishment")  # doctest: +SKIP
     """
     model, stimuli = _presented(model, stimuli, engine, seed)
-    circuit = model.circuit
+    circuit, names = model.circuit, odour_names(stimuli)
     if not isinstance(stimuli, Protocol):
         train = (circuit.mbon.pulses - 1) * circuit.mbon.period
         after = max(0.5, 2 * DELAY + train - ODOUR)
@@ -93,7 +93,7 @@ def reinforce(
             )
         return _remembering(model, memory, stimuli)
 
-    run = output_run(model, stimuli)
+    run = output_run(model, stimuli, names)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
     weights = run.learn(_weights(model), cells, firsts)
     earlier = model._doubt if WEIGHTS in model.learned else 0

@@ -86,11 +86,9 @@ class Group(Fly):
         duration: float = FULL,
         start: float = DELAY,
     ) -> Any:
-        dopamine, before = [reinforcer and (reinforcer, start)], max(0.2, -start)
+        dopamine = [reinforcer and (reinforcer, start)]
         return [
-            reinforce(
-                model, _trial(pair[odour], duration, before), dopamine, **self._options(cells)
-            )
+            reinforce(model, _trial(pair[odour], duration, start), dopamine, **self._options(cells))
             for model, pair in zip(memory, self._pairs, strict=True)
         ]
 
@@ -225,8 +223,10 @@ def _with_drivers(control: Experiment, code: str, compartments: str) -> list[Exp
 
 
 @cache
-def _trial(odour: str, duration: float, baseline: float) -> Protocol:
-    return Protocol([odour], baseline=baseline, duration=duration, after=1.9 - duration)
+def _trial(odour: str, duration: float, start: float) -> Protocol | str:
+    if (duration, start) == (FULL, DELAY):
+        return odour  # which has the timing of `reinforce`
+    return Protocol([odour], baseline=max(0.2, -start), duration=duration, after=1.9 - duration)
 
 
 @cache

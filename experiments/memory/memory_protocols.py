@@ -23,9 +23,9 @@ def measure(run: Run) -> Rows:
         pairs = [ODOURS, *(tuple(pair.tolist()) for pair in names[2 * seed :][: run.size(2, 0)])]
         for n, odours in enumerate(pairs):
             trials = Protocol(list(odours), duration=1, after=0.9)
-            if not output_run(naive_model(seed), trials).is_trusted:
-                continue  # some of the twin's calls would be checked in spikes, and may be refused
-            for engine in ("spiking", "rate"):
+            # A twin that is not trusted would be checked in spikes, and may be refused.
+            is_trusted = output_run(naive_model(seed), trials).is_trusted
+            for engine in ("spiking", "rate") if is_trusted else ("spiking",):
                 yield from run.step(f"{seed}-{n}-{engine}", case, seed, engine, odours, run.quick)
 
 

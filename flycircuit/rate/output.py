@@ -92,7 +92,8 @@ def output_run(model: Model, protocol: Protocol, names: Sequence[Any] = ()) -> O
     if not (names and all(isinstance(name, str) for name in names)):
         return OutputRun(model, trials_of(model, protocol, "readout"))
     own = model.named_rows
-    key = _upstream(model), *names, protocol.duration, tuple(own.names), own.values.tobytes()
+    shown = tuple(names), protocol.duration, protocol.after
+    key = _upstream(model), shown, tuple(own.names), own.values.tobytes()
     if not ((run := _RUNS.get(key)) and run.is_trusted):  # or its calibration may matter
         if len(_RUNS) > 8:
             _RUNS.clear()

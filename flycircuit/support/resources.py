@@ -19,6 +19,7 @@ from flycircuit.support.errors import FlycircuitError
 
 VARIABLE = "FLYCIRCUIT_MAX_MEMORY"
 _BYTES = {"m": 1e6, "g": 1e9, "t": 1e12}
+_SURELY_FITS = 1e5  # bytes. Reading the limit would take longer than such a task.
 _PROCESS_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -35,7 +36,7 @@ def memory_limit() -> float:
 
 def require_memory(estimate: float, task: str) -> None:
     """Refuse a task of about `estimate` bytes that cannot fit, before time is spent on it."""
-    if estimate > (limit := memory_limit()):
+    if estimate > _SURELY_FITS and estimate > (limit := memory_limit()):
         raise FlycircuitError(
             f"{task} needs about {_gigabytes(estimate)} of memory, and the limit is "
             f"{_gigabytes(limit)}; make the job smaller, or raise the limit with {VARIABLE}"
