@@ -16,7 +16,7 @@ from flycircuit.model.model import as_model
 from flycircuit.model.regime import Dopamine, pulse_steps
 from flycircuit.parts.slots import has_dans
 from flycircuit.rate.accuracy import Inaccurate
-from flycircuit.rate.output import MEMORY, WEIGHTS, output_run, recovery_taus
+from flycircuit.rate.output import MEMORY, WEIGHTS, OutputRun, output_run, recovery_taus
 from flycircuit.spiking.engine import mbon_responses, run_trials
 from flycircuit.stimuli.protocol import Protocol
 from flycircuit.stimuli.rows import odour_names
@@ -32,9 +32,9 @@ _UNIT = 100.0  # Hz of the largest MBON that make a value of 1
 _MOST_ERROR = 0.025  # of a twin's score, in training and again in the test
 _MOST_RATE_ERROR = 0.1  # of a twin's rates
 _MOST_SEEDS = 64  # of a check in spikes
-# The twin also follows a fly whose KCs fire 5% more. That moves an odour's value by about 0.02,
-# unless feedback makes the difference grow from trial to trial.
-_STRONGER, _MOST_DOUBT = 1.05, 0.07
+# The twin also teaches a fly whose KCs fire 5% more. That moves a score by under 0.02, unless
+# feedback makes the difference grow from trial to trial.
+_STRONGER, _MOST_DOUBT = 1.05, 0.05
 
 Cells = str | Sequence[str]
 Values = Mapping[str, np.ndarray]
@@ -96,13 +96,9 @@ def reinforce(
     run = output_run(model, stimuli, names)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
     weights = run.learn(_weights(model), cells, firsts)
-    earlier = model._doubt if WEIGHTS in model.learned else 0
-    doubt = run.learn(_weights(model) + earlier, cells, firsts, _STRONGER) - weights
-    if np.abs(odour_values(circuit, run.extra_spikes(doubt))).max() > _MOST_DOUBT:
-        raise Inaccurate(
-            "feedback to the DANs magnifies small differences in these trials, so flies may end "
-            'far apart, and the rate twin cannot give their mean; use engine="spiking"'
-        )
+    stronger = run.learn(_weights(model) + model._doubt, cells, firsts, _STRONGER)
+    _require_alike(circuit, run, weights, stronger)
+    model = _with(model, _doubt=stronger - weights)
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
     if not run.is_trusted:
         intact = interventions(circuit, (), ())
@@ -111,7 +107,7 @@ def reinforce(
             return preference(circuit, odour_values(circuit, run.rates(w, intact) - run.naive), 0)
 
         _check(scores(weights), lambda n: scores(in_spikes(n)[WEIGHTS]), _MOST_ERROR)
-    return _remembering(_with(model, _doubt=doubt), {WEIGHTS: weights}, stimuli)
+    return _remembering(model, {WEIGHTS: weights}, stimuli)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -320,6 +316,16 @@ def _check(expected: Any, in_spikes: Callable[[int], np.ndarray], most_error: fl
         f"the rate twin cannot be held to {most_error:g} here, as it is {np.max(error):.2g} from "
         f'the mean of {len(errors)} runs in Brian2; use engine="spiking"'
     )
+
+
+def _require_alike(circuit: Circuit, run: OutputRun, *weights: np.ndarray) -> None:
+    """Refuse the twin if two flies that were nearly alike now score any taught odour apart."""
+    scores = [preference(circuit, odour_values(circuit, run.changes(w)), 0) for w in weights]
+    if np.ptp(scores, axis=0).max() > _MOST_DOUBT:
+        raise Inaccurate(
+            "this training magnifies small differences, so flies may end far apart, and the rate "
+            'twin cannot give their mean; use engine="spiking"'
+        )
 
 
 def _weights(model: Model) -> np.ndarray:

@@ -187,7 +187,10 @@ class Model:
             for name, synapses in self.projections.items()
             if name.lower() not in replaced
         }
-        changed = dataclasses.replace(self._with_circuit(circuit), projections=wiring, learned=kept)
+        doubt = self._doubt if "KC_MBON.w" in kept else 0.0
+        changed = dataclasses.replace(
+            self._with_circuit(circuit), projections=wiring, learned=kept, _doubt=doubt
+        )
         return changed._recalibrated(self.circuit)._unshared()
 
     def drives(self, stimuli: Any) -> np.ndarray:

@@ -75,21 +75,21 @@ class OutputRun:
             w = self.bins.learn(self.twin, w, gain * kcs.counts, cells, first)
         return w
 
-    def extra_spikes(self, change: np.ndarray) -> np.ndarray:
-        """Return what a small change of weights would add to the answers, as trials × MBONs."""
+    def changes(self, w: np.ndarray) -> np.ndarray:
+        """Estimate quickly what a memory adds to the MBONs' spikes, as trials × MBONs."""
         counts = np.array([kcs.counts.sum(axis=0) for kcs in self.kcs])
-        return self.twin.extra_spikes(change, counts.T).T
+        return self.twin.extra_spikes(w, counts.T).T
 
 
 _RUNS: dict[Any, OutputRun] = {}
 
 
 def output_run(model: Model, protocol: Protocol, names: Sequence[Any] = ()) -> OutputRun:
-    """Return a run of the protocol. One that only shows odours by these `names` is kept.
+    """Return a run of the protocol. One that only shows one or two odours' `names` is kept.
 
     Looking them up again would take longer than the twin does.
     """
-    if not (names and all(isinstance(name, str) for name in names)):
+    if not (1 <= len(names) <= 2 and all(isinstance(name, str) for name in names)):
         return OutputRun(model, trials_of(model, protocol, "readout"))
     own = model.named_rows
     shown = tuple(names), protocol.duration, protocol.after

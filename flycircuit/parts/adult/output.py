@@ -69,10 +69,10 @@ class OutputTwin:
         runs = np.tensordot(gains, heard, 1)
         return np.mean([_follow(direct, run, seconds, alive, *self._cells) for run in runs], axis=0)
 
-    def extra_spikes(self, change: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Return what a small change of weights adds to each MBON's answer to the KCs' counts."""
+    def extra_spikes(self, w: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return what these weights would add to linear MBONs' answers to the KCs' counts."""
         lateral = self.values["MBON_MBON.strength"]
-        return np.linalg.solve(np.eye(len(lateral)) - lateral, (self._naive * change) @ counts)
+        return np.linalg.solve(np.eye(len(lateral)) - lateral, (self._naive * (w - 1)) @ counts)
 
     def learn(
         self, w: np.ndarray, kcs: np.ndarray, seconds: np.ndarray, spikes: np.ndarray
