@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common.harness import Rows, Run, main
-from experiments.memory.behaviour import ODOURS, Cells, Fly, Group, naive_model
+from experiments.memory.behaviour import ODOURS, Cells, Experiment, Fly, Group, naive_model
 from flycircuit import Protocol, load_dataset
 from flycircuit.plotting.style import BLUE, GREY, RED
 from flycircuit.rate.output import output_run
@@ -62,6 +62,7 @@ def protocols(fly: Fly) -> Iterator[tuple[str, float]]:
         "two exposures alone": exposed(fly.naive),
     }
     yield from ((protocol, fly.choose(memory)) for protocol, memory in memories.items())
+    yield "punishment, twelve pairings", fly.score(Experiment("punishment", pairings=12))
 
 
 def draw(table: pd.DataFrame) -> Figure:
