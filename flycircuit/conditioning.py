@@ -34,7 +34,7 @@ _MOST_RATE_ERROR = 0.1  # of a twin's rates
 _MOST_SEEDS = 64  # of a check in spikes
 # The twin also teaches a fly whose KCs fire 5% more. That moves a score by under 0.02, unless
 # feedback makes the difference grow from trial to trial.
-_STRONGER, _MOST_DOUBT = 1.05, 0.05
+_STRONGER, _MOST_DOUBT = 1.05, 0.07
 
 Cells = str | Sequence[str]
 Values = Mapping[str, np.ndarray]
