@@ -34,7 +34,7 @@ _MOST_RATE_ERROR = 0.1  # of a twin's rates
 _MOST_SEEDS = 64  # of a check in spikes
 # The twin also teaches a fly whose KCs fire 5% more. That moves a score by under 0.02, unless
 # feedback makes the difference grow from trial to trial.
-_STRONGER, _MOST_DOUBT = 1.05, 0.07
+_BUSIER_KCS, _MOST_DIVERGENCE = 1.05, 0.07
 
 Cells = str | Sequence[str]
 Values = Mapping[str, np.ndarray]
@@ -96,9 +96,9 @@ def reinforce(
     run = output_run(model, stimuli, names)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
     weights = run.learn(_weights(model), cells, firsts)
-    stronger = run.learn(_weights(model) + model._doubt, cells, firsts, _STRONGER)
-    _require_alike(circuit, run, weights, stronger)
-    model = _with(model, _doubt=stronger - weights)
+    if_busier = run.learn(_weights(model) + model._sensitivity, cells, firsts, _BUSIER_KCS)
+    _require_alike(circuit, run, weights, if_busier)
+    model = _with(model, _sensitivity=if_busier - weights)
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
     if not run.is_trusted:
         intact = interventions(circuit, (), ())
@@ -118,7 +118,7 @@ def forget(model: Model, time: Time) -> Model:
     if WEIGHTS not in getattr(model, "learned", ()):
         raise FlycircuitError("there is nothing to forget; give a Model that reinforce returned")
     left = np.exp(-seconds("time", time) / _recovery(model.circuit))[:, None]
-    model = _with(model, _doubt=np.float32(model._doubt * left))
+    model = _with(model, _sensitivity=np.float32(model._sensitivity * left))
     return _remembering(model, {WEIGHTS: 1 - (1 - model.learned[WEIGHTS]) * left})
 
 
@@ -319,9 +319,14 @@ def _check(expected: Any, in_spikes: Callable[[int], np.ndarray], most_error: fl
 
 
 def _require_alike(circuit: Circuit, run: OutputRun, *weights: np.ndarray) -> None:
-    """Refuse the twin if two flies that were nearly alike now score any taught odour apart."""
-    scores = [preference(circuit, odour_values(circuit, run.changes(w)), 0) for w in weights]
-    if np.ptp(scores, axis=0).max() > _MOST_DOUBT:
+    """Refuse the twin if two flies that were nearly alike now score any taught odour apart.
+
+    This runs in every lesson, so it takes the MBONs to be linear, and a trial's spikes to come
+    within the time of a choice.
+    """
+    changes = (run.extra_spikes(w) / ODOUR for w in weights)
+    scores = [preference(circuit, odour_values(circuit, change), 0) for change in changes]
+    if np.ptp(scores, axis=0).max() > _MOST_DIVERGENCE:
         raise Inaccurate(
             "this training magnifies small differences, so flies may end far apart, and the rate "
             'twin cannot give their mean; use engine="spiking"'

@@ -80,8 +80,8 @@ class Model:
     learned: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     named_rows: NamedRows = field(default_factory=NamedRows, repr=False)
     sample: np.ndarray | None = field(default=None, repr=False)
-    # What a small error in the rate twin's lessons would have added to KC_MBON.w. It is not saved.
-    _doubt: np.ndarray | float = field(default=0.0, repr=False)
+    # What KC_MBON.w would have gained, had the KCs fired a little more in the rate twin's lessons.
+    _sensitivity: np.ndarray | float = field(default=0.0, repr=False)
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: Any) -> "Model":
@@ -187,9 +187,9 @@ class Model:
             for name, synapses in self.projections.items()
             if name.lower() not in replaced
         }
-        doubt = self._doubt if "KC_MBON.w" in kept else 0.0
+        sensitivity = self._sensitivity if "KC_MBON.w" in kept else 0.0
         changed = dataclasses.replace(
-            self._with_circuit(circuit), projections=wiring, learned=kept, _doubt=doubt
+            self._with_circuit(circuit), projections=wiring, learned=kept, _sensitivity=sensitivity
         )
         return changed._recalibrated(self.circuit)._unshared()
 
@@ -285,7 +285,7 @@ class Model:
                 named_rows=NamedRows(named.names, named.values[:, order]) if named.names else named,
                 sample=None if self.sample is None else self.sample[:, order],
             )
-        if len({_reading(self.circuit), _reading(circuit)}) > 1:
+        if _meaning_of_rows(self.circuit) != _meaning_of_rows(circuit):
             changed = dataclasses.replace(changed, named_rows=NamedRows(), sample=None)
         if stimuli is not None:
             return changed.with_weights(self.weights, self.biases, stimuli)
@@ -428,6 +428,8 @@ def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
     arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
     arrays |= {"named_rows": model.named_rows.values}
+    if isinstance(model._sensitivity, np.ndarray):
+        arrays["sensitivity"] = model._sensitivity
     if model.sample is not None and not len(model.sample):  # a file gives away no unnamed rows
         arrays["sample"] = model.sample
     header = {"circuit": to_tables(model.circuit), "history": model.history}
@@ -458,6 +460,7 @@ def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model
         learned=under("learned/"),
         named_rows=NamedRows(rows, arrays["named_rows"]) if rows else NamedRows(),
         sample=arrays.get("sample"),
+        _sensitivity=arrays.get("sensitivity", 0.0),
     )
 
 
@@ -488,7 +491,7 @@ def _drive_settings(model: Model, circuit: Circuit) -> tuple[object, ...]:
     )
 
 
-def _reading(circuit: Circuit) -> tuple[bool, str | None]:
+def _meaning_of_rows(circuit: Circuit) -> tuple[bool, str | None]:
     """Return what the rows that a model keeps depend on: their unit, and the solvent they lack."""
     return circuit.input.transform in IMAGED, vars(circuit.input)["solvent"]
 

@@ -75,7 +75,7 @@ class OutputRun:
             w = self.bins.learn(self.twin, w, gain * kcs.counts, cells, first)
         return w
 
-    def changes(self, w: np.ndarray) -> np.ndarray:
+    def extra_spikes(self, w: np.ndarray) -> np.ndarray:
         """Estimate quickly what a memory adds to the MBONs' spikes, as trials × MBONs."""
         counts = np.array([kcs.counts.sum(axis=0) for kcs in self.kcs])
         return self.twin.extra_spikes(w, counts.T).T
@@ -166,8 +166,7 @@ def _kc_spikes(model: Model, trials: Trials, bins: Bins) -> Iterator[KcSpikes]:
     keys = [(upstream, trials.frames(np.array([n])).tobytes()) for n in range(trials.count)]
     size = 4 * len(edges) * len(model.weights)
     found = {key: kept for key in keys if (kept := _KEPT.get(key))}
-    if lacking := len(set(keys)) - len(found):
-        require_memory(size * lacking, "holding the KCs' expected spikes")
+    require_memory(size * (len(set(keys)) - len(found)), "holding the KCs' expected spikes")
     for trial, key in enumerate(keys):
         if key not in found:
             twins = twins or TwinNetwork(model, trials)

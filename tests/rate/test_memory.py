@@ -111,11 +111,12 @@ def test_an_odour_that_drives_the_dans_hard_is_checked_in_spikes(monkeypatch):
         reinforce(naive(3), USUAL[0], engine="rate")
 
 
-def test_training_that_sends_flies_two_ways_is_refused_even_trial_by_trial():
+def test_training_that_sends_flies_two_ways_is_refused_even_trial_by_trial(tmp_path):
     """In spikes, such flies end near -0.1 or near -0.4, and their mean is 0.13 from the twin."""
     a, b = 1.5 * Stimulus("propyl acetate"), "3-methylthio-1-propanol"
     model = reinforce(naive(346), [a], "punishment", engine="rate")
     model = reinforce(model, b, engine="rate")
     with pytest.raises(Inaccurate, match="magnifies small differences"):
         for _ in range(6):
-            model = forget(reinforce(model, b, engine="rate"), "1 s")
+            forget(reinforce(model, b, engine="rate"), "1 s").save(tmp_path / "fly.npz")
+            model = Model.load(tmp_path / "fly.npz")
