@@ -19,7 +19,6 @@ from flycircuit.support.errors import FlycircuitError
 
 VARIABLE = "FLYCIRCUIT_MAX_MEMORY"
 _BYTES = {"m": 1e6, "g": 1e9, "t": 1e12}
-_SURELY_FITS = 1e5  # bytes. Reading the limit would take longer than such a task.
 _PROCESS_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -27,7 +26,7 @@ def memory_limit() -> float:
     """Return $FLYCIRCUIT_MAX_MEMORY in bytes, or else 80% of what this process may use."""
     text = os.environ.get(VARIABLE, "").strip()
     if not text:
-        return 0.8 * min(psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits())
+        return 0.8 * _available_memory()
     size = re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt])i?b?", text.lower())
     if not size:
         raise FlycircuitError(f"{VARIABLE} must be a size such as 64GB or 500MB, not {text!r}")
@@ -36,7 +35,7 @@ def memory_limit() -> float:
 
 def require_memory(estimate: float, task: str) -> None:
     """Refuse a task of about `estimate` bytes that cannot fit, before time is spent on it."""
-    if estimate > _SURELY_FITS and estimate > (limit := memory_limit()):
+    if estimate > (limit := memory_limit()):
         raise FlycircuitError(
             f"{task} needs about {_gigabytes(estimate)} of memory, and the limit is "
             f"{_gigabytes(limit)}; make the job smaller, or raise the limit with {VARIABLE}"
@@ -97,6 +96,11 @@ class _Bar(tqdm):
 
 
 _Bar.set_lock(threading.RLock())
+
+
+@functools.cache  # a process's limits are set before it starts, and are slow to read
+def _available_memory() -> float:
+    return min(psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits())
 
 
 def _cgroup_limits() -> Iterator[float]:

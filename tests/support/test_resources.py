@@ -55,7 +55,12 @@ def test_spikes_count_against_the_limit_as_they_come(fly, odours, monkeypatch):
             simulate(busy, trials)
 
 
-def test_the_limit_sees_containers(tmp_path, monkeypatch):
+@pytest.fixture
+def uncached(monkeypatch):
+    monkeypatch.setattr(resources, "_available_memory", resources._available_memory.__wrapped__)
+
+
+def test_the_limit_sees_containers(tmp_path, monkeypatch, uncached):
     monkeypatch.setattr(resources.os, "environ", {})
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "_PROCESS_CGROUPS", tmp_path / "own")
@@ -82,6 +87,6 @@ def test_the_limit_sees_containers(tmp_path, monkeypatch):
         {"MEM_PER_GPU": "200", "GPUS": "a100:2"},
     ],
 )
-def test_the_limit_sees_slurm(job, monkeypatch):
+def test_the_limit_sees_slurm(job, monkeypatch, uncached):
     monkeypatch.setattr(resources.os, "environ", {f"SLURM_{name}": n for name, n in job.items()})
     assert resources.memory_limit() == 0.8 * 400 * 2**20
