@@ -44,12 +44,13 @@ def solvent_among(names: Iterable[object], setting: str | None = None) -> list[s
     return []
 
 
-def stimulus_means(table: Vectors, solvent: str | None) -> Vectors:
+def stimulus_means(circuit: Circuit, table: Vectors) -> Vectors:
     """Average the rows of each name over their gaps, and subtract the solvent's mean.
 
-    A glomerulus that no row has is dropped, and any other gap then stands for no response. Rows
-    that only repeat one another stay, as repeated trials.
+    A glomerulus that no row has is dropped, and a stimulus's few other gaps stand for no response.
+    Rows that only repeat one another stay, as repeated trials.
     """
+    solvent = circuit.input.solvent
     values, names = np.asarray(table.values, float), np.array(list(map(str, table.names)))
     is_known = ~np.isnan(values)
     if table.columns and is_known.any():
@@ -61,8 +62,8 @@ def stimulus_means(table: Vectors, solvent: str | None) -> Vectors:
     sums, counts = np.zeros((2, len(distinct), values.shape[1]))
     np.add.at(sums, of_row, np.where(is_known, values, 0))
     np.add.at(counts, of_row, is_known)
-    for name in np.array(list(distinct))[~counts.any(axis=1)]:
-        raise FlycircuitError(f"the stimulus {short(name)!r} has no value at all; leave it out")
+    for name, measured in zip(distinct, np.count_nonzero(counts, axis=1), strict=True):
+        _require_measured(circuit, name, measured, values.shape[1])
     means = sums / np.where(counts, counts, np.nan)
     are_repeats = np.allclose(means[of_row], values, rtol=1e-6, atol=0, equal_nan=True)
     blanks = [distinct[name] for name in solvent_among(names, solvent)]
@@ -152,6 +153,18 @@ def in_hertz(circuit: Circuit, rows: np.ndarray) -> np.ndarray:
     if np.shape(scale) not in ((), (len(glomeruli),)) or np.isnan(scale).any():
         raise FlycircuitError("input.scale needs one number, or one for each glomerulus")
     return _without_haze(circuit, rows) * np.array(scale, np.float32)
+
+
+def _require_measured(circuit: Circuit, stimulus: str, measured: int, glomeruli: int) -> None:
+    """Refuse a stimulus that is mostly gaps, since it would pass for a weak one."""
+    if not measured:
+        raise FlycircuitError(f"the stimulus {short(stimulus)!r} has no value at all; leave it out")
+    if 2 * measured < glomeruli and circuit.input.missing_glomeruli == "refuse":
+        raise FlycircuitError(
+            f"the stimulus {short(stimulus)!r} was measured in only {measured} of {glomeruli} "
+            "glomeruli; leave it out or, if the others do not respond to it, set "
+            'input.missing_glomeruli to "rest"'
+        )
 
 
 def _without_haze(circuit: Circuit, rows: np.ndarray) -> np.ndarray:

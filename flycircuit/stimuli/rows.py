@@ -267,7 +267,7 @@ def as_table(stimuli: Any, features: Sequence[str] = ()) -> Vectors:
 
 def imaged_table(circuit: Circuit, stimuli: Any) -> Vectors:
     """Return a row of dF/F for each stimulus, from a table that may have flies, trials and gaps."""
-    return imaging.stimulus_means(raw_responses(stimuli), circuit.input.solvent)
+    return imaging.stimulus_means(circuit, raw_responses(stimuli))
 
 
 def raw_responses(stimuli: Any) -> Vectors:

@@ -194,6 +194,15 @@ def test_imaged_pns_fire_at_their_scaled_rates():
     np.testing.assert_allclose(rates, (80 * MEANS[glomeruli] + 7.6).clip(lower=0), atol=0.01)
 
 
+def test_a_stimulus_that_is_mostly_gaps_must_be_confirmed():
+    table = tidy()
+    table.loc[table["odour"] == MEANS.index[2], MEANS.columns[10:]] = np.nan
+    with pytest.raises(FlycircuitError, match=r"only 10 of 49 glomeruli.*missing_glomeruli"):
+        hertz(CALCIUM, table)
+    rates = hertz(CALCIUM.replace({"input.missing_glomeruli": "rest"}), table).iloc[2]
+    assert rates[MEANS.columns[:10]].any() and not rates[MEANS.columns[10:]].any()
+
+
 def test_a_circuit_in_hertz_still_refuses_gaps():
     table = 100 * tidy().set_index(["fly", "odour", "trial"]).rename(columns={"VA7m": "DA1"})
     with pytest.raises(FlycircuitError, match="NaN"):
