@@ -118,18 +118,17 @@ def is_trusted(
 ) -> bool:
     """Return whether a twin that expects `total` spikes in the mean trial has been measured."""
     parts = running_parts(trials.circuit)
-    # What was measured is a part's lines together with its twin.
-    pn, *_ = cells = [_with_twin(parts.pop(slot)) for slot in ("pn", "kc", "apl")]
+    pn, *_ = cells = [with_twin(parts.pop(slot)) for slot in ("pn", "kc", "apl")]
     if edges[0] == edges[1]:
         return True
     if group == "PN":  # these two means are exact, and a regular PN's is rounded to whole spikes
-        if pn == _with_twin(adult.DYNAMIC_PN):
+        if pn == with_twin(adult.DYNAMIC_PN):
             return bool(values["PN.transforms"] or not trials.signed)
-        return pn == _with_twin(PN) and values["PN.irregular"]
+        return pn == with_twin(PN) and values["PN.irregular"]
     is_one_loop = list(parts.values()) in ([], [adult.LOCAL_APL])
     if group != "KC" or not is_one_loop or not values.get("PN.transforms", 1):
         return False
-    measured = next((r for key, r in _MEASURED.items() if cells == list(map(_with_twin, key))), [])
+    measured = next((r for key, r in _MEASURED.items() if cells == list(map(with_twin, key))), [])
     measures = _measures(trials, values, total, edges) | {"steady": steady} if measured else {}
     return any(_lies_within(measures, ranges) for ranges in measured)
 
@@ -174,7 +173,8 @@ def check_in_spikes(
     )
 
 
-def _with_twin(part: Any) -> tuple[Any, Any]:
+def with_twin(part: Any) -> tuple[Any, Any]:
+    """Return what a measurement holds for: a part's lines together with its twin."""
     return part, part.twin
 
 

@@ -5,11 +5,13 @@ largest change. The online schedule runs a rule's twin, which is the mean of wha
 """
 
 from collections import deque
-from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from flycircuit.circuit import Circuit
 from flycircuit.circuit.cells import per_kc
@@ -29,7 +31,8 @@ from flycircuit.model.trials import (
 from flycircuit.parts.slots import is_top_k, streams
 from flycircuit.parts.twin import Twin
 from flycircuit.rate.accuracy import check_in_spikes, is_trusted
-from flycircuit.rate.twins import TwinNetwork, require_built_in, twins_of
+from flycircuit.rate.rule_accuracy import check_rule_in_spikes, is_measured_rule
+from flycircuit.rate.twins import TwinNetwork, Values, require_built_in, twins_of
 from flycircuit.stimuli.rows import BLOCK, Rows, activity
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import compiled, progress_bar, require_memory
@@ -172,91 +175,131 @@ def _add_scaled(weights: np.ndarray, change: np.ndarray, scale: np.float32) -> N
 def learn_online(
     model: Model, stimuli: Rows, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
-    """Return all that is learned, by names such as "PN_KC.w", and the number of trials.
-
-    A KC's y is its expected spikes in the trial, because the rates are for each spike. Without
-    adaptation, that is the softmax of eq. 5 times the total that APL allows.
-    """
-    circuit, step = model.circuit, twins_of(model.circuit, learning=True)["plasticity"]
+    """Return all that is learned, by names such as "PN_KC.w", and the number of trials."""
+    is_stream = isinstance(twins_of(model.circuit, learning=True)["plasticity"], type)
     trials = trials_of(model, stimuli, "learning")
-    network, first_step = describe(model, trials, learning=True), trials.plastic_from
-    twins, order = TwinNetwork(model, trials), online_order(circuit, trials.count, run)
-    starts, decay = starting_rates(circuit, network.tables), run.decay(len(order))
+    learner = (_StreamLearner if is_stream else _TrialLearner)(model, trials)
+    order = online_order(model.circuit, trials.count, run)
     checkpoint = Checkpoint("online", pack_model(model), stimuli.table.values, run)
-    if isinstance(step, type):
-        values = network.values | starts | {"PN_KC.synapses": model.synapses}
-        return _learn_stream(step, values, trials, order, checkpoint, progress), len(order)
-    learned = checkpoint.load()
-    done, (spikes, busiest) = int(learned.pop("done", 0)), learned.pop("fired", (0.0, 0.0))
-    others = network.wiring.keys() - {"PN_KC"}  # whose mean effect is worked out only once
-    totals: deque[float] = deque(maxlen=min(trials.count, len(order), _SAMPLE))
-    with progress_bar("Learning in rates", len(order) - done, "trial", progress) as bar:
-        for trial in range(done, len(order)):
-            values = network.values | learned | {n: r * decay[trial] for n, r in starts.items()}
-            before = int(run.stream and trial > 0)  # in a stream, the last row lingers
-            y = twins.counts(values, order[trial - before : trial + 1], first_step)[-1]
-            x = trials.frames(order[trial : trial + 1])
-            with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
-                learned |= step(values, x, y)
-                weights = learned.get("PN_KC.w", model.weights) * model.synapses
-            if not twins.has_steady_form and others & {name.split(".")[0] for name in learned}:
-                raise FlycircuitError("here a rule's twin may change no synapses but PN_KC's")
-            learned["PN_KC.w"] = weights.clip(0) if circuit.plasticity.nonnegative else weights
-            check_convergence(learned, "online", trial + 1)
-            spikes, busiest = spikes + y.sum(), max(busiest, y.max())
-            totals.append(y.sum())
-            if trial + 1 in (totals.maxlen, len(order)):
-                check_saturation(
-                    busiest, trials.dynamics, "learning", trials.dynamics.steps - first_step
-                )
-                recent = order[trial + 1 - len(totals) : trial + 1]
-                _require_accuracy(twins, values, recent, float(np.mean(totals)))
-            checkpoint.save_if_due(learned | {"done": trial + 1, "fired": (spikes, busiest)})
-            bar.update()
-    for name in learned:
-        if name.startswith("PN_KC."):
-            learned[name] = learned[name] * model.synapses
-    check_firing(len(order), spikes)
+    with progress_bar("Learning in rates", len(order), "trial", progress) as bar:
+        learned = learner.train(order, run.decay(len(order)), checkpoint, bar)
+    learned = {n: v * model.synapses if n.startswith("PN_KC.") else v for n, v in learned.items()}
+    if len(order) and not learner.is_trusted:
+        check_rule_in_spikes(
+            model, learner.network, trials, order[:_SAMPLE], learner.teach, learned
+        )
     return learned, len(order)
 
 
-def _learn_stream(
-    twin_type: type[Twin],
-    values: dict[str, Any],
-    trials: Trials,
-    order: np.ndarray,
-    checkpoint: Checkpoint,
-    progress: bool,
-) -> dict[str, np.ndarray]:
-    """Run a rule's Twin, which goes by the KCs' drives and so needs no expected spikes."""
-    parts = trials.circuit.parts
-    if not (streams(parts) and is_top_k(parts)) or trials.plastic_from:
-        raise FlycircuitError(
-            "this rule's twin stands for the cells of streaming, with no online.delay or baseline; "
-            "use the spiking engine"
-        )
-    learned = checkpoint.load()
-    done = int(learned.pop("done", 0))
-    twin = twin_type(values | learned, "PN_KC")
-    twin.start()
-    with progress_bar("Learning in rates", len(order) - done, "trial", progress) as bar:
+class _OnlineLearner:
+    """A rule's twin, with the network that it teaches."""
+
+    def __init__(self, model: Model, trials: Trials) -> None:
+        self.model, self.trials = model, trials
+        self.rule = twins_of(model.circuit, learning=True)["plasticity"]
+        self.network = describe(model, trials, learning=True)
+        self.rates = starting_rates(model.circuit, self.network.tables)
+        self.is_trusted = is_measured_rule(model.circuit)
+
+
+class _TrialLearner(_OnlineLearner):
+    """Runs a rule's twin that is a function of each trial's expected spikes.
+
+    Those are a KC's y, because the rates are for each spike. Without adaptation, y is the softmax
+    of eq. 5 times the total that APL allows.
+    """
+
+    @cached_property
+    def _twins(self) -> TwinNetwork:
+        return TwinNetwork(self.model, self.trials)
+
+    def train(
+        self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
+    ) -> dict[str, Any]:
+        dynamics, learned = self.trials.dynamics, checkpoint.load()
+        done, (spikes, busiest) = int(learned.pop("done", 0)), learned.pop("fired", (0.0, 0.0))
+        bar.update(done)
+        start = deepcopy(self.network.values)  # which a user's twin may change in place
+        totals: deque[float] = deque(maxlen=min(self.trials.count, len(order), _SAMPLE))
+        for trial in range(done, len(order)):
+            values = start | learned | {n: rate * decay[trial] for n, rate in self.rates.items()}
+            changed, y = self._step(values, order[: trial + 1])
+            learned |= changed
+            spikes, busiest = spikes + y.sum(), max(busiest, y.max())
+            totals.append(y.sum())
+            if trial + 1 in (totals.maxlen, len(order)):
+                plastic_steps = dynamics.steps - self.trials.plastic_from
+                check_saturation(busiest, dynamics, "learning", plastic_steps)
+                recent = order[trial + 1 - len(totals) : trial + 1]
+                self._require_accuracy(values, recent, float(np.mean(totals)))
+            checkpoint.save_if_due(learned | {"done": trial + 1, "fired": (spikes, busiest)})
+            bar.update()
+        check_firing(len(order), spikes)
+        return learned
+
+    def teach(self, values: Values, rows: np.ndarray) -> Values:
+        """Return the values after these rows, at the starting rates."""
+        taught = deepcopy(dict(values)) | self.rates
+        for trial in range(len(rows)):
+            taught |= self._step(taught, rows[: trial + 1])[0]
+        return taught
+
+    def _step(self, values: Values, rows: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+        """Return what the last of the rows so far changes, and the KCs' spikes in its trial."""
+        circuit, twins = self.model.circuit, self._twins
+        heard = rows[-2:] if streams(circuit.parts) else rows[-1:]  # in a stream, a row lingers
+        y = twins.counts(values, heard, self.trials.plastic_from)[-1]
+        with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
+            changed = dict(self.rule(values, self.trials.frames(rows[-1:]), y))
+            weights = changed.get("PN_KC.w", values["PN_KC.w"]) * self.model.synapses
+        others = self.network.wiring.keys() - {"PN_KC"}  # whose mean effect is worked out only once
+        if not twins.has_steady_form and others & {name.split(".")[0] for name in changed}:
+            raise FlycircuitError("here a rule's twin may change no synapses but PN_KC's")
+        changed["PN_KC.w"] = weights.clip(0) if circuit.plasticity.nonnegative else weights
+        check_convergence(changed, "online", len(rows))
+        return changed, y
+
+    def _require_accuracy(self, values: Values, rows: np.ndarray, total: float) -> None:
+        """Refuse cells' twins that are off, at the `values` learned so far, for these rows."""
+        trials, twins = self.trials, self._twins
+        edges = np.array([trials.plastic_from, trials.dynamics.steps])
+        if not is_trusted(trials, values, total, edges, steady=twins.has_steady_form):
+            self.is_trusted = False  # the rule's twin was measured only where the cells' are
+            sample = replace(trials, names=rows.tolist(), frames=lambda n: trials.frames(rows[n]))
+            totals = twins.counts(values, rows, trials.plastic_from).sum(axis=1)
+            check_in_spikes(self.model, sample, values, totals, edges)
+
+
+class _StreamLearner(_OnlineLearner):
+    """Runs a rule's Twin, which goes by the KCs' drives and so needs no expected spikes."""
+
+    def train(
+        self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
+    ) -> dict[str, Any]:
+        parts = self.model.circuit.parts
+        if not (streams(parts) and is_top_k(parts)) or self.trials.plastic_from:
+            raise FlycircuitError(
+                "this rule's twin stands for the cells of streaming, with no online.delay or "
+                "baseline; use the spiking engine"
+            )
+        learned = checkpoint.load()
+        done = int(learned.pop("done", 0))
+        bar.update(done)
+        twin = self._started(self.network.values | learned)
         for first in range(done, len(order), BLOCK):
             rows = order[first : first + BLOCK]
-            learned = twin.learn(trials.frames(rows))
+            learned = twin.learn(self.trials.frames(rows))
             check_convergence(learned, "online", first + len(rows))
             checkpoint.save_if_due(learned | {"done": first + len(rows)})
             bar.update(len(rows))
-    synapses = values["PN_KC.synapses"]
-    return {n: v * synapses if n.startswith("PN_KC.") else v for n, v in learned.items()}
+        return learned
 
+    def teach(self, values: Values, rows: np.ndarray) -> Values:
+        """Return the values after these rows."""
+        return {**values, **self._started(values).learn(self.trials.frames(rows))}
 
-def _require_accuracy(
-    twins: TwinNetwork, values: Mapping[str, Any], rows: np.ndarray, total: float
-) -> None:
-    """Refuse a twin that is off, at the `values` learned so far, for the trials of these rows."""
-    trials = twins.trials
-    edges = np.array([trials.plastic_from, trials.dynamics.steps])
-    if not is_trusted(trials, values, total, edges, steady=twins.has_steady_form):
-        sample = replace(trials, names=rows.tolist(), frames=lambda n: trials.frames(rows[n]))
-        totals = twins.counts(values, rows, trials.plastic_from).sum(axis=1)
-        check_in_spikes(twins.model, sample, values, totals, edges)
+    def _started(self, values: Values) -> Twin:
+        given = self.rates | {"PN_KC.synapses": self.model.synapses}
+        twin = self.rule(deepcopy(dict(values)) | given, "PN_KC")
+        twin.start()
+        return twin

@@ -1,0 +1,83 @@
+"""A rule's twin must learn what the rule learns in spikes, or training in rates is refused."""
+
+import numpy as np
+import pytest
+
+from flycircuit import Circuit, FlycircuitError, Model, load_dataset, train
+from flycircuit.parts import KC, Rule, Twin, streaming
+from flycircuit.rate import learning, rule_accuracy
+
+HEBB = "w = clip(w + eta_post * trace_pre, 0, top)"
+
+
+def hebbian(fly, gain=1.0, has_top=True):
+    def twin(values, x, spikes):
+        w = values["PN_KC.w"]
+        w += gain * values["etas"] * spikes[:, None] * x  # in place, as users write it
+        return {"PN_KC.w": np.minimum(w, values["PN_KC.top"]) if has_top else w}
+
+    rule = Rule(on_post=HEBB, parameters={"top": 0.45}, twin=twin)
+    return fly.with_parts(plasticity=rule).replace({"online.learning_rate": 0.0005})
+
+
+def test_a_true_twin_runs_and_leaves_the_model_as_it_was(fly, odours):
+    model, rows = hebbian(fly), odours[50:62]
+    by_rates, by_spikes = (
+        train(model, rows, engine=engine).weights - fly.weights for engine in ("rate", "spiking")
+    )
+    assert np.array_equal(model.weights, fly.weights)
+    assert by_spikes.sum() > 1
+    assert by_rates.sum() == pytest.approx(by_spikes.sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("gain", [0, -1, 0.5, 2])
+def test_a_twin_of_the_wrong_size_or_sign_is_refused(fly, odours, gain):
+    with pytest.raises(FlycircuitError, match=r"rule's twin cannot be held to 30%.*PN_KC\.w"):
+        train(hebbian(fly, gain), odours[50:62], engine="rate")
+
+
+def test_a_twin_that_goes_wrong_only_late_is_refused(fly, odours):
+    model = hebbian(fly, has_top=False)
+    train(model.replace({"online.epochs": 1}), odours[50:54], engine="rate")
+    with pytest.raises(FlycircuitError, match="rule's twin"):
+        train(model.replace({"online.epochs": 20}), odours[50:54], engine="rate")
+
+
+def test_what_a_cell_learns_by_itself_is_not_silently_dropped(fly, odours):
+    kc = KC.replace(
+        equations=f"{KC.equations}\ntally : 1",
+        reset=f"{KC.reset}\ntally += 1",
+        learned=[*KC.learned, "tally"],
+        twin=KC.twin,
+    )
+    with pytest.raises(FlycircuitError, match=r"rule's twin.*KC\.tally"):
+        train(fly.with_parts(kc=kc), odours[50:54], engine="rate")
+
+
+def test_a_streams_twin_is_checked_too(digits):
+    class Idle(Twin):
+        def learn(self, x):
+            return {"PN_KC.w": self.w}
+
+    circuit = Circuit.load("streaming").with_parts(plasticity=streaming.WHITENED.replace(twin=Idle))
+    with pytest.raises(FlycircuitError, match="rule's twin"):
+        train(circuit.replace({"kc.count": 600}), digits[:16], engine="rate")
+
+
+def test_the_error_of_a_change_leaves_out_the_runs_noise():
+    generator, truth = np.random.default_rng(0), np.linspace(-1, 1, 20_000)
+    change = rule_accuracy._Change(5.0, 5 + 1.25 * truth)
+    for _ in range(4):
+        change.add(5 + truth + generator.normal(0, 0.5, truth.shape))
+    assert change.noise == pytest.approx(0.5 / np.sqrt(4), rel=0.02)
+    assert change.error == pytest.approx(0.25 * truth.std(), rel=0.05)
+
+
+@pytest.mark.parametrize(("name", "most"), [("fly", 0.2), ("flywire", 0.2), ("adult", 0.1)])
+def test_the_flies_own_twins_pass_the_check_that_they_are_spared(name, most, monkeypatch):
+    monkeypatch.setattr(learning, "is_measured_rule", lambda _: False)
+    monkeypatch.setattr(rule_accuracy, "MOST_ERROR", most)
+    rows = load_dataset("odours").names[::4]
+    model = Model.from_circuit(Circuit.load(name), rows)
+    trained = train(model, rows, engine="rate")
+    assert np.abs(trained.weights - model.weights).sum() + np.abs(trained.biases).sum() > 1
