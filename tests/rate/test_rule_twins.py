@@ -1,9 +1,12 @@
 """A rule's twin must learn what the rule learns in spikes, or training in rates is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model, load_dataset, train
+from flycircuit.model.trials import trials_of
 from flycircuit.parts import KC, Rule, Twin, streaming
 from flycircuit.rate import learning, rule_accuracy
 
@@ -73,11 +76,23 @@ def test_the_error_of_a_change_leaves_out_the_runs_noise():
     assert change.error == pytest.approx(0.25 * truth.std(), rel=0.05)
 
 
-@pytest.mark.parametrize(("name", "most"), [("fly", 0.2), ("flywire", 0.2), ("adult", 0.1)])
-def test_the_flies_own_twins_pass_the_check_that_they_are_spared(name, most, monkeypatch):
-    monkeypatch.setattr(learning, "is_measured_rule", lambda _: False)
-    monkeypatch.setattr(rule_accuracy, "MOST_ERROR", most)
-    rows = load_dataset("odours").names[::4]
+@pytest.mark.parametrize(
+    ("name", "stated"), [("fly", 0.14), ("flywire", 0.13), ("adult", 0.07), ("softhash", 0.01)]
+)
+def test_the_named_circuits_twins_have_their_stated_error(name, stated, digits):
+    rows = digits[:64] if name == "softhash" else load_dataset("odours").names[::4]
     model = Model.from_circuit(Circuit.load(name), rows)
-    trained = train(model, rows, engine="rate")
-    assert np.abs(trained.weights - model.weights).sum() + np.abs(trained.biases).sum() > 1
+    trials = trials_of(model, rows, "learning")
+    learner, order = learning._TrialLearner(model, trials), np.arange(trials.count)
+    taught = replace(learner.network, values=learner.teach(learner.network.values, order))
+    changes = rule_accuracy._changes(model, learner.network, taught, trials, order, [])
+    change = changes["KC.b" if name == "adult" else "PN_KC.w"]
+    assert change.error / change.size == pytest.approx(stated, abs=0.025)
+
+
+def test_the_streams_twin_learns_weights_like_those_of_spikes(digits):
+    circuit = Circuit.load("streaming").replace({"kc.count": 600, "code.k": 16})
+    model, rows = Model.from_circuit(circuit, digits), digits[:400]
+    a, b = (train(model, rows, engine=e).weights - model.weights for e in ("rate", "spiking"))
+    assert np.linalg.norm(a) == pytest.approx(np.linalg.norm(b), rel=0.15)
+    assert np.sum(a * b) / np.linalg.norm(a) / np.linalg.norm(b) == pytest.approx(0.77, abs=0.05)
