@@ -14,6 +14,7 @@ from flycircuit.model import Model
 from flycircuit.model.network import describe
 from flycircuit.model.trials import Trials, trial_keys
 from flycircuit.parts import APL, KC, PN, adult, streaming
+from flycircuit.parts.compose import Network
 from flycircuit.rate.twins import TwinNetwork, running_parts
 from flycircuit.support.errors import FlycircuitError
 from flycircuit.support.resources import progress_bar
@@ -142,17 +143,19 @@ def check_in_spikes(
     group: str = "KC",
 ) -> None:
     """Run rounds of the trials in Brian2 until it is clear whether `totals` agree with them."""
-    generator = np.random.default_rng(0)
+    generator, network = np.random.default_rng(0), describe(model, trials)
+    frozen = {name: values.get(name, value) for name, value in network.values.items()}
+    network = dataclasses.replace(network, values=frozen)
     counted, expected = np.empty(0), np.empty(0)
     for turn in range(_ROUNDS):
-        if trials.dynamics.carry:
-            order = np.arange(min(trials.count, _MOST_TRIALS))
+        if trials.dynamics.carry or network.learning:  # so an error may grow from trial to trial
+            order = np.arange(trials.count)
         else:
             size = min(max(trials.count, _LEAST_TRIALS << turn), _MOST_TRIALS)
             repeats = -(-size // trials.count)  # whole passes, so that each trial counts equally
             order = np.tile(generator.permutation(trials.count)[:size], repeats)
         counted = np.append(
-            counted, _spike_totals(model, trials, values, order, edges, group, turn)
+            counted, _spike_totals(model, trials, network, order, edges, group, turn)
         )
         expected = np.append(expected, totals[order])
         if len(counted) < 8:
@@ -229,13 +232,13 @@ def _measures(
 def _spike_totals(
     model: Model,
     trials: Trials,
-    values: Mapping[str, Any],
+    network: Network,
     order: np.ndarray,
     edges: np.ndarray,
     group: str,
     seed: int,
 ) -> np.ndarray:
-    """Count Brian2's spikes between two steps in each trial of `order`, with `values` frozen."""
+    """Count Brian2's spikes between two steps in each trial of `order`."""
     # These are slow to import, and a trusted twin does not need them.
     from flycircuit.recording.spikes import take_spikes
     from flycircuit.spiking.crowding import Crowding
@@ -252,9 +255,7 @@ def _spike_totals(
         within = (spikes.step >= edges[0]) & (spikes.step < edges[1])
         return np.bincount(spikes.trial[within], minlength=len(keys))
 
-    bytes_free, network = require_network(model, 1), describe(model, trials)
-    frozen = {name: values.get(name, value) for name, value in network.values.items()}
-    network = dataclasses.replace(network, values=frozen)
+    bytes_free = require_network(model, 1)
     with progress_bar("Checking in spikes", len(order), "trial", shown=False) as bar:
         # With APL traced, this is the program of `simulate`.
         runner = Runner(network, trials, bar, bytes_free, ALWAYS_TRACED, inputs=group == "PN")

@@ -6,6 +6,7 @@ from scipy.special import ndtr
 
 from flycircuit import FlycircuitError, Protocol, Stimulus, expected_counts, expected_psth, simulate
 from flycircuit.parts import KC, Neuron, Population, Projection, Rule, Twin
+from flycircuit.rate import accuracy
 
 
 class Rectifier(Twin):
@@ -36,6 +37,23 @@ COUNTER = Neuron(
     parameters={"tau": "30 ms"},
     twin=Counter,
 )
+
+
+@pytest.mark.parametrize("carry", [False, True])
+def test_an_error_that_grows_from_trial_to_trial_is_refused(fly, odours, carry, monkeypatch):
+    monkeypatch.setattr(accuracy, "_MOST_TRIALS", 4)
+    tiring = RECTIFIER.replace(reset="theta += 0.03", learned=["theta"], twin=Rectifier)
+    if carry:
+        tiring = RECTIFIER.replace(
+            equations="tired : 1",
+            threshold=RECTIFIER.threshold.replace("theta", "theta - tired"),
+            reset="tired += 0.03",
+            twin=Rectifier,
+        )
+    model = fly.with_parts(kc=tiring)
+    assert expected_counts(model, Protocol(odours[50:52], carry=carry)).sum() > 100
+    with pytest.raises(FlycircuitError, match="cannot be held to 10%"):
+        expected_counts(model, Protocol(odours[50:52], repeats=50, carry=carry))
 
 
 @pytest.mark.parametrize("name", ["fly", "adult"])
