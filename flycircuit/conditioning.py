@@ -1,6 +1,7 @@
 """Memory at the output: reinforce an odour, let time pass, record, and offer a choice."""
 
 import copy
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -82,12 +83,12 @@ def reinforce(
         dopamine = [None if dopamine is None else (dopamine, DELAY)] * len(stimuli)
     cells = interventions(circuit, block, activate)
 
-    def in_spikes(seed: int) -> dict[str, np.ndarray]:
+    def in_spikes(model: Model, seed: int) -> dict[str, np.ndarray]:
         learned = run_trials(model, stimuli, seed, dopamine=dopamine, values=cells)[1]
         return {n: v for n, v in learned.items() if n.startswith(MEMORY)}
 
     if engine == "spiking":
-        if not (memory := in_spikes(seed)):
+        if not (memory := in_spikes(model, seed)):
             raise FlycircuitError(
                 "the kc_mbon part changes neither w nor a variable in its learned="
             )
@@ -96,18 +97,13 @@ def reinforce(
     run = output_run(model, stimuli, names)
     firsts = pulse_steps(circuit, dopamine, run.bins.dynamics, len(stimuli))
     weights = run.learn(_weights(model), cells, firsts)
-    if_busier = run.learn(_weights(model) + model._sensitivity, cells, firsts, _BUSIER_KCS)
-    _require_alike(circuit, run, weights, if_busier)
-    model = _with(model, _sensitivity=if_busier - weights)
+    others = {"busier": run.learn(_deviated(model, "busier"), cells, firsts, _BUSIER_KCS)}
+    _require_alike(circuit, run, weights, others["busier"])
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
     if not run.is_trusted:
-        intact = interventions(circuit, (), ())
-
-        def scores(w: np.ndarray) -> np.ndarray:
-            return preference(circuit, odour_values(circuit, run.rates(w, intact) - run.naive), 0)
-
-        _check(scores(weights), lambda n: scores(in_spikes(n)[WEIGHTS]), _MOST_ERROR)
-    return _remembering(model, {WEIGHTS: weights}, stimuli)
+        others["spiking"] = _check_lesson(model, run, weights, in_spikes)
+    deviations = {**model._deviations, **{name: w - weights for name, w in others.items()}}
+    return _remembering(_with(model, _deviations=deviations), {WEIGHTS: weights}, stimuli)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -118,7 +114,9 @@ def forget(model: Model, time: Time) -> Model:
     if WEIGHTS not in getattr(model, "learned", ()):
         raise FlycircuitError("there is nothing to forget; give a Model that reinforce returned")
     left = np.exp(-seconds("time", time) / _recovery(model.circuit))[:, None]
-    model = _with(model, _sensitivity=np.float32(model._sensitivity * left))
+    model = _with(
+        model, _deviations={n: np.float32(w * left) for n, w in model._deviations.items()}
+    )
     return _remembering(model, {WEIGHTS: 1 - (1 - model.learned[WEIGHTS]) * left})
 
 
@@ -318,6 +316,28 @@ def _check(expected: Any, in_spikes: Callable[[int], np.ndarray], most_error: fl
     )
 
 
+def _check_lesson(
+    model: Model, run: OutputRun, weights: np.ndarray, in_spikes: Callable[[Model, int], Values]
+) -> np.ndarray:
+    """Return the mean weights that spikes learn, once they score as the twin's `weights` do.
+
+    The spikes go on from their own mean in earlier checks, so that small errors cannot pile up.
+    """
+    circuit, start, runs = model.circuit, _deviated(model, "spiking"), []
+    fly, intact = _remembering(model, {WEIGHTS: start}), interventions(circuit, (), ())
+    first_seed = zlib.crc32(start.tobytes())  # or each lesson would repeat the same noise
+
+    def scores(w: np.ndarray) -> np.ndarray:
+        return preference(circuit, odour_values(circuit, run.rates(w, intact) - run.naive), 0)
+
+    def spiking_scores(seed: int) -> np.ndarray:
+        runs.append(in_spikes(fly, first_seed + seed)[WEIGHTS])
+        return scores(runs[-1])
+
+    _check(scores(weights), spiking_scores, _MOST_ERROR)
+    return np.asarray(np.mean(runs, axis=0), np.float32)
+
+
 def _require_alike(circuit: Circuit, run: OutputRun, *weights: np.ndarray) -> None:
     """Refuse the twin if two flies that were nearly alike now score any taught odour apart.
 
@@ -336,6 +356,11 @@ def _require_alike(circuit: Circuit, run: OutputRun, *weights: np.ndarray) -> No
 def _weights(model: Model) -> np.ndarray:
     shape = cell_count(model.circuit, "MBON"), model.circuit.kc.count
     return model.learned[WEIGHTS] if WEIGHTS in model.learned else np.ones(shape, np.float32)
+
+
+def _deviated(model: Model, name: str) -> np.ndarray:
+    """Return the weights of the "busier" or the "spiking" fly that had the twin's lessons too."""
+    return np.maximum(_weights(model) + model._deviations.get(name, 0), 0)
 
 
 def _remembering(model: Model, memory: Values, taught: Protocol | None = None) -> Model:

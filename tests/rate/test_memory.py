@@ -111,6 +111,16 @@ def test_an_odour_that_drives_the_dans_hard_is_checked_in_spikes(monkeypatch):
         reinforce(naive(3), USUAL[0], engine="rate")
 
 
+def test_small_errors_that_add_up_over_calls_are_refused(tmp_path):
+    """Each call is within 0.025 of spikes, but 30 of them leave the twin 0.056 from their mean."""
+    model = Model.from_circuit(ADULT.replace({"pn.irregularity": 0.6}), USUAL)
+    model = reinforce(model, USUAL[0], engine="rate")
+    with pytest.raises(Inaccurate, match="cannot be held"):
+        for _ in range(29):
+            reinforce(model, USUAL[0], engine="rate").save(tmp_path / "fly.npz")
+            model = Model.load(tmp_path / "fly.npz")
+
+
 def test_training_that_sends_flies_two_ways_is_refused_even_trial_by_trial(tmp_path):
     """In spikes, such flies end near -0.1 or near -0.4, and their mean is 0.13 from the twin."""
     a, b = 1.5 * Stimulus("propyl acetate"), "3-methylthio-1-propanol"
