@@ -114,10 +114,9 @@ def forget(model: Model, time: Time) -> Model:
     if WEIGHTS not in getattr(model, "learned", ()):
         raise FlycircuitError("there is nothing to forget; give a Model that reinforce returned")
     left = np.exp(-seconds("time", time) / _recovery(model.circuit))[:, None]
-    model = _with(
-        model, _deviations={n: np.float32(w * left) for n, w in model._deviations.items()}
-    )
-    return _remembering(model, {WEIGHTS: 1 - (1 - model.learned[WEIGHTS]) * left})
+    weights = 1 - (1 - model.learned[WEIGHTS]) * left
+    deviations = {name: np.float32(w * left) for name, w in model._deviations.items()}
+    return _remembering(_with(model, _deviations=deviations), {WEIGHTS: weights})
 
 
 def choice(
@@ -311,8 +310,8 @@ def _check(expected: Any, in_spikes: Callable[[int], np.ndarray], most_error: fl
             if np.any(error - margin > most_error):
                 break
     raise Inaccurate(
-        f"the rate twin cannot be held to {most_error:g} here, as it is {np.max(error):.2g} from "
-        f'the mean of {len(errors)} runs in Brian2; use engine="spiking"'
+        f"the rate twin cannot be held to {most_error:g} here, as it is {np.max(error):.2g} ± "
+        f'{np.max(margin):.1g} from the mean of {len(errors)} runs in Brian2; use engine="spiking"'
     )
 
 

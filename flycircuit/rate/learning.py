@@ -4,6 +4,7 @@ The batch schedule is the SoftHash paper's: eqs. 3 to 5 on batches, with each st
 largest change. The online schedule runs a rule's twin, which is the mean of what its spikes do.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
 from copy import deepcopy
 from dataclasses import replace
@@ -185,13 +186,12 @@ def learn_online(
         learned = learner.train(order, run.decay(len(order)), checkpoint, bar)
     learned = {n: v * model.synapses if n.startswith("PN_KC.") else v for n, v in learned.items()}
     if len(order) and not learner.is_trusted:
-        check_rule_in_spikes(
-            model, learner.network, trials, order[:_SAMPLE], learner.teach, learned
-        )
+        rows = order[:_SAMPLE]
+        check_rule_in_spikes(learner, rows, run.decay(len(rows)), learned)
     return learned, len(order)
 
 
-class _OnlineLearner:
+class OnlineLearner(ABC):
     """A rule's twin, with the network that it teaches."""
 
     def __init__(self, model: Model, trials: Trials) -> None:
@@ -201,8 +201,18 @@ class _OnlineLearner:
         self.rates = starting_rates(model.circuit, self.network.tables)
         self.is_trusted = is_measured_rule(model.circuit)
 
+    @abstractmethod
+    def train(
+        self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
+    ) -> dict[str, Any]:
+        """Return all that the model learns from these rows, with each one's rates times `decay`."""
 
-class _TrialLearner(_OnlineLearner):
+    @abstractmethod
+    def teach(self, values: dict[str, Any], rows: np.ndarray, decay: np.ndarray) -> dict[str, Any]:
+        """Do as `train` does, but from any `values`, and with no checks of the cells' twins."""
+
+
+class _TrialLearner(OnlineLearner):
     """Runs a rule's twin that is a function of each trial's expected spikes.
 
     Those are a KC's y, because the rates are for each spike. Without adaptation, y is the softmax
@@ -222,8 +232,8 @@ class _TrialLearner(_OnlineLearner):
         start = deepcopy(self.network.values)  # which a user's twin may change in place
         totals: deque[float] = deque(maxlen=min(self.trials.count, len(order), _SAMPLE))
         for trial in range(done, len(order)):
-            values = start | learned | {n: rate * decay[trial] for n, rate in self.rates.items()}
-            changed, y = self._step(values, order[: trial + 1])
+            values = start | learned
+            changed, y = self._step(values, order[: trial + 1], decay[trial])
             learned |= changed
             spikes, busiest = spikes + y.sum(), max(busiest, y.max())
             totals.append(y.sum())
@@ -237,21 +247,24 @@ class _TrialLearner(_OnlineLearner):
         check_firing(len(order), spikes)
         return learned
 
-    def teach(self, values: Values, rows: np.ndarray) -> Values:
-        """Return the values after these rows, at the starting rates."""
-        taught = deepcopy(dict(values)) | self.rates
+    def teach(self, values: dict[str, Any], rows: np.ndarray, decay: np.ndarray) -> dict[str, Any]:
+        start, learned = deepcopy(values), dict[str, Any]()
         for trial in range(len(rows)):
-            taught |= self._step(taught, rows[: trial + 1])[0]
-        return taught
+            learned |= self._step(start | learned, rows[: trial + 1], decay[trial])[0]
+        return learned
 
-    def _step(self, values: Values, rows: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+    def _step(
+        self, values: dict[str, Any], rows: np.ndarray, decay: float
+    ) -> tuple[dict[str, Any], np.ndarray]:
         """Return what the last of the rows so far changes, and the KCs' spikes in its trial."""
         circuit, twins = self.model.circuit, self._twins
+        values = values | {name: rate * decay for name, rate in self.rates.items()}
         heard = rows[-2:] if streams(circuit.parts) else rows[-1:]  # in a stream, a row lingers
         y = twins.counts(values, heard, self.trials.plastic_from)[-1]
         with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
             changed = dict(self.rule(values, self.trials.frames(rows[-1:]), y))
             weights = changed.get("PN_KC.w", values["PN_KC.w"]) * self.model.synapses
+        changed |= {n: np.ravel(v) for n, v in changed.items() if n.startswith("PN.")}  # x is a row
         others = self.network.wiring.keys() - {"PN_KC"}  # whose mean effect is worked out only once
         if not twins.has_steady_form and others & {name.split(".")[0] for name in changed}:
             raise FlycircuitError("here a rule's twin may change no synapses but PN_KC's")
@@ -270,8 +283,11 @@ class _TrialLearner(_OnlineLearner):
             check_in_spikes(self.model, sample, values, totals, edges)
 
 
-class _StreamLearner(_OnlineLearner):
-    """Runs a rule's Twin, which goes by the KCs' drives and so needs no expected spikes."""
+class _StreamLearner(OnlineLearner):
+    """Runs a rule's Twin, which goes by the KCs' drives and so needs no expected spikes.
+
+    A stream's rates never decay.
+    """
 
     def train(
         self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
@@ -294,12 +310,11 @@ class _StreamLearner(_OnlineLearner):
             bar.update(len(rows))
         return learned
 
-    def teach(self, values: Values, rows: np.ndarray) -> Values:
-        """Return the values after these rows."""
-        return {**values, **self._started(values).learn(self.trials.frames(rows))}
+    def teach(self, values: dict[str, Any], rows: np.ndarray, decay: np.ndarray) -> dict[str, Any]:
+        return self._started(values).learn(self.trials.frames(rows))
 
-    def _started(self, values: Values) -> Twin:
+    def _started(self, values: dict[str, Any]) -> Twin:
         given = self.rates | {"PN_KC.synapses": self.model.synapses}
-        twin = self.rule(deepcopy(dict(values)) | given, "PN_KC")
+        twin = self.rule(deepcopy(values) | given, "PN_KC")
         twin.start()
         return twin

@@ -1,19 +1,20 @@
 """Hold a learning rule's twin to the rule: both learn from the same trials, and must agree."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from flycircuit.circuit import Circuit
-from flycircuit.model import Model
-from flycircuit.model.trials import Trials, starting_rates, trial_keys
+from flycircuit.model.trials import trial_keys
 from flycircuit.parts import KC, PN, SOFT_WTA, adult, streaming
 from flycircuit.parts.compose import Network
 from flycircuit.rate.accuracy import Inaccurate, with_twin
 from flycircuit.rate.twins import Values, running_parts
 from flycircuit.support.resources import progress_bar
+
+if TYPE_CHECKING:
+    from flycircuit.rate.learning import OnlineLearner
 
 # Of the change in a variable. A twin cannot come much nearer, since it knows the PNs' mean alone,
 # and KCs fire when the PNs' noise is high.
@@ -38,24 +39,16 @@ def is_measured_rule(circuit: Circuit) -> bool:
 
 
 def check_rule_in_spikes(
-    model: Model,
-    network: Network,
-    trials: Trials,
-    rows: np.ndarray,
-    teach: Callable[[Values, np.ndarray], Values],
-    trained: Values,
+    learner: "OnlineLearner", rows: np.ndarray, decay: np.ndarray, trained: Values
 ) -> None:
-    """Refuse a rule's twin that learns otherwise from these rows than Brian2 does.
+    """Refuse a rule's twin that learns otherwise than Brian2 from these rows, as the rates decay.
 
-    `teach` gives the network's values as the twin leaves them after the rows. It and Brian2
-    learn once from the start, and once from the `trained` values. By then little may change, so
-    that error is judged against the larger of the two changes.
+    Both learn once from the start, and once from the `trained` values. By then little may change,
+    so that error is judged against the larger of the two changes.
     """
     sizes: dict[str, float] = {}
-    for values in (network.values, {**network.values, **trained}):
-        start = dataclasses.replace(network, values=values)
-        end = dataclasses.replace(network, values=dict(teach(values, rows)))
-        changes = _changes(model, start, end, trials, rows, list(trained))
+    for learned in ({}, trained):
+        changes = _changes(learner, {**learner.network.values, **learned}, rows, decay)
         for name, change in changes.items():
             sizes[name] = max(change.size, sizes.get(name, 0))
             if change.error > MOST_ERROR * sizes[name]:
@@ -98,24 +91,30 @@ class _Change:
 
 
 def _changes(
-    model: Model, start: Network, end: Network, trials: Trials, rows: np.ndarray, names: list[str]
+    learner: "OnlineLearner", values: dict[str, Any], rows: np.ndarray, decay: np.ndarray
 ) -> dict[str, _Change]:
-    """Have Brian2 learn from `start` until its mean change is clear. The twin went to `end`."""
+    """Have the twin learn from these `values` on, and Brian2 too, until its mean is clear."""
     # These are slow to import, and a trusted twin does not need them.
     from flycircuit.spiking.runner import Runner
     from flycircuit.spiking.shape import as_brian_holds, require_network
 
+    def network_with(learned: Values) -> Network:
+        variables = {name: learned[name] for name in names if name in learned}
+        return replace(network, values=network.values | variables)
+
+    network, trials, taught = learner.network, learner.trials, learner.teach(values, rows, decay)
+    # A twin may also return notes of its own, which are no variables of the network.
+    names = [*network.learning, *(name for name in taught if name in network.values)]
+    start, end = network_with(values), network_with(values | taught)
     before, expected = as_brian_holds(start)[1], as_brian_holds(end)[1]
-    names = [*start.learning, *(name for name in names if name in before)]
     changes = {name: _Change(before.get(name, 0), expected.get(name, 0)) for name in names}
-    rates = starting_rates(model.circuit, start.tables)
     with progress_bar("Checking in spikes", None, "trial", shown=False) as bar:
-        runner = Runner(start, trials, bar, require_network(model, 1), {})
+        runner = Runner(start, trials, bar, require_network(learner.model, 1), {})
         for run in range(1, _MOST_RUNS + 1):
             runner.carried = {}
             for chunk in runner.chunks(len(rows)):
                 keys = trial_keys(run, range(chunk.start, chunk.stop))
-                tables = {name: np.full(len(keys), rate) for name, rate in rates.items()}
+                tables = {name: rate * decay[chunk] for name, rate in learner.rates.items()}
                 outputs = runner.run(tables | {"stimuli": trials.frames(rows[chunk]), "keys": keys})
                 runner.hand_on(outputs, len(keys))
             for name, change in changes.items():

@@ -1,22 +1,20 @@
 """A rule's twin must learn what the rule learns in spikes, or training in rates is refused."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model, load_dataset, train
 from flycircuit.model.trials import trials_of
-from flycircuit.parts import KC, Rule, Twin, streaming
+from flycircuit.parts import KC, Neuron, Rule, Twin, streaming
 from flycircuit.rate import learning, rule_accuracy
 
 HEBB = "w = clip(w + eta_post * trace_pre, 0, top)"
 
 
-def hebbian(fly, gain=1.0, has_top=True):
+def hebbian(fly, gain=1.0, has_top=True, rate=None):
     def twin(values, x, spikes):
         w = values["PN_KC.w"]
-        w += gain * values["etas"] * spikes[:, None] * x  # in place, as users write it
+        w += gain * (rate or values["etas"]) * spikes[:, None] * x  # in place, as users write it
         return {"PN_KC.w": np.minimum(w, values["PN_KC.top"]) if has_top else w}
 
     rule = Rule(on_post=HEBB, parameters={"top": 0.45}, twin=twin)
@@ -39,6 +37,11 @@ def test_a_twin_of_the_wrong_size_or_sign_is_refused(fly, odours, gain):
         train(hebbian(fly, gain), odours[50:62], engine="rate")
 
 
+def test_a_twin_whose_rate_never_falls_is_refused(fly, odours):
+    with pytest.raises(FlycircuitError, match="rule's twin"):
+        train(hebbian(fly, rate=0.0005), odours[50:62], engine="rate")
+
+
 def test_a_twin_that_goes_wrong_only_late_is_refused(fly, odours):
     model = hebbian(fly, has_top=False)
     train(model.replace({"online.epochs": 1}), odours[50:54], engine="rate")
@@ -55,6 +58,20 @@ def test_what_a_cell_learns_by_itself_is_not_silently_dropped(fly, odours):
     )
     with pytest.raises(FlycircuitError, match=r"rule's twin.*KC\.tally"):
         train(fly.with_parts(kc=kc), odours[50:54], engine="rate")
+
+
+def test_a_twin_may_teach_the_pns_and_keep_notes(fly, odours):
+    def twin(values, x, spikes):
+        gathered = x * values["PN.gain"] * 0.5  # spikes in the odour, less the few before it
+        return {"PN.tally": values.get("PN.tally", 0) + gathered, "notes": np.eye(2)}
+
+    counting = Rule(adds={"PN": Neuron("tally : 1", reset="tally += 1", learned=["tally"])})
+    model = fly.with_parts(plasticity=counting.replace(twin=twin))
+    rates, spikes = (train(model, odours[50:54], engine=e) for e in ("rate", "spiking"))
+    assert rates.learned["PN.tally"].shape == spikes.learned["PN.tally"].shape
+    assert rates.learned["PN.tally"].sum() == pytest.approx(
+        spikes.learned["PN.tally"].sum(), rel=0.2
+    )
 
 
 def test_a_streams_twin_is_checked_too(digits):
@@ -84,8 +101,7 @@ def test_the_named_circuits_twins_have_their_stated_error(name, stated, digits):
     model = Model.from_circuit(Circuit.load(name), rows)
     trials = trials_of(model, rows, "learning")
     learner, order = learning._TrialLearner(model, trials), np.arange(trials.count)
-    taught = replace(learner.network, values=learner.teach(learner.network.values, order))
-    changes = rule_accuracy._changes(model, learner.network, taught, trials, order, [])
+    changes = rule_accuracy._changes(learner, learner.network.values, order, np.ones(len(order)))
     change = changes["KC.b" if name == "adult" else "PN_KC.w"]
     assert change.error / change.size == pytest.approx(stated, abs=0.025)
 
