@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flycircuit.circuit.cells import per_cell
+from flycircuit.circuit.cells import per_cell, per_kc
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import note
 from flycircuit.model.calibration import Drives
@@ -254,10 +254,11 @@ def _step_error(model: "Model", dynamics: Dynamics, firing: str | None, chance: 
     norms = np.linalg.norm(model.weights[:: 1 + len(model.weights) // 128], axis=1)
     spikes = model.circuit.pn.gain * dynamics.tau  # of a fast PN, in one tau
     jump = 0.0 if "kc" in parts else float(np.median(norms)) / (spikes * temperature)
+    lag = _feedback_error(model.circuit, dynamics)
     if firing != "poisson":  # the peaks of the drive's ripple are rounded to steps
         # A KC that hardly adapts answers a peak with a burst, which a step cuts short.
         bursts = 1.2 * math.exp(-10 * adaptation / (jump * temperature)) if jump else 0.0
-        return decay * max(1.0 if firing == "regular" else 0.45, 0.036 * jump, bursts)
+        return max(decay * max(1.0 if firing == "regular" else 0.45, 0.036 * jump, bursts), lag)
     # The drive's noise is too small. That matters more where the noise is what fires the KCs, and
     # where they do not adapt, so that they fire in bursts of a spike each step.
     noise = jump * math.sqrt(spikes / 2)
@@ -266,7 +267,21 @@ def _step_error(model: "Model", dynamics: Dynamics, firing: str | None, chance: 
     # A step of over twice the dead time takes variance from the PNs. The sparsest responses, which
     # only the tail of the noise drives, lose twice that share of their spikes.
     lost = chance * max(1 - 2 * model.circuit.simulation.pn_dead_time / dt, 0)
-    return max(sensitivity * (0.2 * chance + 0.5 * decay), 2 * lost)
+    return max(sensitivity * (0.2 * chance + 0.5 * decay), 2 * lost, lag)
+
+
+def _feedback_error(circuit: Circuit, dynamics: Dynamics) -> float:
+    """Estimate the share of spikes that are extra because APL's inhibition comes a step late.
+
+    That matters where APL is strong and fades fast. The fit is to KCs with a low threshold, in
+    which it matters most.
+    """
+    if "kc" in circuit.parts or "apl" in circuit.parts:
+        return 0.0
+    scales = np.mean(per_kc(circuit, "output_scale")) * np.mean(per_kc(circuit, "inhibition_scale"))
+    step = dynamics.apl_step * circuit.apl.gain * circuit.apl.input_gain * scales
+    strength = step / dynamics.temperature * circuit.kc.count / 2000
+    return float(strength**0.7 * dynamics.dt / min(dynamics.apl_tau, 0.1))
 
 
 def _reinforcer(circuit: Circuit, entry: Time | tuple[str, Time]) -> tuple[str, Time]:

@@ -153,6 +153,7 @@ class TrainingRun:
     partial: bool = False
     trials_before: int = 0  # so that a later run draws a new order and new noise
     stream: bool = False
+    repeat: int = 0  # so that a check can run the same order with other noise
 
     def epochs(self, n_rows: int, epochs: int) -> Iterator[np.ndarray]:
         """Yield the rows in a new order for each epoch."""

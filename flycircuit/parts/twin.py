@@ -72,14 +72,14 @@ class Twin:
 
     def step(self, dt: float) -> Any:
         """Move any state on by dt seconds. Return each cell's rate in Hz, if the cells spike."""
-        raise NotImplementedError
+        raise FlycircuitError(f"the twin of {self.group} needs a method step(self, dt)")
 
     def learn(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Have a stream's rule learn from rows of PN activity, and return all that it has learned.
 
         Its twin is given `synapses`, KCs × PNs, and the learning rate as `values["etas"]`.
         """
-        raise NotImplementedError
+        raise FlycircuitError("a rule's Twin needs a method learn(self, x)")
 
     def look_ahead(self, traces: Drive, u: Drive) -> None:
         """Show a KC's twin the PNs' traces and its own u for the whole trial, before it steps."""

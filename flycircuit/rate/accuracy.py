@@ -35,6 +35,8 @@ _ANY_FLY: Ranges = {
     "feedback": (0, 0.6),
     "apl_tau": (0.5, 30),
     "scripted": (0, 0),
+    "overlap": (0, 0.1),
+    "unevenness": (0, 3),
 }
 _FLY: Ranges = {
     **_ANY_FLY,
@@ -197,10 +199,12 @@ def _measures(
     if dynamics.window:
         windows = steps / dynamics.window
         return {"windows": windows, "held": total / (k * windows), "k": k}
-    typical, large = np.quantile(np.sqrt(np.einsum("ij,ij->i", weights, weights)), [0.5, 0.95])
+    norms = np.sqrt(np.einsum("ij,ij->i", weights, weights))
+    typical, large = np.quantile(norms, [0.5, 0.95])
     jump = max(values["PN_KC.jump"] * float(typical), 1e-30)  # of a KC's drive, at a PN's spike
     living = np.count_nonzero(values["KC.alive"])
-    loop_gain = np.mean(values["KC_APL.charge"]) * np.mean(values["APL_KC.strength"])
+    charges = values["KC_APL.charge"]
+    loop_gain = np.mean(charges) * np.mean(values["APL_KC.strength"])
     readout = vars(circuit.readout)
     fitted = [name for name in readout if name not in ("baseline", "rho", "adaptation_tau")]
     pn = {name[3:]: value for name, value in values.items() if name.startswith("PN.")}
@@ -208,6 +212,10 @@ def _measures(
         "kcs": living,
         "claws": np.count_nonzero(weights) / len(weights),
         "weight": weights.min(),
+        # The twin takes APL's level to be smooth. It is not if the KCs share their noise, as they
+        # do with few PNs, or if a few of them give most of its charge.
+        "overlap": np.sum(np.square((1 / norms.clip(1e-30)) @ weights / len(weights))),
+        "unevenness": np.mean(np.square(charges)) / max(np.mean(charges) ** 2, 1e-30),
         "irregularity": pn.get("irregularity", pn.get("irregular")),
         "variability": pn.get("variability", 0),
         "drift": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),

@@ -4,8 +4,8 @@ The batch schedule is the SoftHash paper's: eqs. 3 to 5 on batches, with each st
 largest change. The online schedule runs a rule's twin, which is the mean of what its spikes do.
 """
 
-from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -30,7 +30,6 @@ from flycircuit.model.trials import (
     trials_of,
 )
 from flycircuit.parts.slots import is_top_k, streams
-from flycircuit.parts.twin import Twin
 from flycircuit.rate.accuracy import check_in_spikes, is_trusted
 from flycircuit.rate.rule_accuracy import check_rule_in_spikes, is_measured_rule
 from flycircuit.rate.twins import TwinNetwork, Values, require_built_in, twins_of
@@ -186,12 +185,11 @@ def learn_online(
         learned = learner.train(order, run.decay(len(order)), checkpoint, bar)
     learned = {n: v * model.synapses if n.startswith("PN_KC.") else v for n, v in learned.items()}
     if len(order) and not learner.is_trusted:
-        rows = order[:_SAMPLE]
-        check_rule_in_spikes(learner, rows, run.decay(len(rows)), learned)
+        check_rule_in_spikes(model, learner.network, stimuli, run, learned, progress)
     return learned, len(order)
 
 
-class OnlineLearner(ABC):
+class _OnlineLearner:
     """A rule's twin, with the network that it teaches."""
 
     def __init__(self, model: Model, trials: Trials) -> None:
@@ -199,20 +197,36 @@ class OnlineLearner(ABC):
         self.rule = twins_of(model.circuit, learning=True)["plasticity"]
         self.network = describe(model, trials, learning=True)
         self.rates = starting_rates(model.circuit, self.network.tables)
-        self.is_trusted = is_measured_rule(model.circuit)
+        self.is_trusted = is_measured_rule(model.circuit, self.rates)
 
-    @abstractmethod
-    def train(
-        self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
-    ) -> dict[str, Any]:
-        """Return all that the model learns from these rows, with each one's rates times `decay`."""
+    def _checked(self, learned: Any) -> dict[str, np.ndarray]:
+        """Return what the rule's twin gave, once each variable has the shape of its group."""
+        if not isinstance(learned, Mapping):
+            raise FlycircuitError(
+                'a rule\'s twin must return its variables by name, as in {"KC.b": b}'
+            )
+        checked, wiring, sizes = {}, self.network.wiring, self.network.sizes
+        for name, value in learned.items():
+            group, array = name.split(".")[0], np.asarray(value)
+            if group in wiring:
+                fits = array.shape in ((), wiring[group].shape)
+            elif group in sizes:  # x is a row, and so may be what is worked out from it
+                array, fits = (
+                    array.ravel() if array.ndim else array,
+                    array.size in (1, sizes[group]),
+                )
+            else:
+                fits = True  # a note of the twin's own
+            if not fits or array.dtype.kind not in "biuf":
+                raise FlycircuitError(
+                    f"a rule's twin must give {name} as numbers: one for each cell of a "
+                    "population, or targets × sources for synapses"
+                )
+            checked[name] = array
+        return checked
 
-    @abstractmethod
-    def teach(self, values: dict[str, Any], rows: np.ndarray, decay: np.ndarray) -> dict[str, Any]:
-        """Do as `train` does, but from any `values`, and with no checks of the cells' twins."""
 
-
-class _TrialLearner(OnlineLearner):
+class _TrialLearner(_OnlineLearner):
     """Runs a rule's twin that is a function of each trial's expected spikes.
 
     Those are a KC's y, because the rates are for each spike. Without adaptation, y is the softmax
@@ -247,12 +261,6 @@ class _TrialLearner(OnlineLearner):
         check_firing(len(order), spikes)
         return learned
 
-    def teach(self, values: dict[str, Any], rows: np.ndarray, decay: np.ndarray) -> dict[str, Any]:
-        start, learned = deepcopy(values), dict[str, Any]()
-        for trial in range(len(rows)):
-            learned |= self._step(start | learned, rows[: trial + 1], decay[trial])[0]
-        return learned
-
     def _step(
         self, values: dict[str, Any], rows: np.ndarray, decay: float
     ) -> tuple[dict[str, Any], np.ndarray]:
@@ -262,9 +270,8 @@ class _TrialLearner(OnlineLearner):
         heard = rows[-2:] if streams(circuit.parts) else rows[-1:]  # in a stream, a row lingers
         y = twins.counts(values, heard, self.trials.plastic_from)[-1]
         with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
-            changed = dict(self.rule(values, self.trials.frames(rows[-1:]), y))
+            changed = self._checked(self.rule(values, self.trials.frames(rows[-1:]), y))
             weights = changed.get("PN_KC.w", values["PN_KC.w"]) * self.model.synapses
-        changed |= {n: np.ravel(v) for n, v in changed.items() if n.startswith("PN.")}  # x is a row
         others = self.network.wiring.keys() - {"PN_KC"}  # whose mean effect is worked out only once
         if not twins.has_steady_form and others & {name.split(".")[0] for name in changed}:
             raise FlycircuitError("here a rule's twin may change no synapses but PN_KC's")
@@ -283,7 +290,7 @@ class _TrialLearner(OnlineLearner):
             check_in_spikes(self.model, sample, values, totals, edges)
 
 
-class _StreamLearner(OnlineLearner):
+class _StreamLearner(_OnlineLearner):
     """Runs a rule's Twin, which goes by the KCs' drives and so needs no expected spikes.
 
     A stream's rates never decay.
@@ -301,20 +308,13 @@ class _StreamLearner(OnlineLearner):
         learned = checkpoint.load()
         done = int(learned.pop("done", 0))
         bar.update(done)
-        twin = self._started(self.network.values | learned)
+        given = self.rates | {"PN_KC.synapses": self.model.synapses}
+        twin = self.rule(deepcopy(self.network.values) | learned | given, "PN_KC")
+        twin.start()
         for first in range(done, len(order), BLOCK):
             rows = order[first : first + BLOCK]
-            learned = twin.learn(self.trials.frames(rows))
+            learned = self._checked(twin.learn(self.trials.frames(rows)))
             check_convergence(learned, "online", first + len(rows))
             checkpoint.save_if_due(learned | {"done": first + len(rows)})
             bar.update(len(rows))
         return learned
-
-    def teach(self, values: dict[str, Any], rows: np.ndarray, decay: np.ndarray) -> dict[str, Any]:
-        return self._started(values).learn(self.trials.frames(rows))
-
-    def _started(self, values: dict[str, Any]) -> Twin:
-        given = self.rates | {"PN_KC.synapses": self.model.synapses}
-        twin = self.rule(deepcopy(values) | given, "PN_KC")
-        twin.start()
-        return twin

@@ -1,62 +1,61 @@
-"""Hold a learning rule's twin to the rule: both learn from the same trials, and must agree."""
+"""Hold a learning rule's twin to the rule: both do the same training, and must agree.
 
+The whole of it runs in spikes, since a slow term that a twin lacks shows only in the long run.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from flycircuit.circuit import Circuit
-from flycircuit.model.trials import trial_keys
+from flycircuit.model import Model
+from flycircuit.model.trials import TrainingRun
 from flycircuit.parts import KC, PN, SOFT_WTA, adult, streaming
 from flycircuit.parts.compose import Network
 from flycircuit.rate.accuracy import Inaccurate, with_twin
 from flycircuit.rate.twins import Values, running_parts
-from flycircuit.support.resources import progress_bar
-
-if TYPE_CHECKING:
-    from flycircuit.rate.learning import OnlineLearner
+from flycircuit.stimuli.rows import Rows
 
 # Of the change in a variable. A twin cannot come much nearer, since it knows the PNs' mean alone,
 # and KCs fire when the PNs' noise is high.
 MOST_ERROR = 0.3
-_LEAST_RUNS, _MOST_RUNS = 4, 32
+_LEAST_RUNS, _MOST_RUNS = 3, 32
 _CLEAR = 0.1  # the standard error of a mean change, over its size, at which the runs stop
 _ROUNDING = 1e-6  # of a variable in single precision
-# The PN and the KC with which each rule's twin was measured.
+# The PN and the KC with which each rule's twin was measured, and the highest learning rates. A twin
+# learns only as a trial ends, so it fails if one trial's lesson would change that trial's spikes.
 _MEASURED = [
-    (PN, KC, SOFT_WTA),
-    (adult.DYNAMIC_PN, KC, adult.HOMEOSTASIS),
-    (PN, streaming.KC, streaming.PROTOTYPES),
-    (PN, streaming.KC, streaming.WHITENED),
+    ((PN, KC, SOFT_WTA), {"etas": 0.04, "bias_etas": 2e-5}),
+    ((adult.DYNAMIC_PN, KC, adult.HOMEOSTASIS), {"bias_etas": 0.03}),
+    ((PN, streaming.KC, streaming.PROTOTYPES), {"etas": 0.02}),
+    ((PN, streaming.KC, streaming.WHITENED), {}),
 ]
 
 
-def is_measured_rule(circuit: Circuit) -> bool:
-    """Return whether the twin of this circuit's rule has been measured with its cells."""
+def is_measured_rule(circuit: Circuit, rates: Mapping[str, float]) -> bool:
+    """Return whether the twin of this circuit's rule was measured with its cells and `rates`."""
     parts = running_parts(circuit, learning=True)
     ours = [with_twin(parts[slot]) for slot in ("pn", "kc", "plasticity")]
-    return any(ours == list(map(with_twin, measured)) for measured in _MEASURED)
+    return any(
+        ours == list(map(with_twin, measured))
+        and all(rates.get(name, 0) <= most for name, most in highest.items())
+        for measured, highest in _MEASURED
+    )
 
 
 def check_rule_in_spikes(
-    learner: "OnlineLearner", rows: np.ndarray, decay: np.ndarray, trained: Values
+    model: Model, network: Network, stimuli: Rows, run: TrainingRun, learned: Values, progress: bool
 ) -> None:
-    """Refuse a rule's twin that learns otherwise than Brian2 from these rows, as the rates decay.
-
-    Both learn once from the start, and once from the `trained` values. By then little may change,
-    so that error is judged against the larger of the two changes.
-    """
-    sizes: dict[str, float] = {}
-    for learned in ({}, trained):
-        changes = _changes(learner, {**learner.network.values, **learned}, rows, decay)
-        for name, change in changes.items():
-            sizes[name] = max(change.size, sizes.get(name, 0))
-            if change.error > MOST_ERROR * sizes[name]:
-                raise Inaccurate(
-                    f"the rule's twin cannot be held to {MOST_ERROR:.0%} here: in {len(rows)} "
-                    f"trials Brian2 changes {name} by {change.size:.3g} (RMS), and the twin ends "
-                    f"{change.error:.3g} from that; use the spiking engine, or mend the twin"
-                )
+    """Refuse what a rule's twin has `learned`, unless Brian2 learns much the same."""
+    for name, change in _changes(model, network, stimuli, run, learned, progress).items():
+        if change.error > MOST_ERROR * change.size:
+            raise Inaccurate(
+                f"the rule's twin cannot be held to {MOST_ERROR:.0%} here: Brian2 changes {name} "
+                f"by {change.size:.3g} (RMS), and the twin ends {change.error:.3g} from that; use "
+                "the spiking engine, or mend a twin of your own"
+            )
 
 
 class _Change:
@@ -91,36 +90,28 @@ class _Change:
 
 
 def _changes(
-    learner: "OnlineLearner", values: dict[str, Any], rows: np.ndarray, decay: np.ndarray
+    model: Model, network: Network, stimuli: Rows, run: TrainingRun, learned: Values, progress: bool
 ) -> dict[str, _Change]:
-    """Have the twin learn from these `values` on, and Brian2 too, until its mean is clear."""
+    """Repeat the training in Brian2, until the mean change of each variable is clear."""
     # These are slow to import, and a trusted twin does not need them.
-    from flycircuit.spiking.runner import Runner
-    from flycircuit.spiking.shape import as_brian_holds, require_network
+    from flycircuit.spiking.engine import learn_from_spikes
+    from flycircuit.spiking.shape import as_brian_holds
 
-    def network_with(learned: Values) -> Network:
-        variables = {name: learned[name] for name in names if name in learned}
-        return replace(network, values=network.values | variables)
-
-    network, trials, taught = learner.network, learner.trials, learner.teach(values, rows, decay)
     # A twin may also return notes of its own, which are no variables of the network.
-    names = [*network.learning, *(name for name in taught if name in network.values)]
-    start, end = network_with(values), network_with(values | taught)
-    before, expected = as_brian_holds(start)[1], as_brian_holds(end)[1]
-    changes = {name: _Change(before.get(name, 0), expected.get(name, 0)) for name in names}
-    with progress_bar("Checking in spikes", None, "trial", shown=False) as bar:
-        runner = Runner(start, trials, bar, require_network(learner.model, 1), {})
-        for run in range(1, _MOST_RUNS + 1):
-            runner.carried = {}
-            for chunk in runner.chunks(len(rows)):
-                keys = trial_keys(run, range(chunk.start, chunk.stop))
-                tables = {name: rate * decay[chunk] for name, rate in learner.rates.items()}
-                outputs = runner.run(tables | {"stimuli": trials.frames(rows[chunk]), "keys": keys})
-                runner.hand_on(outputs, len(keys))
-            for name, change in changes.items():
-                change.add(runner.carried.get(name, before.get(name, 0)))
-            if run >= _LEAST_RUNS and all(c.noise <= _CLEAR * c.size for c in changes.values()):
-                break
+    names = {*network.learning, *(learned.keys() & network.values.keys())}
+
+    def by_synapse(changed: Values) -> dict[str, Any]:
+        values = {name: changed.get(name, network.values.get(name, 0)) for name in sorted(names)}
+        return as_brian_holds(replace(network, values=values))[1]
+
+    before = by_synapse({})
+    changes = {name: _Change(before[name], value) for name, value in by_synapse(learned).items()}
+    for repeat in range(1, _MOST_RUNS + 1):
+        in_spikes = learn_from_spikes(model, stimuli, replace(run, repeat=repeat), progress)[0]
+        for name, value in by_synapse(in_spikes).items():
+            changes[name].add(value)
+        if repeat >= _LEAST_RUNS and all(c.noise <= _CLEAR * c.size for c in changes.values()):
+            break
     return changes
 
 

@@ -60,7 +60,13 @@ class TwinNetwork:
         u = means @ weights.T
         spread = variances @ np.square(weights).T if variances.any() else np.zeros_like(u)
         timing = dynamics.onset, dynamics.release, first_step, dynamics.steps
-        return self._steady["KC"](values, (u, spread), self._steady["APL"](values), timing)
+        counts = self._steady["KC"](values, (u, spread), self._steady["APL"](values), timing)
+        if np.shape(counts) != u[1:].shape or not 0 <= np.min(counts) <= np.max(counts) < np.inf:
+            raise FlycircuitError(
+                "the twin of KC must return trials × KCs, with no row for the baseline, and with "
+                "no count that is NaN or negative"
+            )
+        return counts if np.all(alive := values["KC.alive"]) else np.where(alive, counts, 0)
 
     def follow(
         self, values: Values, rows: Iterable[int], edges: np.ndarray, group: str

@@ -206,7 +206,7 @@ def learn_from_spikes(
             bar.update(done)
         for chunk in (chunk for chunk in chunks if chunk.start >= done):
             numbers = range(run.trials_before + chunk.start, run.trials_before + chunk.stop)
-            keys = trial_keys(run.seed, (f"learning {n}" for n in numbers))
+            keys = trial_keys(run.seed + run.repeat, (f"learning {n}" for n in numbers))
             tables = {name: rate * decay[chunk] for name, rate in starts.items()}
             outputs = runner.run(tables | {"stimuli": trials.frames(order[chunk]), "keys": keys})
             of_the_model = [name for name in ("PN_KC.w", "KC.b") if name in network.learning]
