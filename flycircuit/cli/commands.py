@@ -115,6 +115,8 @@ def run_simulate(
 ) -> None:
     if pn_spikes and engine == "rate":
         raise FlycircuitError("the rate engine has no spikes; --pn-spikes needs --engine spiking")
+    if job.seed and engine == "rate":
+        raise FlycircuitError("the rate engine gives the mean over seeds, so leave out --seed")
     stimuli = _stimuli_to_simulate(job, engine, time_unit, odours)
     model, names = job.model(stimuli), stimuli.names
     job.refuse_unused(by_trials(model, stimuli), "a frozen simulation")

@@ -23,7 +23,7 @@ from flycircuit.model.model import circuit_of, presented
 from flycircuit.parts.part import SHIPPED, Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.stimuli.protocol import Protocol
-from flycircuit.stimuli.rows import imaged_table, table_for
+from flycircuit.stimuli.rows import imaged_table, refuse_clashes, table_for
 from flycircuit.support.errors import FlycircuitError, job_count
 from flycircuit.sweeps import READING_OPTIONS
 from flycircuit.unused_settings import refuse_idle
@@ -145,11 +145,21 @@ class Job:
 
 def default_input(model: str | None) -> str:
     """Choose the bundled odours in which the model would look a name up."""
+    source, loaded = "odours", None
     with suppress(FlycircuitError, OSError):  # the command reports a faulty MODEL as it loads it
-        receptors = table_for(circuit_of(_load(model or "fly")), "ethyl acetate").columns
+        loaded = _load(model or "fly")
+        receptors = table_for(circuit_of(loaded), "ethyl acetate").columns
         if set(receptors or ()) != set(load_dataset("odours").columns or ()):
-            return "door"
-    return "odours"
+            source = "door"
+    if isinstance(loaded, Model):
+        try:
+            refuse_clashes(loaded.circuit, loaded.named_rows.names, loaded.named_rows)
+        except FlycircuitError as error:
+            raise FlycircuitError(
+                "this model was made from rows of your own, which have the names of bundled "
+                f"odours; give your file as --input, or --input {source} for the bundled ones"
+            ) from error
+    return source
 
 
 def default_model(source: str, table: Vectors) -> str:

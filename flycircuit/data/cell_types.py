@@ -38,7 +38,8 @@ _KINDS = {
     # DM1_lPN, M_l2PNm14 or a glomerulus alone, but neither WEDPN1 nor the optic lobe's Dm1.
     "PN": r"(?i:.*[_ ][a-z\d]{0,4}PN|(AL|u|m|ad|l|lv|il|v)?PN|(antennal.lobe.)?projection.neuron"
     r"|(?!(?-i:Dm))(D|V|[DV][ACLMP]\d[a-z]?)([._]\d+|_[LR]|-[a-z\d]{0,4}PN.*)?$)",
-    "other": r"(?i:MBON|MBIN|LH|DPM|DAN|PAM|PPL|OA-|ORN|(grand )?total$|sum$|all$)",
+    "other": r"(?i:MBON|MBIN|LH|DPM|DAN|PAM|PPL|OA-|O[RS]N|[a-z\d]{0,3}LNs?(?![a-z])|local"
+    r"|(grand )?total$|sum$|all$)",
 }
 # The hemibrain's names, and those that Schlegel et al. (2021) gave the same glomeruli.
 _RENAMED = {"vc3l": "VC3", "vc3m": "VC5", "vc5": "VM6"}
@@ -86,7 +87,7 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
             "id": ids,
             "type": types,
             "kind": first_of(each(kind_of, types), each(kind_of, rows["class"])),
-            "glomerulus": rows["glomerulus"].mask(is_renamed, renamed),
+            "glomerulus": each(without_cell_type, rows["glomerulus"]).mask(is_renamed, renamed),
             "is_renamed": is_renamed,
             "side": first_of(*stated_sides, each(side_in, rows["instance"])),
         }
@@ -171,6 +172,12 @@ def glomerulus_of(pn_type: str) -> str:
     named = (word for word in words if re.match(r"[DV]([ACLMP]\d|$)", word, re.IGNORECASE))
     is_bare = re.match(r"(?i)(AL|u|m|ad|l|lv|il|v)?PNs?$|antennal|projection", words[0])
     return next(named, "" if is_bare else words[0])
+
+
+def without_cell_type(glomerulus: str) -> str:
+    """Return the DM1 of DM1_lPN or DM1_R in a column of glomeruli, and any other name as it is."""
+    is_type = kind_of(glomerulus) == "PN"
+    return (is_type and glomerulus_of(glomerulus)) or glomerulus
 
 
 def side_of(entry: str) -> str:

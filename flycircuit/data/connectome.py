@@ -27,6 +27,7 @@ from flycircuit.data.cell_types import (
     side_columns,
     side_in,
     todays_glomeruli,
+    without_cell_type,
 )
 from flycircuit.data.headings import has_heading, plain, says_id, says_label
 from flycircuit.data.sheets import (
@@ -55,10 +56,12 @@ _NOUNS = {
     "instance": ("instance",),
     "side": ("side", "soma_side", "hemisphere", "soma_hemisphere", "lr"),
 }
-_SURE_COUNTS = ("synapses", "syn_count", "n_synapses", "n_syn", "synapse_count", "num_synapses")
+_SURE_COUNTS = ["synapses", "syn_count", "n_synapses", "n_syn", "synapse_count", "num_synapses"]
+_SURE_COUNTS += ["roi_weight"]  # beside which neuPrint's weight is the sum over all regions
 _COUNTS = (*_SURE_COUNTS, "weight", "count", "connectivity")
 # neuPrint's regions that hold others, where PNs, KCs and APL meet.
 _OUTER_REGIONS = r"(?:MB|MB\(\+ACA\)|SNP|INP|VLNP)(?:\([LR]\))?|CentralBrain|hemibrain"
+_OUTER_REGIONS += "|(?i:total|all)"
 _MOST_KCS = 3000  # of one hemisphere. FlyWire's has 2,597.
 _NOT_FROM_PN = "from other cells than PNs"
 _NEEDS_TYPES = (
@@ -528,7 +531,8 @@ def _from_pn_to_kc(
     rows["is_renamed"], stated = False, pd.Series("", rows.index, dtype=object)
     rows["region"] = rows.get("region", stated)
     if "glomerulus" in rows:
-        rows["glomerulus"] = stated = as_names(rows["glomerulus"])
+        stated = as_names(rows["glomerulus"])
+        rows["glomerulus"] = each(without_cell_type, stated)
     else:
         if cells is not None:
             stated = cells["glomerulus"].reindex(rows["pn_id"], fill_value="").set_axis(rows.index)

@@ -13,8 +13,10 @@ Names = Sequence[str]
 NAME_HEADINGS = {"id", "index", "item", "label", "name", "odor", "odour", "sample"}
 NAME_HEADINGS |= {"#", "stimulus", "trial", "unnamed: 0", "word"}
 # A row under one of these names sums up the others.
-SUMMARIES = {"total", "sum", "mean", "average", "median", "sd", "sem", "std"}
-SUMMARIES |= {"spontaneous firing rate"}
+_SUMMARY = re.compile(
+    "(grand|overall|column)?(totals?|sum|mean|average|avg|median)|sd|sem|std|std?(dev|err)"
+    "|standard(deviation|error)|spont(aneous)?(firing)?rates?"
+)
 # These words usually say how or when a row was measured, but could head a feature.
 CONDITIONS = {"time", "times", "timestamp", "timepoint", "t", "frame", "onset", "duration", "day"}
 CONDITIONS |= {"date", "hour", "hours", "minutes", "seconds", "age", "order", "trial", "fly"}
@@ -98,6 +100,11 @@ def says_record(heading: str) -> bool:
 def says_stimulus(heading: str) -> bool:
     """Match headings like odour, Odorant name or stimList."""
     return bool(re.fullmatch("(odou?r(ant)?|stim(ulus|uli)?)s?(names?|list)?", plain(heading)))
+
+
+def says_summary(name: str) -> bool:
+    """Match the names of rows like Grand Total, avg or S.E.M."""
+    return bool(_SUMMARY.fullmatch(plain(name)))
 
 
 def says_other_than_rate(heading: str) -> bool:

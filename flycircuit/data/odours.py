@@ -3,6 +3,7 @@
 import copy
 import csv
 import functools
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -66,6 +67,11 @@ def named(names: Sequence[str], source: str = "door") -> Vectors:
                 f'give load_dataset("door-all").row("{name}") in its place, or add --input door-all'
             )
     return Vectors(_filled()[rows], list(names), columns=table.columns)
+
+
+def number_of(name: str) -> int | None:
+    """Return DoOR's number for the odour of this name, if it has one."""
+    return _door()[1].get(_plain(name))
 
 
 def without_background(responses: np.ndarray) -> np.ndarray:
@@ -160,4 +166,9 @@ def _row_of(name: str) -> int:
 
 
 def _plain(name: str) -> str:
-    return "".join(spelled_out(name.strip().casefold()).split()).removeprefix("inchikey=")
+    """Return one spelling for 1-hexanol, 1_Hexanol, hexan-1-ol and R's X1.hexanol."""
+    name = re.sub(r" \(\d?-?[A-Z]{2,5}\)$", "", name.strip())  # an abbreviation, such as (OCT)
+    name = spelled_out(name.casefold()).removeprefix("inchikey=")
+    name = re.sub(r"^(\w+an)-(\d)-(ol|one)$", r"\2\1\3", name)
+    # A hyphen counts in a CAS number, and as the sign in (-)-limonene.
+    return re.sub(r"^x(?=\d)|[\s_.,]|(?<![\d(])-|-(?![\d)])", "", name)

@@ -4,6 +4,7 @@
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
@@ -15,6 +16,7 @@ import pandas as pd
 
 from flycircuit.data import headings
 from flycircuit.data.headings import anatomy, as_name, plain
+from flycircuit.data.odours import number_of
 from flycircuit.data.sheets import (
     MISSING,
     find_decimal_mark,
@@ -33,7 +35,7 @@ _NUMBERED = "(id|no|nr|num|number|name|index)?"
 _STIMULUS = "(stimulus|stimuli|stim|odou?r|odou?rant)"
 _FLY = "(fly|animal|subject|prep|preparation|specimen|individual|brain|recording|session|date)"
 _TRIAL = "(trial|repeat|rep|repetition|replicate|presentation)"
-_CELL = "(glomerulus|glom|receptor|cell|roi|kc|pn|neurone?|unit|variable)"
+_CELL = "(glomerul(?:us|i)|glom|receptor|cell|roi|kc|pn|neurone?|unit|variable)"
 _POOLED = r"(panel|block|batch|side|hemisphere|order|id|index|unnamed\d+|)"
 _DOSE = {"dilution", "concentration", "conc", "dose"}
 
@@ -183,9 +185,8 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     """Sort the columns into labels and responses, and give each trial a row."""
     doses = [c for c in table if _DOSE.intersection(headings.words(c))]
     flies, trials = _headed(table, _FLY), _headed(table, _TRIAL)
-    # Of several columns that may name the stimuli or the cells, the finest does.
     stimuli, cells = (
-        sorted(_headed(table, words), key=lambda c: (-table[c].nunique(), "stim" not in plain(c)))
+        sorted(_headed(table, words), key=lambda c: _rank(table[c]))
         for words in (f"{_STIMULUS}s?", _CELL)
     )
     rest = [c for c in table if c not in {*doses, *flies, *trials, *stimuli, *cells}]
@@ -196,7 +197,9 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
         raise FlycircuitError("it holds no responses")
     values = table[measured].apply(_numbers)
     if not stimuli and (naming := [*cells, *texts]) and _are_anatomy(table[naming[0]]):
-        return _responses(_open(values.set_axis(_names(table[naming[0]])).T))  # on its side
+        labels = table[[*doses, *flies, *trials]].assign(glomerulus=_names(table[naming[0]]))
+        long = labels.join(values).melt(list(labels), var_name="stimulus", value_name="response")
+        return _responses(long)  # it lay on its side, with a column for each stimulus
 
     naming = [*stimuli, *texts][:1]
     if (flies or trials) and not naming:
@@ -205,16 +208,28 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     refuse_summary(names := names.astype(str))
     for dose in (c for c in doses if _varies(table[c], names)):
         names = names + table[dose].map(lambda d: "" if pd.isna(d) else f" @ {_label(d)}")
-    cells = [] if any(found.values()) else cells[:1]
+    if cells := [] if any(found.values()) else cells:  # such as a glomerulus and its ROI's number
+        each_cell = _flies(table) + "\n" + _names(table[cells[0]])
+        cells = [c for c in cells if not _varies(table[c], each_cell)]
     _refuse_pooling(table.drop(columns=[*naming, *measured, *flies, *trials, *cells]), names)
     index = pd.MultiIndex.from_arrays([_flies(table), names], names=["fly", "stimulus"])
     if cells:
         return _widened(values.set_axis(index), table[cells[0]], table[trials])
-    # Beside ROI 1 and ROI 2, a column such as depth would pass for a cell, and swamp them.
-    odd = [c for c in measured if not (re.search(r"\d", c) or found[c] or c in set(names))]
+    # Beside ROI 1 and ROI 2, a column such as depth or F0 would pass for a cell, and swamp them.
+    series = {c: re.sub(r"\d+", "0", plain(c)) for c in measured}
+    lengths, known = Counter(series.values()), set(names)
+    odd = [c for c in measured if not (lengths[series[c]] > 2 or found[c] or c in known)]
     if odd and 2 * len(odd) < len(measured):
         raise FlycircuitError(f"column {listed(odd)} is named unlike the cells; drop or rename it")
     return values.set_axis(index).rename_axis(columns=None)
+
+
+def _rank(column: pd.Series) -> tuple[int, ...]:
+    """Rank a column that may name the stimuli or the cells. Names beat ids, and the finest wins."""
+    names, heading = column.dropna().drop_duplicates(), plain(str(column.name))
+    is_id = _holds_numbers(names) or bool(re.search("(id|no|nr|num|number|index)$", heading))
+    odours = sum(number_of(str(name)) is not None for name in names)
+    return not _are_anatomy(names), is_id, -len(names), -odours, "stim" not in heading
 
 
 def _widened(values: pd.DataFrame, cells: pd.Series, trials: pd.DataFrame) -> pd.DataFrame:

@@ -22,7 +22,7 @@ import pyarrow as pa
 from bs4 import UnicodeDammit
 from pyarrow import compute, parquet
 
-from flycircuit.data.headings import SUMMARIES, plain
+from flycircuit.data.headings import plain, says_summary
 from flycircuit.data.vectors import listed, open_bytes, short
 from flycircuit.support.errors import FlycircuitError, chosen
 
@@ -369,7 +369,7 @@ def refuse_cells(faulty: pd.Series, fault: str) -> None:
 
 
 def refuse_summary(names: pd.Series) -> None:
-    for line, name in names[names.str.casefold().isin(SUMMARIES)].items():
+    for line, name in names[names.map(says_summary).astype(bool)].items():
         raise FlycircuitError(f"{name!r} in line {line} looks like a summary; delete it")
 
 

@@ -381,8 +381,9 @@ def _trials(columns: list[pd.Series], pns: pd.Series) -> pd.Series:
             continue
         if _OF_ROW.fullmatch(heading) and _numbers_rows(column, trials, pns):
             continue
+        kinds = set(map(kind_of, column.unique())) - {""}
         # SONATA numbers the cells within each population.
-        if heading == "population" or {"PN", "KC"} <= set(map(kind_of, column.unique())):
+        if heading == "population" or kinds > {"PN"}:
             raise FlycircuitError(
                 f"column {column.name} has other cells than PNs; delete their rows"
             )

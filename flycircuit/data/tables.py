@@ -9,7 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, takewhile
+from math import inf
 from statistics import median_low, multimode
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ import numpy as np
 import pandas as pd
 
 from flycircuit.data import headings
-from flycircuit.data.headings import SUMMARIES, anatomy, as_name, says_name, says_record, unquoted
+from flycircuit.data.headings import anatomy, as_name, says_name, says_record, unquoted
+from flycircuit.data.odours import number_of
 from flycircuit.data.sheets import (
     HEAD,
     MISSING,
@@ -59,6 +61,11 @@ class Column(NamedTuple):
     def is_whole(self) -> bool:
         return not (self.numbers % 1).any()
 
+    @property
+    def odours(self) -> int:
+        """How many bundled odours it names."""
+        return len(set(map(number_of, self.texts)) - {None})
+
     def is_named(self, name: str) -> bool:
         return name.strip().casefold() in map(str.casefold, (self.name, *self.headings))
 
@@ -85,7 +92,8 @@ def read_table(
     naming, features = _choose_columns(columns, options)
 
     def rows(skipped: Collection[str] = ()) -> Iterator[tuple[int, str, list[str]]]:
-        for line, cells in table.rows(features if naming is None else [*features, naming]):
+        read = table.rows(features if naming is None else [*features, naming])
+        for line, cells in _without_footnotes(read):
             name = "" if naming is None else unquoted(cells.pop())
             if name.casefold() not in skipped:
                 yield line, name, cells
@@ -102,11 +110,7 @@ def read_table(
             _check_gap(cells[at], line, short(columns[features[at]].name), keep_gaps)
     if not values:
         raise FlycircuitError("it holds no numbers")
-    if len(names) > 1 and names[-1].casefold() in SUMMARIES:
-        raise FlycircuitError(
-            f"the last row, {names[-1]!r}, looks like a summary and no stimulus; rename it, or "
-            f'leave it out with --skip "{names[-1]}" (skip= in Python)'
-        )
+    _refuse_summaries(names)
     feature_names = _feature_names(best_header(headers, features) or table.header, features)
     vectors = numbered(np.array(values), feature_names)
     return vectors if naming is None else replace(vectors, names=names)
@@ -139,7 +143,9 @@ def read_frame(frame: Any, options: TableOptions) -> Vectors:
         raise FlycircuitError("the DataFrame holds no numbers")
     columns = {c: _frame_column(*item) for c, item in enumerate(frame.head(HEAD).items())}
     naming, features = _choose_columns(columns, options)
-    is_numbered = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
+    is_numbered = pd.api.types.is_integer_dtype(frame.index) and (
+        frame.index.name is None or (naming is not None and columns[naming].odours)
+    )
     by_index = naming is None or not (is_numbered or options.id_column)
     names = [" ".join(_levels(n)) for n in (frame.index if by_index else frame.iloc[:, naming])]
     if skipped := _rows_to_skip(names, columns, options.skip):
@@ -242,6 +248,32 @@ def find_headers(sheet: Sheet, has_header: bool | None) -> tuple[Table, list[lis
     return Table(sheet, lines[start] - 1, lowest, header_may_repeat=may_repeat), headers
 
 
+def _without_footnotes(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """Leave out the lines of prose that end a table, below an empty line."""
+    notes, last = list[tuple[int, list[str]]](), inf
+    for line, cells in rows:
+        is_apart, last = bool(notes) or line > last + 1, line
+        if is_apart and 2 * sum(map(bool, cells)) <= len(cells) and not any(map(is_number, cells)):
+            notes.append((line, cells))
+        else:
+            yield from (*notes, (line, cells))
+            notes = []
+
+
+def _refuse_summaries(names: list[str]) -> None:
+    """Refuse last rows such as Mean and n. Further up, those may be words like any other."""
+    last = list(takewhile(_may_sum_up, reversed(names[1:])))[::-1]
+    if any(map(headings.says_summary, last)):
+        raise FlycircuitError(
+            f"the last row, {names[-1]!r}, looks like a summary and no stimulus; rename it, or "
+            f'leave it out with --skip "{",".join(last)}" (skip= in Python)'
+        )
+
+
+def _may_sum_up(name: str) -> bool:
+    return headings.says_summary(name) or headings.plain(name) in ("n", "count", "min", "max")
+
+
 def _is_stimulus(cells: list[str], corner: str) -> bool:
     """Tell whether a row of text below a header has lost its values, as "pear, lost, lost" has."""
     name, *rest = cells or [""]
@@ -335,8 +367,9 @@ def _choose_columns(columns: Columns, options: TableOptions) -> tuple[int | None
             f"it holds no numbers other than ids and labels ({listed(left[c].name for c in left)})"
             "; name the features with --columns (columns= of read_vectors)"
         )
-    if naming is None and (candidates := [c for c in labels if _rank(columns[c]) < 3]):
-        naming = min(candidates, key=lambda c: (_rank(columns[c]), c))
+    if naming is None and (ranks := {c: r for c in labels if (r := _rank(columns[c])) < 3}):
+        # Odours' names come before other ids, or a name would go on meaning the bundled odour.
+        naming = min(ranks, key=lambda c: (ranks[c] > 0, -columns[c].odours, ranks[c], c))
     return naming, list(features)
 
 
@@ -357,7 +390,8 @@ def _rows_to_skip(names: Iterable[str], columns: Columns, skip: Sequence[str]) -
 
 def _is_label(column: Column, is_first: bool) -> bool:
     """Tell whether a column is surely no feature."""
-    if any(map(says_record, column.headings)) and (column.texts or column.is_whole):
+    is_record = any(map(says_record, column.headings)) and not any(anatomy(column.headings[1:]))
+    if is_record and (column.texts or column.is_whole):
         return True
     if is_first and set(column.headings) == {""}:  # pandas' index has no heading
         return True
@@ -374,7 +408,8 @@ def _rank(column: Column) -> int:
         return 0
     if any(map(headings.says_label, column.headings)):
         return 2 if column.texts or column.is_named("label") else 3
-    return 1 if column.texts or len(set(column.numbers)) == len(column.numbers) else 2
+    is_id = any(column.headings) and len(set(column.numbers)) == len(column.numbers)
+    return 1 if column.texts or is_id else 2
 
 
 def _doubtful(columns: Columns) -> Iterator[int]:

@@ -24,12 +24,14 @@ HALF_A_LOBE = 26  # of a fly's 51 glomeruli. So many are a fair sample of them a
 STRONG = {"calcium": 200.0, "pn_calcium": 300.0}
 # The first of these that a table has is its solvent. Its dilution may follow, as in "pfo @ 0".
 _SOLVENTS = [
-    r".*\b(solvent|vehicle)\b.*",
-    "pfo|po|mo|(paraffin|mineral)? ?oil|paraffin",
-    "blank|(clean )?air",
-    "water|h2o",
-    "control",
+    r"(?!.* in ).*\b(solvent|vehicle)\b.*",  # but not "hexanal in solvent"
+    "pfo|po|mol?|(paraffin|mineral|silicone?)? ?oil|paraffin",
+    "blank|air|no ?odou?r",
+    "water|d*h2o",
+    "control|ctrl",
 ]
+# These may stand on either side of it, as in "light mineral oil (control)".
+_ASIDES = "(light|heavy|pure|clean|distilled|negative|control|ctrl|blank|alone|only|pfo|po|mol?)"
 
 
 def solvent_among(names: Iterable[object], setting: str | None = None) -> list[str]:
@@ -38,7 +40,7 @@ def solvent_among(names: Iterable[object], setting: str | None = None) -> list[s
         return []
     texts = list(dict.fromkeys(map(str, names)))
     for pattern in _SOLVENTS if setting is None else [re.escape(_spaced(setting))]:
-        whole = re.compile(rf"({pattern})( control| alone| only)?( ?@.*)?", re.IGNORECASE)
+        whole = re.compile(rf"({_ASIDES} )*({pattern})( {_ASIDES})*( ?@.*)?", re.IGNORECASE)
         if found := [text for text in texts if whole.fullmatch(_spaced(text))]:
             return found
     return []
@@ -179,7 +181,7 @@ def _without_haze(circuit: Circuit, rows: np.ndarray) -> np.ndarray:
 
 
 def _spaced(name: str) -> str:
-    return re.sub(r"[-_\s]+", " ", name).strip()
+    return re.sub(r"[-_.,()\s]+", " ", name).strip()
 
 
 def _spelt(name: str) -> str:

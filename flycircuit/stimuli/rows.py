@@ -28,7 +28,7 @@ from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import IMAGED
 from flycircuit.data import odours
 from flycircuit.data.headings import Names, anatomy, places_of, says_other_than_rate
-from flycircuit.data.vectors import Row, Vectors
+from flycircuit.data.vectors import Row, Vectors, spelled_out
 from flycircuit.stimuli import imaging
 from flycircuit.support.errors import FlycircuitError, unknown, warn
 from flycircuit.support.resources import require_memory
@@ -384,6 +384,8 @@ def arranged(table: Vectors, columns: Names, glomeruli: Names = ()) -> Vectors:
         remedy += "which takes a DataFrame too)"
         if len(found) != len(wanted):
             remedy = f"it has {len(found)} columns, but {len(wanted)} are expected"
+        if len(found) == 1 or any(anatomy(list(map(str, table.names[:3])))):
+            remedy += ". If its rows are receptors or glomeruli, give each of those a column"
         raise FlycircuitError(
             f"no column of the input ({_first_few(table.columns)}) has a name that is known here "
             f"({_first_few(wanted)}); {remedy}"
@@ -427,9 +429,14 @@ def completed(table: Vectors, settings: Any) -> Vectors:
             'input.missing_glomeruli to "rest"'
         )
     if not all(kept):
-        lost = _first_few([h for h, is_kept in zip(headings, kept, strict=True) if not is_kept])
+        lost = [h for h, is_kept in zip(headings, kept, strict=True) if not is_kept]
+        if {"vc3l", "vc3m"} & set().union(*anatomy(lost)):
+            raise FlycircuitError(
+                "the input has the hemibrain's VC3l, VC3m and VC5, but the PNs have today's names "
+                "for them; call them VC3, VC5 and VM6"
+            )
         warn(
-            f"this model has no PNs for {lost}, which is left out"
+            f"this model has no PNs for {_first_few(lost)}, which is left out"
             if is_imaged
             else "Or33b has no glomerulus of its own, so its column is left out"
         )
@@ -437,7 +444,7 @@ def completed(table: Vectors, settings: Any) -> Vectors:
 
 
 def is_bundled(name: str) -> bool:
-    return isinstance(_substance(name), int)
+    return odours.number_of(name) is not None
 
 
 def refuse_clashes(circuit: Circuit, names: Iterable[Any], known: NamedRows) -> None:
@@ -558,8 +565,8 @@ def _first_few(names: Names) -> str:
 
 def _substance(name: str) -> int | str:
     """Return DoOR's number for the odour, or else the name without letter case and spaces."""
-    key = odours._plain(name)
-    return odours._door()[1].get(key, key)
+    number = odours.number_of(name)
+    return "".join(spelled_out(name.strip().casefold()).split()) if number is None else number
 
 
 def _same_row(a: np.ndarray, b: np.ndarray) -> bool:

@@ -272,6 +272,21 @@ def test_a_doubt_about_the_counts_is_refused(saved):
     assert weights(read(saved(regions)))[0][0] == 42
 
 
+def test_a_pairs_total_is_not_added_to_its_regions(saved):
+    edges = case("edges.csv").rename(columns={"syn_count": "weight"})
+    whole = edges.assign(roi="CA(R)", ROIweight=edges["weight"])
+    by_region = pd.concat([whole, edges.assign(roi="SCL(R)", ROIweight=0)])
+    assert weights(read(saved(by_region))) == WEIGHTS
+    with pytest.raises(FlycircuitError, match="in total, which holds other regions"):
+        read(saved(pd.concat([whole, whole.assign(roi="total")])))
+
+
+def test_a_column_of_glomeruli_may_hold_types(saved):
+    edges = pd.DataFrame({"pn_id": [1, 2, 3, 4], "kc_id": 9, "synapses": [5, 6, 7, 8]})
+    typed = saved(edges.assign(glomerulus=["DM1_lPN", "DA1_R", "VA1d", "DL2d+DL2v"]))
+    assert list(read(typed).glomeruli) == ["DM1", "DA1", "VA1d", "DL2d+DL2v"]
+
+
 def table_of(text):
     return pd.read_csv(io.StringIO(text.replace(" | ", "\n")))
 

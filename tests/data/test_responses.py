@@ -129,3 +129,24 @@ def test_a_matrix_of_correlations_is_taken_as_it_is_and_pairs_are_not_pooled():
     pairs = pairs.drop(columns="single").rename(columns={"a": "odour_a", "b": "odour_b"})
     with pytest.raises(FlycircuitError, match="genotype differs"):
         read_correlations(pd.concat([pairs.assign(genotype=kind) for kind in ("WT", "TNT")]))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TIDY.assign(stim_id=[1, 2, 2, 1, 2]).rename(columns={"stimulus": "odour"}),
+        LONG.rename(columns={"Glomerulus": "glomeruli"}),
+        LONG.assign(roi=LONG.groupby(["fly", "Glomerulus"]).ngroup()),
+        LONG.pivot(index=["fly", "trial", "Glomerulus"], columns="stimulus", values="dF/F"),
+    ],
+)
+def test_ids_beside_the_names_and_a_column_for_each_odour(table):
+    found, wanted = (t.groupby(["fly", "stimulus"]).mean() for t in (read_responses(table), WIDE))
+    pd.testing.assert_frame_equal(found[list(wanted)], wanted, check_index_type=False)
+
+
+@pytest.mark.parametrize("heading", ["F0", "log10(c)", "Depth (z1)"])
+def test_a_digit_does_not_make_a_column_one_of_the_cells(heading):
+    cells = pd.DataFrame(np.eye(3, 10), pd.Index(list("abc"), name="odour")).add_prefix("ROI ")
+    with pytest.raises(FlycircuitError, match="named unlike the cells"):
+        read_responses(cells.assign(**{heading: 300.0}))

@@ -140,6 +140,7 @@ def test_a_pn_has_one_name():
         (",pn,time_ms\n0,0,1\n1,0,4\n0,0,2\n", {}, "no heading differs"),
         ("channel,unit,time_ms\n1,0,1\n2,0,4\n", {}, "column channel differs"),
         ("timestamps population node_ids\n1 pn 0\n2 kc 1\n", {"unit": "s"}, "other cells than PNs"),
+        ("pn,cell_type,time_ms\n0,PN,1\n1,LN,4\n", {}, "other cells than PNs"),
         ("pn,times_ms\n0,12,50\n0,13,70\n", {}, "a PN's second row"),
         ("pn,times_ms\n1,12,31\n2,20,40\n", {}, "one cell more than its header"),
         ("PN0,PN1\n12,20\n31,0\n", {"unit": "ms"}, "column PN1 is no train"),

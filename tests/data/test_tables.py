@@ -305,3 +305,34 @@ def test_any_table_is_read_or_refused_in_few_words(tmp_path_factory, rows, separ
             assert np.isfinite(read_vectors(file).values).all()
     except FlycircuitError as error:
         assert len(str(error)) <= 400 and "\n" not in str(error)
+
+
+@pytest.mark.parametrize("first", [{"No.": [1, 2, 3, 4, 5]}, {"Family": list("aabbc")}])
+def test_the_column_with_odours_names_the_rows(read, first):
+    names = ["hexanal", "ethyl acetate", "linalool", "my blend", "other"]
+    table = pd.concat([pd.DataFrame(first), frame("Compound", names)], axis=1)
+    assert read(table).names == names
+    assert from_frame(table.set_index(np.arange(5)).rename_axis("row")).names == names
+
+
+def test_text_names_the_rows_before_the_numbers_that_pandas_saves(tmp_path):
+    frame("name", list("abcde")).to_csv(tmp_path / "t.csv")
+    assert read_vectors(tmp_path / "t.csv").names == list("abcde")
+
+
+@pytest.mark.parametrize("last", [["Grand Total"], ["Avg"], ["S.E.M."], ["Mean", "SD", "n"]])
+def test_summaries_below_a_table_are_refused_with_a_remedy_that_works(last, tmp_path):
+    frame("odour", [*"abcde"[len(last) :], *last]).to_csv(file := tmp_path / "t.csv", index=False)
+    with pytest.raises(FlycircuitError, match=re.escape(f'--skip "{",".join(last)}"')):
+        read_vectors(file)
+    assert len(read_vectors(file, skip=",".join(last))) == 5 - len(last)
+
+
+def test_footnotes_and_a_title_over_each_column_change_nothing(tmp_path):
+    clean = frame().set_axis(pd.Index(list("abcde"), name="odour"))
+    notes = "\nValues are in spikes/s\nAll flies were female, and fed\n"
+    for text in (clean.to_csv() + notes, pd.concat({"Glomerulus": clean}, axis=1).to_csv()):
+        (tmp_path / "t.csv").write_text(text)
+        table = read_vectors(tmp_path / "t.csv")
+        assert (table.names, table.columns) == (list("abcde"), GLOMERULI)
+        assert table.values.tolist() == VALUES

@@ -24,6 +24,7 @@ from flycircuit import (
 from flycircuit.cli import main
 from flycircuit.model.model import presented
 from flycircuit.model.trials import trials_of
+from flycircuit.stimuli.imaging import solvent_among
 
 ADULT = Circuit.load("adult")
 CALCIUM = ADULT.replace({"input.transform": "calcium"})
@@ -192,6 +193,24 @@ def test_imaged_pns_fire_at_their_scaled_rates():
     rates = 2 * expected_counts(circuit, MEANS, group="PN")[:, ::3]
     glomeruli = list(Model.from_circuit(circuit, MEANS).circuit.input.glomeruli)
     np.testing.assert_allclose(rates, (80 * MEANS[glomeruli] + 7.6).clip(lower=0), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "name", ["Paraffin oil (PO)", "light mineral oil", "paraffin.oil blank", "MOL", "Ctrl", "ddH2O"]
+)
+def test_a_solvent_is_found_as_people_name_it(name):
+    close(hertz(CALCIUM, MEANS), hertz(CALCIUM, tidy().replace("pfo @ 0", name)))
+
+
+def test_an_odour_in_its_solvent_is_no_solvent():
+    names = ["hexanal in solvent", "hexanal in mineral oil", "control mix", "lemon oil", "vehicle"]
+    assert solvent_among(names) == ["vehicle"] and not solvent_among(names[:-1])
+
+
+def test_the_hemibrains_names_are_refused_by_a_model_that_has_todays():
+    older = MEANS.rename(columns={"VC3": "VC3l", "VC5": "VC3m"}).assign(VC5=0.05)
+    with pytest.raises(FlycircuitError, match="call them VC3, VC5 and VM6"):
+        hertz(Model.from_circuit(CALCIUM, MEANS), older)
 
 
 def test_a_stimulus_that_is_mostly_gaps_must_be_confirmed():

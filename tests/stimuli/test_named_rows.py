@@ -12,6 +12,7 @@ from scipy.sparse import coo_matrix
 import flycircuit as fc
 from flycircuit import Circuit, FlycircuitError, Model, Protocol, Stimulus
 from flycircuit.cli import main
+from flycircuit.data.odours import number_of
 from flycircuit.model.model import as_model
 from flycircuit.model.trials import trials_of
 from flycircuit.stimuli.rows import activity
@@ -50,6 +51,27 @@ def test_a_name_means_the_models_own_row_first(mine):
     assert np.array_equal(fc.expected_counts(mine, "pear"), fc.expected_counts(mine, [pear]))
     with pytest.raises(FlycircuitError, match="did you mean 'pear'"):
         mine.drives("peer")
+
+
+@pytest.mark.parametrize(
+    "typed", ["1_hexanol", "X1.hexanol", "hexan-1-ol", "1 Hexanol", "1-hexanol (HEX)"]
+)
+def test_a_row_is_found_however_its_odour_was_typed(typed):
+    model = Model.from_circuit(FLY, MINE.rename(index={"pear": typed}))
+    assert means(model, "1-hexanol", MINE.to_numpy()[1:2])
+
+
+def test_no_two_bundled_odours_have_one_spelling():
+    names = fc.load_dataset("door-all").names
+    assert len(set(map(number_of, names))) == len(names)
+
+
+def test_a_command_does_not_choose_bundled_odours_over_rows_of_their_names(mine, tmp_path, capsys):
+    mine.save(tmp_path / "mine.npz")
+    command = f"simulate {tmp_path}/mine.npz --engine rate --limit 2 --out {tmp_path}/run".split()
+    assert main(command) != 0 and "--input odours" in capsys.readouterr().err
+    assert main([*command, "--input", "odours", "--seed", "3"]) != 0
+    assert "leave out --seed" in capsys.readouterr().err
 
 
 def test_every_model_that_is_made_from_named_rows_remembers_them(mine, tmp_path):
