@@ -82,6 +82,19 @@ def test_a_twin_that_is_off_is_refused_at_every_door(fly, odours):
             call()
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"pn.per_feature": 1, "wiring.claws": 12, "kc.threshold": 1.6},
+        {"kc.output_scale": [50] * 40 + [0] * 1960},
+    ],
+)
+def test_a_twin_is_not_trusted_where_apl_is_noisy(odours, changes):
+    """These were 34% high and 15% low."""
+    with pytest.raises(FlycircuitError, match="cannot be held to 10%"):
+        expected_counts(Circuit.load("fly").replace(changes), odours[50:56])
+
+
 def test_silence_is_no_error(fly):
     assert expected_counts(fly, Protocol(np.zeros((1, 24)))).sum() < 0.01
 

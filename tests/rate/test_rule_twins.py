@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model, load_dataset, train
-from flycircuit.model.trials import trials_of
 from flycircuit.parts import KC, Neuron, Rule, Twin, streaming
 from flycircuit.rate import learning, rule_accuracy
 
@@ -47,6 +46,37 @@ def test_a_twin_that_goes_wrong_only_late_is_refused(fly, odours):
     train(model.replace({"online.epochs": 1}), odours[50:54], engine="rate")
     with pytest.raises(FlycircuitError, match="rule's twin"):
         train(model.replace({"online.epochs": 20}), odours[50:54], engine="rate")
+
+
+def test_a_twin_that_lacks_a_slow_term_is_refused(fly, odours):
+    """A fast term hides it in any short check."""
+
+    def creeping(gain):
+        def twin(values, x, spikes):
+            fast = -0.2 + (values["KC.b"] + 0.2) * np.exp(-0.05 * spikes)
+            return {"KC.b": fast + gain * values["KC.creep"] * 0.7}
+
+        kc = Neuron(reset="b -= 0.05 * (b + 0.2)", each_step="b += creep * dt")
+        rule = Rule(adds={"KC": kc}, parameters={"creep": "0.0006 Hz"}, twin=twin)
+        return fly.with_parts(plasticity=rule).replace({"online.epochs": 30})
+
+    assert train(creeping(1), odours[50:62], engine="rate").biases.max() > 0.1
+    with pytest.raises(FlycircuitError, match="rule's twin"):
+        train(creeping(0), odours[50:62], engine="rate")
+
+
+def test_our_own_twin_is_refused_at_a_rate_that_changes_a_trials_own_spikes(fly, odours):
+    with pytest.raises(FlycircuitError, match="rule's twin"):
+        train(fly.replace({"online.learning_rate": 0.25}), odours[50:62], engine="rate")
+
+
+@pytest.mark.parametrize(
+    "result", [None, np.zeros(3), {"KC.b": np.zeros(3)}, {"PN_KC.n": np.zeros(2000)}, {"a": {}}]
+)
+def test_a_slip_in_what_a_twin_returns_gets_one_line(fly, odours, result):
+    model = fly.with_parts(plasticity=Rule(on_post="w += eta_post", twin=lambda *_: result))
+    with pytest.raises(FlycircuitError, match="a rule's twin must"):
+        train(model, odours[50:52], engine="rate")
 
 
 def test_what_a_cell_learns_by_itself_is_not_silently_dropped(fly, odours):
@@ -94,14 +124,19 @@ def test_the_error_of_a_change_leaves_out_the_runs_noise():
 
 
 @pytest.mark.parametrize(
-    ("name", "stated"), [("fly", 0.14), ("flywire", 0.13), ("adult", 0.07), ("softhash", 0.01)]
+    ("name", "stated"), [("fly", 0.14), ("flywire", 0.13), ("adult", 0.06), ("softhash", 0.02)]
 )
-def test_the_named_circuits_twins_have_their_stated_error(name, stated, digits):
+def test_the_named_circuits_twins_have_their_stated_error(name, stated, digits, monkeypatch):
     rows = digits[:64] if name == "softhash" else load_dataset("odours").names[::4]
-    model = Model.from_circuit(Circuit.load(name), rows)
-    trials = trials_of(model, rows, "learning")
-    learner, order = learning._TrialLearner(model, trials), np.arange(trials.count)
-    changes = rule_accuracy._changes(learner, learner.network.values, order, np.ones(len(order)))
+    circuit = Circuit.load(name)
+    if name == "softhash":
+        circuit = circuit.replace({"plasticity.rate_schedule": "online"})
+    changes = {}
+    monkeypatch.setattr(learning, "is_measured_rule", lambda *_: False)
+    monkeypatch.setattr(
+        learning, "check_rule_in_spikes", lambda *a: changes.update(rule_accuracy._changes(*a))
+    )
+    train(circuit, rows, engine="rate")
     change = changes["KC.b" if name == "adult" else "PN_KC.w"]
     assert change.error / change.size == pytest.approx(stated, abs=0.025)
 

@@ -101,3 +101,16 @@ def test_an_accepted_step_is_within_a_twentieth_of_a_fine_one(seed, record_prope
     ratio, error = coarse.mean() / fine.mean(), np.std(coarse - fine) / fine.mean() / np.sqrt(160)
     record_property("ratio", f"{ratio:.3f} ± {error:.3f}")
     assert abs(ratio - 1) < 0.05 + 2 * error
+
+
+def test_a_strong_and_fast_apl_needs_a_finer_step(fly, odours):
+    """At 1 ms, this gives 12% too many spikes."""
+    model = fly.replace({"readout.apl_tau": "5 ms", "readout.apl_step": 0.08})
+    rows = np.tile(odours[50:56], (4, 1))
+    with pytest.raises(FlycircuitError, match=r'set simulation\.dt to "0\.1 ms"'):
+        simulate(model, rows)
+    advised, finer = (
+        simulate(model.replace({"simulation.dt": dt}), rows).counts().sum()
+        for dt in ("0.1 ms", "0.05 ms")
+    )
+    assert advised > 1000 and advised == pytest.approx(finer, rel=0.05)

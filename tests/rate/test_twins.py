@@ -147,3 +147,24 @@ def test_a_twin_is_a_class_whose_names_hide_no_parameter():
         RECTIFIER.replace(twin=Rectifier({}, "KC"))
     with pytest.raises(FlycircuitError, match="uses the name start"):
         Neuron(parameters={"start": 1.0}, twin=Rectifier)
+
+
+def linear(values, u, apl, steps):
+    return 4.65 * np.maximum(u[0][1:], 0) * (steps[3] - steps[2]) * values["dt"]
+
+
+UNINHIBITED = Neuron(threshold="rand() < 5 * Hz * (u - 0.001 * inhibition) * dt", twin=linear)
+
+
+def test_a_function_twin_leaves_silenced_kcs_silent(fly, odours):
+    model = fly.with_parts(kc=UNINHIBITED).replace({"kc.silenced": list(range(50))})
+    counts = expected_counts(model, odours[50:56])
+    assert counts[:, 50:].sum() > 1000 and not counts[:, :50].any()
+
+
+@pytest.mark.parametrize(
+    "twin", [lambda *_: None, lambda _, u, *__: u[0], lambda *a: linear(*a) - 1, Twin]
+)
+def test_a_slip_in_a_kcs_twin_gets_one_line(fly, odours, twin):
+    with pytest.raises(FlycircuitError, match=r"the twin of KC (must|needs)"):
+        expected_counts(fly.with_parts(kc=UNINHIBITED.replace(twin=twin)), odours[50:52])
