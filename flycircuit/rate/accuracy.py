@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from flycircuit.model import Model
+from flycircuit.model.calibration import common_threshold
 from flycircuit.model.network import describe
 from flycircuit.model.trials import Trials, trial_keys
 from flycircuit.parts import APL, KC, PN, adult, streaming
@@ -60,7 +61,9 @@ _QUICK_ADULT: Ranges = {  # whose KCs recover from a spike as fast as their inpu
     "rate": (0.1, 8),
     "feedback": (0.02, 0.6),
     "drift": (0, 0.03),
-    "variability": (0, 0.15),
+    "variability": (0, 0.1),
+    "one_claw": (0, 0.42),
+    "strong_claw": (0, 1.22),
 }
 _ADULT: Ranges = {
     **_QUICK_ADULT,
@@ -202,6 +205,7 @@ def _measures(
     norms = np.sqrt(np.einsum("ij,ij->i", weights, weights))
     typical, large = np.quantile(norms, [0.5, 0.95])
     jump = max(values["PN_KC.jump"] * float(typical), 1e-30)  # of a KC's drive, at a PN's spike
+    strongest = weights.max(axis=1)
     living = np.count_nonzero(values["KC.alive"])
     charges = values["KC_APL.charge"]
     loop_gain = np.mean(charges) * np.mean(values["APL_KC.strength"])
@@ -212,6 +216,9 @@ def _measures(
         "kcs": living,
         "claws": np.count_nonzero(weights) / len(weights),
         "weight": weights.min(),
+        # Where one claw can fire a KC, the tail of its noise is unlike that of the twin.
+        "one_claw": np.mean(np.square(strongest / norms.clip(1e-30))),
+        "strong_claw": np.quantile(strongest, 0.95) / max(common_threshold(circuit), 1e-30),
         # The twin takes APL's level to be smooth. It is not if the KCs share their noise, as they
         # do with few PNs, or if a few of them give most of its charge.
         "overlap": np.sum(np.square((1 / norms.clip(1e-30)) @ weights / len(weights))),

@@ -95,6 +95,12 @@ def test_a_twin_is_not_trusted_where_apl_is_noisy(odours, changes):
         expected_counts(Circuit.load("fly").replace(changes), odours[50:56])
 
 
+def test_a_twin_is_not_trusted_where_one_claw_can_fire_a_kc():
+    changes = {"wiring.weight_sd": 0.8, "kc.threshold": 0.5, "ln_pn.weight": 18}
+    with pytest.raises(FlycircuitError, match="cannot be held to 10%"):
+        expected_counts(Circuit.load("adult").replace(changes), ["ethyl acetate", "hexanal"])
+
+
 def test_silence_is_no_error(fly):
     assert expected_counts(fly, Protocol(np.zeros((1, 24)))).sum() < 0.01
 
