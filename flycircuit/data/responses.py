@@ -198,6 +198,10 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     values = table[measured].apply(_numbers)
     if not stimuli and (naming := [*cells, *texts]) and _are_anatomy(table[naming[0]]):
         labels = table[[*doses, *flies, *trials]].assign(glomerulus=_names(table[naming[0]]))
+        repeats = labels["glomerulus"][labels.duplicated()]
+        refuse_cells(
+            repeats, "has {} again; head the column that tells such rows apart fly or trial"
+        )
         long = labels.join(values).melt(list(labels), var_name="stimulus", value_name="response")
         return _responses(long)  # it lay on its side, with a column for each stimulus
 
@@ -216,7 +220,7 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     if cells:
         return _widened(values.set_axis(index), table[cells[0]], table[trials])
     # Beside ROI 1 and ROI 2, a column such as depth or F0 would pass for a cell, and swamp them.
-    series = {c: re.sub(r"\d+", "0", plain(c)) for c in measured}
+    series = {c: re.split(r"\d", plain(c))[0] for c in measured}
     lengths, known = Counter(series.values()), set(names)
     odd = [c for c in measured if not (lengths[series[c]] > 2 or found[c] or c in known)]
     if odd and 2 * len(odd) < len(measured):

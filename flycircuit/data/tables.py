@@ -92,9 +92,11 @@ def read_table(
     naming, features = _choose_columns(columns, options)
 
     def rows(skipped: Collection[str] = ()) -> Iterator[tuple[int, str, list[str]]]:
-        read = table.rows(features if naming is None else [*features, naming])
+        read = table.rows(features if naming is None else [*features, min(columns), naming])
         for line, cells in _without_footnotes(read):
-            name = "" if naming is None else unquoted(cells.pop())
+            name, first = ("", "") if naming is None else (unquoted(cells.pop()), cells.pop())
+            if not name and _may_sum_up(first):  # Total is typed under the rows' numbers
+                name = first
             if name.casefold() not in skipped:
                 yield line, name, cells
 
@@ -367,9 +369,8 @@ def _choose_columns(columns: Columns, options: TableOptions) -> tuple[int | None
             f"it holds no numbers other than ids and labels ({listed(left[c].name for c in left)})"
             "; name the features with --columns (columns= of read_vectors)"
         )
-    if naming is None and (ranks := {c: r for c in labels if (r := _rank(columns[c])) < 3}):
-        # Odours' names come before other ids, or a name would go on meaning the bundled odour.
-        naming = min(ranks, key=lambda c: (ranks[c] > 0, -columns[c].odours, ranks[c], c))
+    if naming is None and (candidates := [c for c in labels if not _is_numbered_class(columns[c])]):
+        naming = min(candidates, key=lambda c: (_rank(columns[c]), c))
     return naming, list(features)
 
 
@@ -402,14 +403,20 @@ def _is_label(column: Column, is_first: bool) -> bool:
     return is_text and not anatomy([column.name])[0]
 
 
-def _rank(column: Column) -> int:
-    """Rank a label as a name for the rows, from 0 for the best. A numbered class, at 3, is none."""
+def _is_numbered_class(column: Column) -> bool:
+    is_class = any(map(headings.says_label, column.headings))
+    return is_class and not (column.texts or column.is_named("label"))
+
+
+def _rank(column: Column) -> tuple[int, ...]:
+    """Rank a label as a name for the rows, with the best lowest."""
     if column.texts and any(map(headings.says_stimulus, column.headings)):
-        return 0
-    if any(map(headings.says_label, column.headings)):
-        return 2 if column.texts or column.is_named("label") else 3
+        return 0, -len(set(column.texts)), -column.odours
+    if column.odours:  # or such a name would go on meaning the bundled odour
+        return 1, -column.odours
     is_id = any(column.headings) and len(set(column.numbers)) == len(column.numbers)
-    return 1 if column.texts or is_id else 2
+    is_class = any(map(headings.says_label, column.headings))
+    return (2,) if (column.texts or is_id) and not is_class else (3,)
 
 
 def _doubtful(columns: Columns) -> Iterator[int]:

@@ -145,6 +145,12 @@ def test_ids_beside_the_names_and_a_column_for_each_odour(table):
     pd.testing.assert_frame_equal(found[list(wanted)], wanted, check_index_type=False)
 
 
+def test_rows_of_one_glomerulus_are_not_pooled_unasked():
+    table = pd.DataFrame({"glomerulus": "DM1", "genotype": ["wt", "ko"], "hexanal": [1.0, 0.1]})
+    with pytest.raises(FlycircuitError, match="has DM1 again"):
+        read_responses(table)
+
+
 @pytest.mark.parametrize("heading", ["F0", "log10(c)", "Depth (z1)"])
 def test_a_digit_does_not_make_a_column_one_of_the_cells(heading):
     cells = pd.DataFrame(np.eye(3, 10), pd.Index(list("abc"), name="odour")).add_prefix("ROI ")

@@ -328,6 +328,13 @@ def test_summaries_below_a_table_are_refused_with_a_remedy_that_works(last, tmp_
     assert len(read_vectors(file, skip=",".join(last))) == 5 - len(last)
 
 
+def test_a_total_under_the_rows_numbers_is_no_stimulus(tmp_path):
+    (file := tmp_path / "t.csv").write_text("No.,Name,DM1,DM2\n1,hexanal,1,2\n2,b,3,4\nTotal,,4,6")
+    with pytest.raises(FlycircuitError, match='--skip "Total"'):
+        read_vectors(file)
+    assert read_vectors(file, skip="Total").names == ["hexanal", "b"]
+
+
 def test_footnotes_and_a_title_over_each_column_change_nothing(tmp_path):
     clean = frame().set_axis(pd.Index(list("abcde"), name="odour"))
     notes = "\nValues are in spikes/s\nAll flies were female, and fed\n"
