@@ -167,8 +167,7 @@ def _row_of(name: str) -> int:
 
 def _plain(name: str) -> str:
     """Return one spelling for 1-hexanol, 1_Hexanol, hexan-1-ol and R's X1.hexanol."""
-    name = re.sub(r" \(\d?-?[A-Z]{2,5}\)$", "", name.strip())  # an abbreviation, such as (OCT)
-    name = spelled_out(name.casefold()).removeprefix("inchikey=")
+    name = spelled_out(name.strip().casefold()).removeprefix("inchikey=")
     name = re.sub(r"^(\w+an)-(\d)-(ol|one)$", r"\2\1\3", name)
     # A hyphen counts in a CAS number, and as the sign in (-)-limonene.
     return re.sub(r"^x(?=\d)|[\s_.,]|(?<![\d(])-|-(?![\d)])", "", name)

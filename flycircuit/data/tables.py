@@ -63,8 +63,10 @@ class Column(NamedTuple):
 
     @property
     def odours(self) -> int:
-        """How many bundled odours it names."""
-        return len(set(map(number_of, self.texts)) - {None})
+        """How many bundled odours it names, unless that is by chance or as their solvents."""
+        known = len(set(map(number_of, self.texts)) - {None})
+        is_solvent = {"solvent", "vehicle", "diluent"}.intersection(headings.words(self.name))
+        return 0 if is_solvent or 4 * known < len(set(self.texts)) else known
 
     def is_named(self, name: str) -> bool:
         return name.strip().casefold() in map(str.casefold, (self.name, *self.headings))

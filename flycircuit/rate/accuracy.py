@@ -44,6 +44,7 @@ _FLY: Ranges = {
     "irregularity": (1, 1),
     "jump": (1.5, 5),
     "large_jump": (0, 6.1),
+    "largest_jump": (0, 7.7),
     "adaptation": (0.9, 1.6),
     "adaptation_tau": (2.5, 10),
     "length": (4, np.inf),
@@ -62,8 +63,9 @@ _QUICK_ADULT: Ranges = {  # whose KCs recover from a spike as fast as their inpu
     "feedback": (0.02, 0.6),
     "drift": (0, 0.03),
     "variability": (0, 0.1),
+    "spikes": (25, np.inf),  # of which a rare drift of the PNs could otherwise be most
     "one_claw": (0, 0.42),
-    "strong_claw": (0, 1.22),
+    "strong_claw": (0, 0.36),
 }
 _ADULT: Ranges = {
     **_QUICK_ADULT,
@@ -203,9 +205,10 @@ def _measures(
         windows = steps / dynamics.window
         return {"windows": windows, "held": total / (k * windows), "k": k}
     norms = np.sqrt(np.einsum("ij,ij->i", weights, weights))
-    typical, large = np.quantile(norms, [0.5, 0.95])
+    typical, large, largest = np.quantile(norms, [0.5, 0.95, 0.999])
     jump = max(values["PN_KC.jump"] * float(typical), 1e-30)  # of a KC's drive, at a PN's spike
     strongest = weights.max(axis=1)
+    large_epsp = values["PN_KC.jump"] * np.quantile(strongest, 0.95)
     living = np.count_nonzero(values["KC.alive"])
     charges = values["KC_APL.charge"]
     loop_gain = np.mean(charges) * np.mean(values["APL_KC.strength"])
@@ -218,7 +221,7 @@ def _measures(
         "weight": weights.min(),
         # Where one claw can fire a KC, the tail of its noise is unlike that of the twin.
         "one_claw": np.mean(np.square(strongest / norms.clip(1e-30))),
-        "strong_claw": np.quantile(strongest, 0.95) / max(common_threshold(circuit), 1e-30),
+        "strong_claw": large_epsp / max(common_threshold(circuit), 1e-30),
         # The twin takes APL's level to be smooth. It is not if the KCs share their noise, as they
         # do with few PNs, or if a few of them give most of its charge.
         "overlap": np.sum(np.square((1 / norms.clip(1e-30)) @ weights / len(weights))),
@@ -227,6 +230,7 @@ def _measures(
         "variability": pn.get("variability", 0),
         "drift": np.max(pn.get("resting", 0)) * np.sqrt(np.expm1(pn.get("drift", 0) ** 2)),
         "large_jump": values["PN_KC.jump"] * large / dynamics.temperature,
+        "largest_jump": values["PN_KC.jump"] * largest / dynamics.temperature,
         "jump": jump / dynamics.temperature,
         "adaptation": values["KC.adaptation_step"] / jump,
         "adaptation_tau": dynamics.adaptation_tau / dynamics.tau,

@@ -1,7 +1,7 @@
 """Learning without spikes, by either of two schedules.
 
 The batch schedule is the SoftHash paper's: eqs. 3 to 5 on batches, with each step scaled to a set
-largest change. The online schedule runs a rule's twin, which is the mean of what its spikes do.
+largest change. The online schedule runs a rule's twin, which applies the rule to expected spikes.
 """
 
 from collections import deque
@@ -211,10 +211,8 @@ class _OnlineLearner:
             if group in wiring:
                 fits = array.shape in ((), wiring[group].shape)
             elif group in sizes:  # x is a row, and so may be what is worked out from it
-                array, fits = (
-                    array.ravel() if array.ndim else array,
-                    array.size in (1, sizes[group]),
-                )
+                array = array.ravel() if array.ndim else array
+                fits = array.size in (1, sizes[group])
             else:
                 fits = True  # a note of the twin's own
             if not fits or array.dtype.kind not in "biuf":

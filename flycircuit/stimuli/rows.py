@@ -9,6 +9,7 @@
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -124,7 +125,9 @@ class NamedRows:
     def _synonyms(self) -> dict[int | str, list[int]]:
         places: dict[int | str, list[int]] = {}
         for at, name in enumerate(self.names):
-            places.setdefault(_substance(name), []).append(at)
+            in_full = re.sub(r" \(\d?-?[A-Z]{2,5}\)$", "", name)  # of "3-octanol (OCT)"
+            for substance in set(map(_substance, {name, in_full})):
+                places.setdefault(substance, []).append(at)
         return places
 
 

@@ -315,6 +315,11 @@ def test_the_column_with_odours_names_the_rows(read, first):
     assert from_frame(table.set_index(np.arange(5)).rename_axis("row")).names == names
 
 
+@pytest.mark.parametrize("other", [{"solvent": "water"}, {"word": ["water", *"wxyz"]}])
+def test_a_stray_odour_does_not_make_a_column_name_the_rows(read, other):
+    assert read(frame("name", list("abcde")).assign(**other)).names == list("abcde")
+
+
 def test_text_names_the_rows_before_the_numbers_that_pandas_saves(tmp_path):
     frame("name", list("abcde")).to_csv(tmp_path / "t.csv")
     assert read_vectors(tmp_path / "t.csv").names == list("abcde")

@@ -101,6 +101,14 @@ def test_a_twin_is_not_trusted_where_one_claw_can_fire_a_kc():
         expected_counts(Circuit.load("adult").replace(changes), ["ethyl acetate", "hexanal"])
 
 
+def test_a_twin_is_not_trusted_where_a_few_kcs_have_huge_weights(fly, odours, monkeypatch):
+    """A weak odour fires only those, and its total can then be 15% low."""
+    checks = []
+    monkeypatch.setattr(accuracy, "check_in_spikes", lambda *_: checks.append(True))
+    expected_counts(fly.circuit.replace({"wiring.weight_sd": 0.45}), odours[50:56])
+    assert checks
+
+
 def test_silence_is_no_error(fly):
     assert expected_counts(fly, Protocol(np.zeros((1, 24)))).sum() < 0.01
 
