@@ -90,6 +90,15 @@ def test_a_fit_passes_over_values_that_are_refused_but_does_not_end_at_them(fly,
         fit(fly, bounds, odours[50:62], coding_level=0.25)
 
 
+def test_a_coding_level_is_reached_in_spikes_where_the_twin_is_too_far_off():
+    circuit = Circuit.load("adult").replace({"ln_pn.weight": 17, "wiring.weight_sd": 0.8})
+    odours = ["ethyl acetate", "ethyl butyrate", "E2-hexenal", "1-hexanol", "hexanal", "linalool"]
+    scores = fit(circuit, {"kc.threshold": (0.2, 2)}, odours, coding_level=0.06).scores
+    after = scores.query("model == 'after' and odours == 'fitted'").set_index("engine")["value"]
+    assert list(after.index) == ["spiking"]
+    assert after["spiking"] == pytest.approx(0.06, rel=0.1)
+
+
 def test_gaps_are_left_out_and_not_taken_for_zeros(adult, names, tmp_path):
     table = pn_table(adult.replace({"pn.half": "30 Hz"}), names)
     table = table.mask(np.random.default_rng(0).random(table.shape) < 1 / 3)

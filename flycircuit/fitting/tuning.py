@@ -362,7 +362,8 @@ def _scores(
                     for measure, value in target.scores(predicted, responses.rows).items():
                         yield measure, stage, engine, side, value
                 if problem.coding_level:
-                    yield "coding level", stage, engine, side, responses.coding_level
+                    with suppress(Inaccurate):  # the search corrects the twin's level in spikes
+                        yield "coding level", stage, engine, side, responses.coding_level
         with suppress(*[excused] if stage == "before" else []):
             losses = {
                 s: problem.own_loss(models[stage], r) for s, r in sides.items() if problem.loss
