@@ -26,7 +26,7 @@ from flycircuit.data.sheets import (
     refuse_summary,
     to_numbers,
 )
-from flycircuit.data.tables import best_header, find_headers
+from flycircuit.data.tables import best_header, find_headers, without_footnotes
 from flycircuit.data.vectors import Vectors, listed, reading, short
 from flycircuit.support.errors import FlycircuitError
 
@@ -160,6 +160,8 @@ def _from_file(file: Path, key: str | None, decimal: str | None) -> pd.DataFrame
     sheet = open_sheet(file, decimal, key)
     table, headers = find_headers(sheet, None)
     cells = table.read()
+    rows = zip(cells.index, cells.to_numpy().tolist(), strict=True)
+    cells = cells.loc[[line for line, _ in without_footnotes(rows)]]
     cells = cells.mask(cells.map(str.casefold).isin(MISSING)).dropna(axis=1, how="all")
     header = best_header(headers, list(cells.columns)) or table.header
     headed = cells.set_axis([header[c] or f"unnamed {c}" for c in cells.columns], axis=1)
@@ -197,13 +199,9 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
         raise FlycircuitError("it holds no responses")
     values = table[measured].apply(_numbers)
     if not stimuli and (naming := [*cells, *texts]) and _are_anatomy(table[naming[0]]):
-        labels = table[[*doses, *flies, *trials]].assign(glomerulus=_names(table[naming[0]]))
-        repeats = labels["glomerulus"][labels.duplicated()]
-        refuse_cells(
-            repeats, "has {} again; head the column that tells such rows apart fly or trial"
-        )
-        long = labels.join(values).melt(list(labels), var_name="stimulus", value_name="response")
-        return _responses(long)  # it lay on its side, with a column for each stimulus
+        # It lies on its side, with a column for each stimulus.
+        labels = table.drop(columns=measured).rename(columns={} if cells else {texts[0]: "cell"})
+        return _responses(pd.concat(labels.assign(stimulus=c, response=values[c]) for c in values))
 
     naming = [*stimuli, *texts][:1]
     if (flies or trials) and not naming:
@@ -212,9 +210,11 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     refuse_summary(names := names.astype(str))
     for dose in (c for c in doses if _varies(table[c], names)):
         names = names + table[dose].map(lambda d: "" if pd.isna(d) else f" @ {_label(d)}")
-    if cells := [] if any(found.values()) else cells:  # such as a glomerulus and its ROI's number
-        each_cell = _flies(table) + "\n" + _names(table[cells[0]])
-        cells = [c for c in cells if not _varies(table[c], each_cell)]
+    if cells := [] if any(found.values()) else cells:
+        # Further columns may describe the cell, as its ROI's number or a glomerulus's sensillum do.
+        cell = _names(table[cells[0]])
+        cells = [c for c in cells if not _varies(table[c], _flies(table) + "\n" + cell)]
+        cells += [c for c in texts if _are_anatomy(cell) and not _varies(table[c], cell)]
     _refuse_pooling(table.drop(columns=[*naming, *measured, *flies, *trials, *cells]), names)
     index = pd.MultiIndex.from_arrays([_flies(table), names], names=["fly", "stimulus"])
     if cells:

@@ -95,7 +95,7 @@ def read_table(
 
     def rows(skipped: Collection[str] = ()) -> Iterator[tuple[int, str, list[str]]]:
         read = table.rows(features if naming is None else [*features, min(columns), naming])
-        for line, cells in _without_footnotes(read):
+        for line, cells in without_footnotes(read):
             name, first = ("", "") if naming is None else (unquoted(cells.pop()), cells.pop())
             if not name and _may_sum_up(first):  # Total is typed under the rows' numbers
                 name = first
@@ -155,6 +155,7 @@ def read_frame(frame: Any, options: TableOptions) -> Vectors:
     if skipped := _rows_to_skip(names, columns, options.skip):
         is_kept = [name.casefold() not in skipped for name in names]
         frame, names = frame[is_kept], list(compress(names, is_kept))
+    _refuse_summaries(names)
 
     values = frame.iloc[:, features].to_numpy()
     try:
@@ -252,16 +253,25 @@ def find_headers(sheet: Sheet, has_header: bool | None) -> tuple[Table, list[lis
     return Table(sheet, lines[start] - 1, lowest, header_may_repeat=may_repeat), headers
 
 
-def _without_footnotes(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+def without_footnotes(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
     """Leave out the lines of prose that end a table, below an empty line."""
     notes, last = list[tuple[int, list[str]]](), inf
     for line, cells in rows:
         is_apart, last = bool(notes) or line > last + 1, line
-        if is_apart and 2 * sum(map(bool, cells)) <= len(cells) and not any(map(is_number, cells)):
+        if is_apart and _may_be_note(cells):
             notes.append((line, cells))
         else:
             yield from (*notes, (line, cells))
             notes = []
+
+
+def _may_be_note(cells: list[str]) -> bool:
+    """Tell prose from a stimulus. One that was left out would go on meaning the bundled odour."""
+    texts = {unquoted(cell) for cell in cells if cell}
+    has_value = any(is_number(t) or _AMOUNT.fullmatch(t) or t.casefold() in MISSING for t in texts)
+    has_odour = any(number_of(text) is not None for text in texts)
+    is_prose = len(texts) <= 2 or any(len(text.split()) > 3 for text in texts)
+    return is_prose and not (has_value or has_odour)
 
 
 def _refuse_summaries(names: list[str]) -> None:

@@ -145,10 +145,31 @@ def test_ids_beside_the_names_and_a_column_for_each_odour(table):
     pd.testing.assert_frame_equal(found[list(wanted)], wanted, check_index_type=False)
 
 
-def test_rows_of_one_glomerulus_are_not_pooled_unasked():
-    table = pd.DataFrame({"glomerulus": "DM1", "genotype": ["wt", "ko"], "hexanal": [1.0, 0.1]})
-    with pytest.raises(FlycircuitError, match="has DM1 again"):
-        read_responses(table)
+@pytest.mark.parametrize("flies", [[1, 1, 1, 1], [1, 1, 2, 2]])
+@pytest.mark.parametrize("label", [{"genotype": ["wt", "wt", "ko", "ko"]}, {"age": [3, 3, 30, 30]}])
+def test_a_column_for_each_odour_pools_no_more_than_the_long_form(flies, label):
+    labels = {"fly": flies, **label, "glomerulus": ["DM1", "DM2"] * 2}
+    table = pd.DataFrame(labels | {"hexanal": [1.0, 0.8, 0.1, 0.1], "linalool": 0.5})
+    for layout in (table, table.melt(list(labels), var_name="odour")):
+        with pytest.raises(FlycircuitError, match=f"column {min(label)} differs"):
+            read_responses(layout)
+
+
+def test_columns_that_describe_a_glomerulus_change_nothing():
+    labels = {"glomerulus": ["DM1", "DM2"], "receptor": ["Or42b", "Or22a"], "sensillum": ["x", "y"]}
+    table = pd.DataFrame(labels | {"hexanal": [1.0, 0.8], "linalool": [0.5, 0.4]})
+    for layout in (table, table.melt(list(labels), var_name="odour")):
+        found = read_responses(layout).loc["0"].to_dict("index")
+        assert found == {"hexanal": {"DM1": 1.0, "DM2": 0.8}, "linalool": {"DM1": 0.5, "DM2": 0.4}}
+
+
+@pytest.mark.parametrize("labels", [["odour"], ["odour", "fly"], ["fly", "odour"]])
+def test_footnotes_are_no_stimuli(labels, tmp_path):
+    table = pd.DataFrame({"odour": ["a", "b"], "fly": 1, "DM1": [0.5, 1], "DM2": [0.1, 0.2]})
+    table = table[[*labels, "DM1", "DM2"]]
+    notes = "\nValues are dF/F\nAll flies were female, and fed\n"
+    (tmp_path / "r.csv").write_text(table.to_csv(index=False) + notes)
+    pd.testing.assert_frame_equal(read_responses(tmp_path / "r.csv"), read_responses(table))
 
 
 @pytest.mark.parametrize("heading", ["F0", "log10(c)", "Depth (z1)"])

@@ -348,3 +348,17 @@ def test_footnotes_and_a_title_over_each_column_change_nothing(tmp_path):
         table = read_vectors(tmp_path / "t.csv")
         assert (table.names, table.columns) == (list("abcde"), GLOMERULI)
         assert table.values.tolist() == VALUES
+
+
+@pytest.mark.parametrize("row", ["hexanal,,,,", "ethyl acetate", "mine,NA,,,", "mine,12 Hz,,,"])
+def test_a_last_stimulus_with_gaps_is_no_footnote(row, tmp_path):
+    (tmp_path / "t.csv").write_text(f"odour,DM1,DM2,DM3,DM4\na,1,2,3,4\nb,2,3,4,1\n\n{row}\n")
+    with pytest.raises(FlycircuitError, match="line 5, column DM1"):
+        read_vectors(tmp_path / "t.csv")
+
+
+def test_a_frames_total_is_refused_as_a_files_is():
+    frame = pd.DataFrame([[1.5, 2], [2, 3.5], [3.5, 5.5]], ["a", "b", "Total"], ["DM1", "DM2"])
+    with pytest.raises(FlycircuitError, match="looks like a summary"):
+        read_vectors(frame)
+    assert read_vectors(frame, skip="Total").names == ["a", "b"]
