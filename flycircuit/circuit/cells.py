@@ -1,10 +1,11 @@
 """What a circuit says of each of its cells: its glomerulus or type, its values, and its lesions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from flycircuit.circuit.schema import IMAGED, THROUGH_RECEPTORS, Tables
+from flycircuit.data import headings
 from flycircuit.data import mushroom_body as anatomy
 from flycircuit.parts.slots import has_dans
 from flycircuit.support.errors import FlycircuitError, unknown
@@ -50,6 +51,27 @@ def pn_features(circuit: Tables) -> np.ndarray:
     return np.array([columns.get(name.casefold(), -1) for name in circuit.connectome.glomeruli])
 
 
+def pn_columns(circuit: Tables) -> list[str]:
+    """Return the name of each PN's column of the input, such as its receptor, or else ""."""
+    columns = circuit.input.columns
+    return [columns[at] if columns and at >= 0 else "" for at in pn_features(circuit)]
+
+
+def check_glomeruli(circuit: Tables, stated: Mapping[str, str]) -> None:
+    """Refuse a glomerulus or receptor that is `stated` for a PN's number, unless it is its own."""
+    columns = pn_columns(circuit)
+    glomeruli = pn_glomeruli(circuit) or columns
+    for pn, (column, glomerulus) in enumerate(zip(columns, glomeruli, strict=True)):
+        name = stated.get(str(pn))
+        if not (name and glomerulus) or headings.places_of([name], [column], [glomerulus]) == [0]:
+            continue
+        if name in glomeruli or any(headings.anatomy([name])):  # "unknown" contradicts nothing
+            raise FlycircuitError(
+                f"PN {pn} is given as {name!r:.40}, but in this circuit it is of {glomerulus}; "
+                "number the PNs as the circuit does, or leave their glomeruli out"
+            )
+
+
 def silenced_pns(circuit: Tables) -> list[int]:
     """List the PNs of pn.silenced_glomeruli. A column's name, such as a receptor, counts too."""
     if not circuit.pn.silenced_glomeruli:
@@ -59,7 +81,7 @@ def silenced_pns(circuit: Tables) -> list[int]:
         raise FlycircuitError(
             "pn.silenced_glomeruli needs names for the input, in input.glomeruli or input.columns"
         )
-    receptors = [columns[at] if columns and at >= 0 else "" for at in pn_features(circuit)]
+    receptors = pn_columns(circuit)
     known, pns = {name.casefold() for name in receptors}, []
     for name in circuit.pn.silenced_glomeruli:
         by_column = name.casefold() in known or not glomeruli
@@ -208,13 +230,9 @@ def check_cells(circuit: Tables) -> None:
             )
         if pn_features(circuit).max() < 0:
             raise FlycircuitError("no PN of wiring.edges has a glomerulus of input.glomeruli")
-        older, measured = {"vc3l", "vc3m"}, set(map(str.casefold, connectome.glomeruli))
-        is_renamed = measured & {"vc3", "vc5"} and not measured & older
-        if is_renamed and older & set(map(str.casefold, circuit.input.glomeruli)):
-            raise FlycircuitError(
-                "input.glomeruli has the hemibrain's VC3l, VC3m and VC5, but the PNs have today's "
-                "names for them; call them VC3, VC5 and VM6"
-            )
+        measured = set(map(str.casefold, connectome.glomeruli))
+        if measured & {"vc3", "vc5"} and not measured & headings.HEMIBRAIN_ONLY:
+            headings.refuse_hemibrain_names(glomeruli, "input.glomeruli")
     elif circuit.wiring.pattern != "random" or circuit.wiring.weights == "synapses":
         raise FlycircuitError("measured wiring and weights need a connectome, in wiring.edges")
     if (kc.silenced or kc.silenced_types) and not alive(circuit).any():

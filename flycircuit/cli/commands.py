@@ -23,7 +23,6 @@ from flycircuit.cli.folder import DamagedRun, claimed, read_run, redraw
 from flycircuit.cli.job import (
     Job,
     circuit_of,
-    default_input,
     default_model,
     edits_in,
     is_file,
@@ -241,7 +240,7 @@ def run_search(
         if (asks_to_read and not items) or job.changes or engine or job.seed:
             raise FlycircuitError(f"{file} holds finished codes, so only the queries can be chosen")
     else:
-        job.source = job.source or default_input(job.name)
+        job.source = job.source or job.default_input()
         items = read(job.source, queries, job.reading)
         _rows_named(items, names)  # refuses an unknown name before the long part
         job.name = job.name or default_model(job.source, items)

@@ -23,7 +23,7 @@ from flycircuit.model.model import circuit_of, presented
 from flycircuit.parts.part import SHIPPED, Part, Population, Projection
 from flycircuit.parts.slots import BUILT_IN, SLOTS
 from flycircuit.stimuli.protocol import Protocol
-from flycircuit.stimuli.rows import imaged_table, refuse_clashes, table_for
+from flycircuit.stimuli.rows import clashes, imaged_table, table_for
 from flycircuit.support.errors import FlycircuitError, job_count
 from flycircuit.sweeps import READING_OPTIONS
 from flycircuit.unused_settings import refuse_idle
@@ -52,14 +52,32 @@ class Job:
 
     @cached_property
     def _loaded(self) -> Circuit | Model:
-        return _load(self.name)
+        return Model.load(file) if (file := stored_file(self.name)) else Circuit.load(self.name)
 
     def stimuli(self) -> Vectors:
         """Read the input. Without --input or MODEL, choose the one that goes with the other."""
-        self.source = self.source or default_input(self.name)
+        self.source = self.source or self.default_input()
         table = self.read(**self.reading)
         self.name = self.name or default_model(self.source, table)
         return table
+
+    def default_input(self) -> str:
+        """Choose the bundled odours in which the model would look a name up."""
+        if not self.name:
+            return "odours"
+        source, model = "odours", self._loaded
+        with suppress(FlycircuitError):  # a circuit with no receptors can look none up
+            receptors = table_for(circuit_of(model), "ethyl acetate").columns
+            if set(receptors or ()) != set(load_dataset("odours").columns or ()):
+                source = "door"
+        if isinstance(model, Model):
+            own = model.named_rows
+            if any(clashes(model.circuit, name, own) for name in own.names):
+                raise FlycircuitError(
+                    "this model was made from rows of your own, which have the names of bundled "
+                    f"odours; give your file as --input, or --input {source} for the bundled ones"
+                )
+        return source
 
     def read(self, limit: int | None = None, **reading: Any) -> Vectors:
         """Read --input. An imaged table gives a row for each stimulus."""
@@ -143,25 +161,6 @@ class Job:
         self.folder.write(model, report, files, self._facts | chosen | facts)
 
 
-def default_input(model: str | None) -> str:
-    """Choose the bundled odours in which the model would look a name up."""
-    source, loaded = "odours", None
-    with suppress(FlycircuitError, OSError):  # the command reports a faulty MODEL as it loads it
-        loaded = _load(model or "fly")
-        receptors = table_for(circuit_of(loaded), "ethyl acetate").columns
-        if set(receptors or ()) != set(load_dataset("odours").columns or ()):
-            source = "door"
-    if isinstance(loaded, Model):
-        try:
-            refuse_clashes(loaded.circuit, loaded.named_rows.names, loaded.named_rows)
-        except FlycircuitError as error:
-            raise FlycircuitError(
-                "this model was made from rows of your own, which have the names of bundled "
-                f"odours; give your file as --input, or --input {source} for the bundled ones"
-            ) from error
-    return source
-
-
 def default_model(source: str, table: Vectors) -> str:
     """Choose the circuit for an input. One that may hold receptors never goes to softhash."""
     if named := {"odours": "fly", "door": "adult", "door-all": "adult"}.get(dataset_name(source)):
@@ -226,10 +225,6 @@ def edits_in(name: str | None) -> dict[str, Any]:
         )
     before = settings_of(stored)
     return {key: value for key, value in settings_of(edited).items() if value != before[key]}
-
-
-def _load(name: str) -> Circuit | Model:
-    return Model.load(file) if (file := stored_file(name)) else Circuit.load(name)
 
 
 def _setting(text: str) -> tuple[str, str]:

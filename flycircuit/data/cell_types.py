@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from flycircuit.data.headings import plain
+from flycircuit.data.headings import HEMIBRAIN_ONLY, RENAMED, plain
 from flycircuit.data.sheets import (
     Sheet,
     Table,
@@ -41,8 +41,6 @@ _KINDS = {
     "other": r"(?i:MBON|MBIN|LH|DPM|DAN|PAM|PPL|OA-|O[RS]N|[a-z\d]{0,3}LNs?(?![a-z])|local"
     r"|(grand )?total$|sum$|all$)",
 }
-# The hemibrain's names, and those that Schlegel et al. (2021) gave the same glomeruli.
-_RENAMED = {"vc3l": "VC3", "vc3m": "VC5", "vc5": "VM6"}
 _SIDES = dict.fromkeys(("l", "lhs", "left"), "left") | dict.fromkeys(("r", "rhs", "right"), "right")
 _SIDES |= dict.fromkeys(("m", "midline", "c", "center", "centre", "both", "unknown", "u"), "")
 
@@ -80,7 +78,7 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
         types = first_of(newer, rows[_OLD_TYPE])  # Codex gives many PNs only a hemibrain_type
         if table.find([*_TYPES, _OLD_TYPE]) is None:
             types = rows["instance"]
-        renamed = each(lambda old: _RENAMED.get(glomerulus_of(old).lower(), ""), rows[_OLD_TYPE])
+        renamed = each(lambda old: RENAMED.get(glomerulus_of(old).lower(), ""), rows[_OLD_TYPE])
         is_renamed = (first_of(newer, rows["glomerulus"]) == "") & (renamed != "")
         stated_sides = [each(side_of, rows[name]) for name in sides]
         columns = {
@@ -137,7 +135,7 @@ def todays_glomeruli(
 ) -> pd.Series:
     """Return each edge's glomerulus by today's name. `whose` is wiring.glomerulus_names."""
     glomeruli, pns = edges["glomerulus"], edges[~edges["is_renamed"]]
-    renamed = each(lambda name: _RENAMED.get(name.lower(), ""), glomeruli)
+    renamed = each(lambda name: RENAMED.get(name.lower(), ""), glomeruli)
     renamed = renamed.mask(edges["is_renamed"], "")
     doubtful = sorted(set(glomeruli[renamed != ""]))
     if whose and not doubtful:
@@ -150,7 +148,7 @@ def todays_glomeruli(
         if not names and cells is not None:
             others = cells[(cells["kind"] == "PN") & ~cells["is_renamed"]]
             names = _telling_names(others["glomerulus"], others["type"])
-        is_old = bool(names & {"vc3l", "vc3m"})
+        is_old = bool(names & HEMIBRAIN_ONLY)
         if is_old == bool(names & {"vc3", "vm6"}):
             raise FlycircuitError(
                 f"nothing shows whose names it uses for {listed(doubtful)}. The hemibrain's VC3l, "
@@ -241,5 +239,5 @@ def _telling_names(glomeruli: pd.Series, types: pd.Series) -> set[str]:
     names = set()
     for glomerulus, pn_type in set(zip(glomeruli, types, strict=True)):
         by_type = glomerulus_of(pn_type).lower()
-        names |= {glomerulus.lower(), by_type * (_RENAMED.get(by_type) != glomerulus)}
-    return names & {"vc3l", "vc3m", "vc3", "vm6"}
+        names |= {glomerulus.lower(), by_type * (RENAMED.get(by_type) != glomerulus)}
+    return names & {*HEMIBRAIN_ONLY, "vc3", "vm6"}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from flycircuit.data.odours import HALLEM_GLOMERULI
+from flycircuit.support.errors import FlycircuitError
 
 Names = Sequence[str]
 
@@ -45,6 +46,10 @@ _RECORD = re.compile(
     "(specimen|prep|preparation|individual|brain|larva|recording|experiment|exp|run|sweep|block"
     f"|epoch|cohort|mouse|hemisphere|presentation|plate|well|vial|barcode|accession|serial){_NUMBERING}?"
 )
+
+# The hemibrain's names, and those that Schlegel et al. (2021) gave the same glomeruli.
+RENAMED = {"vc3l": "VC3", "vc3m": "VC5", "vc5": "VM6"}
+HEMIBRAIN_ONLY = {"vc3l", "vc3m"}
 
 # A part of a glomerulus, such as DA4l. In DA4_lPN the l is the PN's, and DL2d/v is no one part.
 _DIVIDED = r"(?:da4|dl2|dp1|va[17]|vl2|vm[57]|vp1)(?:[-_ .](?![a-z]{3}))?(?:lm|[adlmpv])"
@@ -133,6 +138,15 @@ def anatomy(headings: Sequence[str]) -> list[set[str]]:
         sure = [m for m in found if m["receptor"] or m["glomerulus"]] or found * is_usual
         names.append({"or" * bool(m["number"]) + plain(m[m.lastgroup or 0]) for m in sure})
     return names
+
+
+def refuse_hemibrain_names(headings: Names, owner: str) -> None:
+    """Refuse the hemibrain's names for glomeruli, where the PNs are known to have today's."""
+    if HEMIBRAIN_ONLY & set().union(*anatomy(headings)):
+        raise FlycircuitError(
+            f"{owner} has the hemibrain's VC3l, VC3m and VC5, but the PNs have today's names for "
+            "them; call them VC3, VC5 and VM6"
+        )
 
 
 def unquoted(name: str) -> str:

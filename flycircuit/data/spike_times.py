@@ -17,7 +17,7 @@ import pandas as pd
 
 from flycircuit.data import sheets
 from flycircuit.data.cell_types import kind_of
-from flycircuit.data.headings import has_heading, plain, says_id, says_label
+from flycircuit.data.headings import anatomy, has_heading, plain, says_id, says_label
 from flycircuit.data.sheets import Sheet, Table, TextSheet, is_number, rough_numbers, to_numbers
 from flycircuit.data.vectors import listed, reading, short, suffix_of
 from flycircuit.support.errors import FlycircuitError
@@ -40,6 +40,7 @@ _OF_CELL = re.compile(
     "^(pn|cell|neuron|unit|cluster|root|body|flywire)|^(name|id|type|class)$"
     "|glom|receptor|side|hemisphere|channel|electrode|tetrode|shank|quality|kslabel"
 )
+_OF_GLOMERULUS = re.compile("glom|receptor|^(pn|cell|neuron|unit)?(type|name|instance|label)$")
 _OF_SPIKE = re.compile(
     r"(spike)?(amp|amplitude|peak|height|(half)?width|depth|isi|snr)s?\w?[vsma]?"
 )
@@ -70,10 +71,17 @@ class Spikes(NamedTuple):
     others: list[pd.Series]
 
 
+class Trial(NamedTuple):
+    """Each PN's sorted spike times in seconds, and its glomerulus if the file gives one."""
+
+    trains: dict[str, np.ndarray]
+    glomeruli: dict[str, str]
+
+
 def read_spike_times(
     path: StrPath, *, unit: str | None = None, key: str | None = None, decimal: str | None = None
-) -> dict[str, dict[str, np.ndarray]]:
-    """Return sorted spike times in seconds, by trial and then by PN, each as the file names it.
+) -> dict[str, Trial]:
+    """Return the trials. They and their PNs are named as in the file.
 
     The heading gives the unit, as time_ms or "time (s)" does, or else `unit` must: "s", "ms" or
     "us". With no column of trials there is one, named "0". Where trials are numbered within each
@@ -100,10 +108,14 @@ def read_spike_times(
 
     seconds = np.full(len(pns), np.nan)
     seconds[spikes.times.notna()] = times / per_second
-    trains: dict[str, dict[str, np.ndarray]] = {}
-    for (trial, pn), train in pd.Series(seconds).groupby([trials.values, pns.values], sort=False):
-        trains.setdefault(trial, {})[pn] = np.sort(train.dropna().to_numpy())
-    return trains
+    by_name: dict[str, Trial] = {}
+    glomeruli = _glomeruli(spikes.others)
+    for (name, pn), train in pd.Series(seconds).groupby([trials.values, pns.values], sort=False):
+        trial = by_name.setdefault(name, Trial({}, {}))
+        trial.trains[pn] = np.sort(train.dropna().to_numpy())
+        if glomeruli is not None:
+            trial.glomeruli[pn] = glomeruli.iloc[train.index[0]]
+    return by_name
 
 
 def is_spike_table(path: StrPath) -> bool:
@@ -394,6 +406,13 @@ def _trials(columns: list[pd.Series], pns: pd.Series) -> pd.Series:
                 "if it tells trials apart, or else delete it"
             )
     return trials
+
+
+def _glomeruli(columns: list[pd.Series]) -> pd.Series | None:
+    """Return the column that gives each PN's glomerulus, or else its receptor or its type."""
+    headed = [column for column in columns if _OF_GLOMERULUS.search(plain(column.name))]
+    named = [column for column in headed if any(anatomy(column.unique().tolist()))]
+    return next(iter(named or headed), None)
 
 
 def _trial_names(columns: list[pd.Series], lines: pd.Index) -> pd.Series:

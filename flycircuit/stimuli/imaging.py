@@ -31,7 +31,9 @@ _SOLVENTS = [
     "control|ctrl",
 ]
 # These may stand on either side of it, as in "light mineral oil (control)".
-_ASIDES = "(light|heavy|pure|clean|distilled|negative|control|ctrl|blank|alone|only|pfo|po|mol?)"
+_QUALIFIERS = (
+    "(light|heavy|pure|clean|distilled|negative|control|ctrl|blank|alone|only|pfo|po|mol?)"
+)
 
 
 def solvent_among(names: Iterable[object], setting: str | None = None) -> list[str]:
@@ -40,7 +42,7 @@ def solvent_among(names: Iterable[object], setting: str | None = None) -> list[s
         return []
     texts = list(dict.fromkeys(map(str, names)))
     for pattern in _SOLVENTS if setting is None else [re.escape(_spaced(setting))]:
-        whole = re.compile(rf"({_ASIDES} )*({pattern})( {_ASIDES})*( ?@.*)?", re.IGNORECASE)
+        whole = re.compile(rf"({_QUALIFIERS} )*({pattern})( {_QUALIFIERS})*( ?@.*)?", re.IGNORECASE)
         if found := [text for text in texts if whole.fullmatch(_spaced(text))]:
             return found
     return []

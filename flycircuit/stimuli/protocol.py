@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flycircuit.circuit.cells import pn_count, silenced_pns
+from flycircuit.circuit.cells import check_glomeruli, pn_count, silenced_pns
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import IMAGED
 from flycircuit.data.headings import anatomy, are_names
@@ -332,7 +332,8 @@ class PnSpikes:
 
     `trains` has a list of times for every PN or, as a dictionary, for some: by their number from 0,
     as in 3 or "PN3", or by their id in a connectome. Times count from the onset, and those before
-    it are negative. They are seconds, unless they have a unit as Neo's trains do.
+    it are negative. They are seconds, unless they have a unit as Neo's trains do. `glomeruli` is a
+    dictionary of some PNs' glomeruli. A circuit that numbers its PNs otherwise is then refused.
 
     >>> PnSpikes({3: ["12 ms", 0.04]}).trains
     (array([0.012, 0.04 ]),)
@@ -340,28 +341,40 @@ class PnSpikes:
 
     trains: tuple[np.ndarray, ...]
     cells: tuple[str, ...] | None  # of each train, unless there is one for every PN
+    glomeruli: Mapping[str, str]  # by PN
 
-    def __init__(self, trains: Iterable[ArrayLike] | Mapping[Any, ArrayLike]) -> None:
+    def __init__(
+        self,
+        trains: Iterable[ArrayLike] | Mapping[Any, ArrayLike],
+        glomeruli: Mapping[Any, str] | None = None,
+    ) -> None:
         named = isinstance(trains, Mapping)
         try:
             lists = trains.values() if isinstance(trains, Mapping) else trains
             times = tuple(in_seconds("a spike time", t).reshape(len(t)) for t in lists)  # type: ignore[arg-type]
         except (TypeError, ValueError) as error:
             raise FlycircuitError(f"PnSpikes needs a list of times for each PN: {error}") from error
+        if not isinstance(glomeruli, Mapping | None):
+            raise FlycircuitError('PnSpikes takes glomeruli as a dictionary, such as {3: "DM1"}')
         object.__setattr__(self, "trains", times)
         object.__setattr__(self, "cells", tuple(map(str, trains)) if named else None)
+        object.__setattr__(
+            self, "glomeruli", {str(n): str(g) for n, g in (glomeruli or {}).items()}
+        )
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise FlycircuitError("this takes rows of numbers, and no PnSpikes")
 
     def _for(self, circuit: Circuit, known: NamedRows | None = None) -> "PnSpikes":
         """Return the spikes with a train for each of the circuit's PNs."""
-        n_pn = pn_count(circuit)
-        if self.cells is None:
+        n_pn, ids = pn_count(circuit), circuit.connectome.pn_ids if circuit.connectome else ()
+        if self.glomeruli and set(ids).isdisjoint(self.glomeruli):  # an id can mean no other cell
+            by_number = {_NAMED_NUMBER.sub(r"\1", pn): g for pn, g in self.glomeruli.items()}
+            check_glomeruli(circuit, by_number)
+        if (cells := self.cells) is None:
             if len(self.trains) != n_pn:
                 raise FlycircuitError(f"there are {len(self.trains)} spike trains for {n_pn} PNs")
             return self
-        ids, cells = circuit.connectome.pn_ids if circuit.connectome else (), self.cells
         if set(ids).isdisjoint(cells):
             cells = tuple(_NAMED_NUMBER.sub(r"\1", cell) for cell in cells)
         trains = dict(zip(cells, self.trains, strict=True))
@@ -445,7 +458,7 @@ class Protocol(Stimuli):
                 stimuli.append(stimulus._pack(numbers))
             else:
                 numbers += stimulus.trains
-                stimuli.append({"trains": len(stimulus.trains), "cells": stimulus.cells})
+                stimuli.append(vars(stimulus) | {"trains": len(stimulus.trains)})
         times = {"baseline": self.baseline, "duration": self.duration, "after": self.after}
         timing = {name: f"{time!r} s" for name, time in times.items() if time is not None}
         header = {
@@ -479,7 +492,8 @@ class Protocol(Stimuli):
                 if isinstance(entry, list):
                     return Stimulus._unpack(entry, numbers)
                 trains, cells = list(islice(numbers, entry["trains"])), entry["cells"]
-                return PnSpikes(trains if cells is None else dict(zip(cells, trains, strict=True)))
+                by_cell = trains if cells is None else dict(zip(cells, trains, strict=True))
+                return PnSpikes(by_cell, entry.get("glomeruli"))
 
             named = list(zip(header["names"], map(unpack, header["stimuli"]), strict=True))
             loaded = cls(
@@ -634,7 +648,7 @@ def read_pn_spikes(
     from flycircuit.data.spike_times import read_spike_times  # pandas is slow to import
 
     trials = read_spike_times(path, unit=unit, key=key, decimal=decimal)
-    return {name: PnSpikes(trains) for name, trains in trials.items()}
+    return {name: PnSpikes(trial.trains, trial.glomeruli) for name, trial in trials.items()}
 
 
 def as_stimuli(source: Any, stimuli: Any) -> Stimuli:

@@ -28,7 +28,13 @@ from flycircuit.circuit.cells import pn_count, pn_features, silenced_pns
 from flycircuit.circuit.circuit import Circuit
 from flycircuit.circuit.schema import IMAGED
 from flycircuit.data import odours
-from flycircuit.data.headings import Names, anatomy, places_of, says_other_than_rate
+from flycircuit.data.headings import (
+    Names,
+    anatomy,
+    places_of,
+    refuse_hemibrain_names,
+    says_other_than_rate,
+)
 from flycircuit.data.vectors import Row, Vectors, spelled_out
 from flycircuit.stimuli import imaging
 from flycircuit.support.errors import FlycircuitError, unknown, warn
@@ -433,11 +439,7 @@ def completed(table: Vectors, settings: Any) -> Vectors:
         )
     if not all(kept):
         lost = [h for h, is_kept in zip(headings, kept, strict=True) if not is_kept]
-        if {"vc3l", "vc3m"} & set().union(*anatomy(lost)):
-            raise FlycircuitError(
-                "the input has the hemibrain's VC3l, VC3m and VC5, but the PNs have today's names "
-                "for them; call them VC3, VC5 and VM6"
-            )
+        refuse_hemibrain_names(lost, "the input")
         warn(
             f"this model has no PNs for {_first_few(lost)}, which is left out"
             if is_imaged
@@ -453,16 +455,21 @@ def is_bundled(name: str) -> bool:
 def refuse_clashes(circuit: Circuit, names: Iterable[Any], known: NamedRows) -> None:
     """Refuse a bundled odour's name beside another row of that name, as either may be meant."""
     for name in names:
-        if isinstance(name, str) and (row := known.find(name)) is not None:
-            try:
-                bundled = table_for(circuit, name).values[0]
-            except FlycircuitError:  # so it can only mean the row
-                continue
-            if not np.allclose(row, bundled, atol=1e-3):
-                raise FlycircuitError(
-                    f"{name!r:.60} names both a bundled odour and one of these rows; rename the "
-                    "row, or give it in place of the name"
-                )
+        if isinstance(name, str) and clashes(circuit, name, known):
+            raise FlycircuitError(
+                f"{name!r:.60} names both a bundled odour and one of these rows; rename the row, "
+                "or give it in place of the name"
+            )
+
+
+def clashes(circuit: Circuit, name: str, known: NamedRows) -> bool:
+    """Return whether this names both a known row and a bundled odour that differs from it."""
+    if (row := known.find(name)) is None:
+        return False
+    try:
+        return not np.allclose(row, table_for(circuit, name).values[0], atol=1e-3)
+    except FlycircuitError:  # so it can only mean the row
+        return False
 
 
 def check_hertz(circuit: Circuit, tables: Sequence[np.ndarray], seen: np.ndarray | None) -> None:

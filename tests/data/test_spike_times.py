@@ -4,8 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from flycircuit import Circuit, FlycircuitError, PnSpikes, read_pn_spikes, read_vectors
+from flycircuit import Circuit, FlycircuitError, PnSpikes, Protocol, read_pn_spikes, read_vectors
 from flycircuit.data.spike_times import is_spike_table, read_spike_times
+from flycircuit.model.trials import trials_of
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -20,7 +21,10 @@ def read(tmp_path):
 
 
 def as_lists(trials):
-    return {name: {pn: times.tolist() for pn, times in own.items()} for name, own in trials.items()}
+    return {
+        name: {pn: times.tolist() for pn, times in trial.trains.items()}
+        for name, trial in trials.items()
+    }
 
 
 def test_the_case():
@@ -69,7 +73,7 @@ def test_trials_are_never_pooled_in_silence(read):
         "# i t\n0.00e+00 1.20e+01\n1.00e+00 2.00e+01\n0.00e+00 3.10e+01\n",
         "t,trial,flywire_id\n12,0,0\n20,0,1\n31,0,0\n",
         "spike_times,spike_clusters,amplitude\n12,0,5.1\n20,1,4\n31,0,4.9\n",
-        ",Neuron ID,glomerulus,time\n0,0,D,12\n1,1,V,20\n2,0,D,31\n",
+        ",Neuron ID,glomerulus,time\n0,0,DA4m,12\n1,1,DA4m,20\n2,0,DA4m,31\n",
         ",unit,time\n0,0,12\n0,0,31\n1,1,20\n",
         '"pn" "times"\n"1" 0 12\n"2" 1 20\n"3" 0 31\n',
         "pn,time\n#,(ms)\n0,12\n1,20\n0,31\n",
@@ -169,3 +173,45 @@ def test_a_faulty_table_is_named(text, options, cause, read):
 def test_a_table_of_features_may_have_cells_and_times(text, tmp_path):
     (tmp_path / "t.csv").write_text(text)
     assert not is_spike_table(tmp_path / "t.csv")
+
+
+def replayed(model, folder, heading, *rows):
+    """Return the PNs that fire, for a table that has been through a protocol's file."""
+    lines = [f"trial,pn,{heading},time_ms", *(f"{row},10" for row in rows)]
+    (folder / "s.csv").write_text("\n".join(lines))
+    Protocol(read_pn_spikes(folder / "s.csv")).save(folder / "p.npz")
+    frames = trials_of(model, Protocol.load(folder / "p.npz"), "readout").frames(slice(None))
+    return frames.any(axis=0).nonzero()[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [
+        ("glomerulus", "DA4m", "dl5"),
+        ("Receptor", "Or2a", "7a"),
+        ("cell_type", "DA4m_adPN", "DL5_adPN"),
+    ],
+)
+def test_a_pns_glomerulus_must_be_that_of_its_number(fly, tmp_path, heading, first, second):
+    assert replayed(fly, tmp_path, heading, f"a,4,{first}", f"a,PN5,{second}") == [4, 5]
+    for rows in ([f"a,4,{first}", f"a,PN3,{second}"], [f"a,3,{first}", f"b,3,{second}"]):
+        with pytest.raises(FlycircuitError, match=rf"PN 3 is given as '{second}'.* of DA4m"):
+            replayed(fly, tmp_path, heading, *rows)
+
+
+def test_only_a_glomerulus_can_contradict_a_number(fly, tmp_path):
+    assert replayed(fly, tmp_path, "glomerulus", "a,0,unknown", "a,9,") == [0, 9]
+    assert replayed(fly, tmp_path, "genotype", "a,0,Or22a-Gal4") == [0]
+    with pytest.raises(FlycircuitError, match="given as 'DM1'"):  # which `fly` lacks
+        replayed(fly, tmp_path, "glomerulus", "a,0,DM1")
+
+
+def test_a_connectomes_pns_are_checked_unless_they_go_by_id():
+    circuit = Circuit.load("flywire")
+    ids, glomeruli = circuit.connectome.pn_ids, circuit.connectome.glomeruli
+    for pn, names in ((ids[7], ["VP5"] * len(ids)), (7, glomeruli)):
+        spikes = PnSpikes({pn: [0.1]}, {pn: names[7]})._for(circuit)
+        assert [n for n, train in enumerate(spikes.trains) if len(train)] == [7]
+    PnSpikes({7: [0.1]}, dict(enumerate(glomeruli)))._for(circuit)
+    with pytest.raises(FlycircuitError, match=f"of {glomeruli[7]}"):
+        PnSpikes({7: [0.1]}, {7: "VP5"})._for(circuit)
