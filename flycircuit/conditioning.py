@@ -102,8 +102,8 @@ def reinforce(
     weights[run.twin.values["KC_MBON.strength"] == 0] = 1
     if not run.is_trusted:
         others["spiking"] = _check_lesson(model, run, weights, in_spikes)
-    deviations = {**model._deviations, **{name: w - weights for name, w in others.items()}}
-    return _remembering(_with(model, _deviations=deviations), {WEIGHTS: weights}, stimuli)
+    deviations = {**model._memory_deviations, **{name: w - weights for name, w in others.items()}}
+    return _remembering(_with(model, _memory_deviations=deviations), {WEIGHTS: weights}, stimuli)
 
 
 def forget(model: Model, time: Time) -> Model:
@@ -115,8 +115,8 @@ def forget(model: Model, time: Time) -> Model:
         raise FlycircuitError("there is nothing to forget; give a Model that reinforce returned")
     left = np.exp(-seconds("time", time) / _recovery(model.circuit))[:, None]
     weights = 1 - (1 - model.learned[WEIGHTS]) * left
-    deviations = {name: np.float32(w * left) for name, w in model._deviations.items()}
-    return _remembering(_with(model, _deviations=deviations), {WEIGHTS: weights})
+    deviations = {name: np.float32(w * left) for name, w in model._memory_deviations.items()}
+    return _remembering(_with(model, _memory_deviations=deviations), {WEIGHTS: weights})
 
 
 def choice(
@@ -359,7 +359,7 @@ def _weights(model: Model) -> np.ndarray:
 
 def _deviated(model: Model, name: str) -> np.ndarray:
     """Return the weights of the "busier" or the "spiking" fly that had the twin's lessons too."""
-    return np.maximum(_weights(model) + model._deviations.get(name, 0), 0)
+    return np.maximum(_weights(model) + model._memory_deviations.get(name, 0), 0)
 
 
 def _remembering(model: Model, memory: Values, taught: Protocol | None = None) -> Model:

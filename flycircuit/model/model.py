@@ -81,7 +81,7 @@ class Model:
     named_rows: NamedRows = field(default_factory=NamedRows, repr=False)
     sample: np.ndarray | None = field(default=None, repr=False)
     # For the memory twin's guards: how KC_MBON.w would differ, had its lessons gone otherwise.
-    _deviations: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    _memory_deviations: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, stimuli: Any) -> "Model":
@@ -187,9 +187,12 @@ class Model:
             for name, synapses in self.projections.items()
             if name.lower() not in replaced
         }
-        deviations = self._deviations if "KC_MBON.w" in kept else {}
+        deviations = self._memory_deviations if "KC_MBON.w" in kept else {}
         changed = dataclasses.replace(
-            self._with_circuit(circuit), projections=wiring, learned=kept, _deviations=deviations
+            self._with_circuit(circuit),
+            projections=wiring,
+            learned=kept,
+            _memory_deviations=deviations,
         )
         return changed._recalibrated(self.circuit)._unshared()
 
@@ -428,7 +431,7 @@ def pack_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays |= {f"projections/{name}": v for name, v in model.projections.items()}
     arrays |= {f"learned/{name}": v for name, v in model.learned.items()}
     arrays |= {"named_rows": model.named_rows.values}
-    arrays |= {f"deviations/{name}": v for name, v in model._deviations.items()}
+    arrays |= {f"deviations/{name}": v for name, v in model._memory_deviations.items()}
     if model.sample is not None and not len(model.sample):  # a file gives away no unnamed rows
         arrays["sample"] = model.sample
     header = {"circuit": to_tables(model.circuit), "history": model.history}
@@ -459,7 +462,7 @@ def unpack_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model
         learned=under("learned/"),
         named_rows=NamedRows(rows, arrays["named_rows"]) if rows else NamedRows(),
         sample=arrays.get("sample"),
-        _deviations=under("deviations/"),
+        _memory_deviations=under("deviations/"),
     )
 
 

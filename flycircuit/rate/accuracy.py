@@ -64,8 +64,8 @@ _QUICK_ADULT: Ranges = {  # whose KCs recover from a spike as fast as their inpu
     "drift": (0, 0.03),
     "variability": (0, 0.1),
     "spikes": (25, np.inf),  # of which a rare drift of the PNs could otherwise be most
-    "one_claw": (0, 0.42),
-    "strong_claw": (0, 0.36),
+    "largest_claw_share": (0, 0.42),
+    "epsp_over_threshold": (0, 0.36),
 }
 _ADULT: Ranges = {
     **_QUICK_ADULT,
@@ -220,8 +220,8 @@ def _measures(
         "claws": np.count_nonzero(weights) / len(weights),
         "weight": weights.min(),
         # Where one claw can fire a KC, the tail of its noise is unlike that of the twin.
-        "one_claw": np.mean(np.square(strongest / norms.clip(1e-30))),
-        "strong_claw": large_epsp / max(common_threshold(circuit), 1e-30),
+        "largest_claw_share": np.mean(np.square(strongest / norms.clip(1e-30))),
+        "epsp_over_threshold": large_epsp / max(common_threshold(circuit), 1e-30),
         # The twin takes APL's level to be smooth. It is not if the KCs share their noise, as they
         # do with few PNs, or if a few of them give most of its charge.
         "overlap": np.sum(np.square((1 / norms.clip(1e-30)) @ weights / len(weights))),

@@ -5,10 +5,9 @@ largest change. The online schedule runs a rule's twin, which applies the rule t
 """
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from flycircuit.model.trials import (
     starting_rates,
     trials_of,
 )
+from flycircuit.parts.compose import Network
 from flycircuit.parts.slots import is_top_k, streams
 from flycircuit.rate.accuracy import check_in_spikes, is_trusted
 from flycircuit.rate.rule_accuracy import check_rule_in_spikes, is_measured_rule
@@ -176,64 +176,40 @@ def learn_online(
     model: Model, stimuli: Rows, run: TrainingRun, progress: bool
 ) -> tuple[dict[str, np.ndarray], int]:
     """Return all that is learned, by names such as "PN_KC.w", and the number of trials."""
-    is_stream = isinstance(twins_of(model.circuit, learning=True)["plasticity"], type)
+    rule = twins_of(model.circuit, learning=True)["plasticity"]
     trials = trials_of(model, stimuli, "learning")
-    learner = (_StreamLearner if is_stream else _TrialLearner)(model, trials)
+    network = describe(model, trials, learning=True)
     order = online_order(model.circuit, trials.count, run)
+    rates = starting_rates(model.circuit, network.tables)
+    is_measured = is_measured_rule(model, rates, stimuli, run.trials_before, len(order))
     checkpoint = Checkpoint("online", pack_model(model), stimuli.table.values, run)
     with progress_bar("Learning in rates", len(order), "trial", progress) as bar:
-        learned = learner.train(order, run.decay(len(order)), checkpoint, bar)
+        if isinstance(rule, type):
+            learned = _learn_stream(rule, model, trials, network, order, checkpoint, bar)
+        else:
+            learner = _TrialLearner(rule, model, trials, network)
+            learned = learner.train(order, run.decay(len(order)), checkpoint, bar)
+            is_measured &= learner.trusts_cells  # a rule's twin was measured only with such cells
     learned = {n: v * model.synapses if n.startswith("PN_KC.") else v for n, v in learned.items()}
-    if len(order) and not learner.is_trusted:
-        check_rule_in_spikes(model, learner.network, stimuli, run, learned, progress)
+    if len(order) and not is_measured:
+        check_rule_in_spikes(model, network, stimuli, run, learned, progress)
     return learned, len(order)
 
 
-class _OnlineLearner:
-    """A rule's twin, with the network that it teaches."""
-
-    def __init__(self, model: Model, trials: Trials) -> None:
-        self.model, self.trials = model, trials
-        self.rule = twins_of(model.circuit, learning=True)["plasticity"]
-        self.network = describe(model, trials, learning=True)
-        self.rates = starting_rates(model.circuit, self.network.tables)
-        self.is_trusted = is_measured_rule(model.circuit, self.rates)
-
-    def _checked(self, learned: Any) -> dict[str, np.ndarray]:
-        """Return what the rule's twin gave, once each variable has the shape of its group."""
-        if not isinstance(learned, Mapping):
-            raise FlycircuitError(
-                'a rule\'s twin must return its variables by name, as in {"KC.b": b}'
-            )
-        checked, wiring, sizes = {}, self.network.wiring, self.network.sizes
-        for name, value in learned.items():
-            group, array = name.split(".")[0], np.asarray(value)
-            if group in wiring:
-                fits = array.shape in ((), wiring[group].shape)
-            elif group in sizes:  # x is a row, and so may be what is worked out from it
-                array = array.ravel() if array.ndim else array
-                fits = array.size in (1, sizes[group])
-            else:
-                fits = True  # a note of the twin's own
-            if not fits or array.dtype.kind not in "biuf":
-                raise FlycircuitError(
-                    f"a rule's twin must give {name} as numbers: one for each cell of a "
-                    "population, or targets × sources for synapses"
-                )
-            checked[name] = array
-        return checked
-
-
-class _TrialLearner(_OnlineLearner):
+class _TrialLearner:
     """Runs a rule's twin that is a function of each trial's expected spikes.
 
     Those are a KC's y, because the rates are for each spike. Without adaptation, y is the softmax
     of eq. 5 times the total that APL allows.
     """
 
-    @cached_property
-    def _twins(self) -> TwinNetwork:
-        return TwinNetwork(self.model, self.trials)
+    def __init__(
+        self, rule: Callable[..., Any], model: Model, trials: Trials, network: Network
+    ) -> None:
+        self.rule, self.model, self.trials, self.network = rule, model, trials, network
+        self.rates = starting_rates(model.circuit, network.tables)
+        self.trusts_cells = True  # until their twins need a check in spikes
+        self._twins = TwinNetwork(model, trials)
 
     def train(
         self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
@@ -268,7 +244,7 @@ class _TrialLearner(_OnlineLearner):
         heard = rows[-2:] if streams(circuit.parts) else rows[-1:]  # in a stream, a row lingers
         y = twins.counts(values, heard, self.trials.plastic_from)[-1]
         with np.errstate(over="ignore", invalid="ignore"):  # the check below reports it
-            changed = self._checked(self.rule(values, self.trials.frames(rows[-1:]), y))
+            changed = _checked(self.rule(values, self.trials.frames(rows[-1:]), y), self.network)
             weights = changed.get("PN_KC.w", values["PN_KC.w"]) * self.model.synapses
         others = self.network.wiring.keys() - {"PN_KC"}  # whose mean effect is worked out only once
         if not twins.has_steady_form and others & {name.split(".")[0] for name in changed}:
@@ -282,37 +258,64 @@ class _TrialLearner(_OnlineLearner):
         trials, twins = self.trials, self._twins
         edges = np.array([trials.plastic_from, trials.dynamics.steps])
         if not is_trusted(trials, values, total, edges, steady=twins.has_steady_form):
-            self.is_trusted = False  # the rule's twin was measured only where the cells' are
+            self.trusts_cells = False
             sample = replace(trials, names=rows.tolist(), frames=lambda n: trials.frames(rows[n]))
             totals = twins.counts(values, rows, trials.plastic_from).sum(axis=1)
             check_in_spikes(self.model, sample, values, totals, edges)
 
 
-class _StreamLearner(_OnlineLearner):
-    """Runs a rule's Twin, which goes by the KCs' drives and so needs no expected spikes.
+def _learn_stream(
+    rule: type,
+    model: Model,
+    trials: Trials,
+    network: Network,
+    order: np.ndarray,
+    checkpoint: Checkpoint,
+    bar: tqdm,
+) -> dict[str, Any]:
+    """Run a rule's Twin, which goes by the KCs' drives and so needs no expected spikes.
 
     A stream's rates never decay.
     """
+    circuit = model.circuit
+    if not (streams(circuit.parts) and is_top_k(circuit.parts)) or trials.plastic_from:
+        raise FlycircuitError(
+            "this rule's twin stands for the cells of streaming, with no online.delay or "
+            "baseline; use the spiking engine"
+        )
+    learned = checkpoint.load()
+    done = int(learned.pop("done", 0))
+    bar.update(done)
+    given = starting_rates(circuit, network.tables) | {"PN_KC.synapses": model.synapses}
+    twin = rule(deepcopy(network.values) | learned | given, "PN_KC")
+    twin.start()
+    for first in range(done, len(order), BLOCK):
+        rows = order[first : first + BLOCK]
+        learned = _checked(twin.learn(trials.frames(rows)), network)
+        check_convergence(learned, "online", first + len(rows))
+        checkpoint.save_if_due(learned | {"done": first + len(rows)})
+        bar.update(len(rows))
+    return learned
 
-    def train(
-        self, order: np.ndarray, decay: np.ndarray, checkpoint: Checkpoint, bar: tqdm
-    ) -> dict[str, Any]:
-        parts = self.model.circuit.parts
-        if not (streams(parts) and is_top_k(parts)) or self.trials.plastic_from:
+
+def _checked(learned: Any, network: Network) -> dict[str, np.ndarray]:
+    """Return what a rule's twin gave, once each variable has the shape of its group."""
+    if not isinstance(learned, Mapping):
+        raise FlycircuitError('a rule\'s twin must return its variables by name, as in {"KC.b": b}')
+    checked = {}
+    for name, value in learned.items():
+        group, array = name.split(".")[0], np.asarray(value)
+        if group in network.wiring:
+            fits = array.shape in ((), network.wiring[group].shape)
+        elif group in network.sizes:  # x is a row, and so may be what is worked out from it
+            array = array.ravel() if array.ndim else array
+            fits = array.size in (1, network.sizes[group])
+        else:
+            fits = True  # a note of the twin's own
+        if not fits or array.dtype.kind not in "biuf":
             raise FlycircuitError(
-                "this rule's twin stands for the cells of streaming, with no online.delay or "
-                "baseline; use the spiking engine"
+                f"a rule's twin must give {name} as numbers: one for each cell of a population, "
+                "or targets × sources for synapses"
             )
-        learned = checkpoint.load()
-        done = int(learned.pop("done", 0))
-        bar.update(done)
-        given = self.rates | {"PN_KC.synapses": self.model.synapses}
-        twin = self.rule(deepcopy(self.network.values) | learned | given, "PN_KC")
-        twin.start()
-        for first in range(done, len(order), BLOCK):
-            rows = order[first : first + BLOCK]
-            learned = self._checked(twin.learn(self.trials.frames(rows)))
-            check_convergence(learned, "online", first + len(rows))
-            checkpoint.save_if_due(learned | {"done": first + len(rows)})
-            bar.update(len(rows))
-        return learned
+        checked[name] = array
+    return checked

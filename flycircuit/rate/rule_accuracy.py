@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from flycircuit.circuit import Circuit
 from flycircuit.model import Model
 from flycircuit.model.trials import TrainingRun
 from flycircuit.parts import KC, PN, SOFT_WTA, adult, streaming
@@ -18,8 +17,8 @@ from flycircuit.rate.accuracy import Inaccurate, with_twin
 from flycircuit.rate.twins import Values, running_parts
 from flycircuit.stimuli.rows import Rows
 
-# Of the change in a variable. A twin cannot come much nearer, since it knows the PNs' mean alone,
-# and KCs fire when the PNs' noise is high.
+# Of the change in a variable. A twin that goes by the PNs' mean alone is 15% off, since KCs fire
+# when the PNs' noise is high.
 MOST_ERROR = 0.3
 _LEAST_RUNS, _MOST_RUNS = 3, 32
 _CLEAR = 0.1  # the standard error of a mean change, over its size, at which the runs stop
@@ -32,11 +31,21 @@ _MEASURED = [
     ((PN, streaming.KC, streaming.PROTOTYPES), {"etas": 0.02}),
     ((PN, streaming.KC, streaming.WHITENED), {}),
 ]
+# Where KCs adapt, as in `fly`, rare spikes recruit more of them as training goes on, and the twin
+# of SOFT_WTA drifts away. So its rate has a limit times all of a model's trials, and times the
+# showings of each row.
+_MOST_IN_ALL, _MOST_FOR_A_ROW = 8, 0.2
 
 
-def is_measured_rule(circuit: Circuit, rates: Mapping[str, float]) -> bool:
-    """Return whether the twin of this circuit's rule was measured with its cells and `rates`."""
-    parts = running_parts(circuit, learning=True)
+def is_measured_rule(
+    model: Model, rates: Mapping[str, float], stimuli: Rows, earlier: int, trials: int
+) -> bool:
+    """Return whether the rule's twin was measured with these cells and `rates`, for so long."""
+    parts = running_parts(model.circuit, learning=True)
+    if parts["plasticity"] == SOFT_WTA and model.circuit.learning.adaptation:
+        rate, showings = rates["etas"], trials / len(np.unique(stimuli.table.values, axis=0))
+        if rate * (earlier + trials) > _MOST_IN_ALL or rate * showings > _MOST_FOR_A_ROW:
+            return False
     ours = [with_twin(parts[slot]) for slot in ("pn", "kc", "plasticity")]
     return any(
         ours == list(map(with_twin, measured))

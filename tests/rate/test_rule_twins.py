@@ -5,6 +5,8 @@ import pytest
 
 from flycircuit import Circuit, FlycircuitError, Model, load_dataset, train
 from flycircuit.parts import KC, Neuron, Rule, Twin, streaming
+from flycircuit.parts.fly import soft_wta
+from flycircuit.parts.fly.pn import trace_statistics
 from flycircuit.rate import learning, rule_accuracy
 
 HEBB = "w = clip(w + eta_post * trace_pre, 0, top)"
@@ -67,7 +69,7 @@ def test_a_twin_that_lacks_a_slow_term_is_refused(fly, odours):
 
 def test_our_own_twin_is_refused_at_a_rate_that_changes_a_trials_own_spikes(fly, odours):
     with pytest.raises(FlycircuitError, match="rule's twin"):
-        train(fly.replace({"online.learning_rate": 0.25}), odours[50:62], engine="rate")
+        train(fly.replace({"online.learning_rate": 0.2}), odours[50:62], engine="rate")
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,7 @@ def test_the_error_of_a_change_leaves_out_the_runs_noise():
 
 
 @pytest.mark.parametrize(
-    ("name", "stated"), [("fly", 0.14), ("flywire", 0.13), ("adult", 0.06), ("softhash", 0.02)]
+    ("name", "stated"), [("fly", 0.03), ("flywire", 0.09), ("adult", 0.06), ("softhash", 0.02)]
 )
 def test_the_named_circuits_twins_have_their_stated_error(name, stated, digits, monkeypatch):
     rows = digits[:64] if name == "softhash" else load_dataset("odours").names[::4]
@@ -139,6 +141,29 @@ def test_the_named_circuits_twins_have_their_stated_error(name, stated, digits, 
     train(circuit, rows, engine="rate")
     change = changes["KC.b" if name == "adult" else "PN_KC.w"]
     assert change.error / change.size == pytest.approx(stated, abs=0.025)
+
+
+def test_a_kcs_spikes_find_its_pns_as_high_as_the_twin_expects():
+    """With no noise of its own, a KC that fires in a tenth of the swings takes the top tenth."""
+    values = {"PN.gain": 100.0, "PN.tau": 0.05, "PN.irregular": True, "dt": 0.001}
+    values |= {"KC.trial_steps": 900, "KC.plastic_from": 0, "etas": 1e-3}
+    w, x = np.array([[0.8, 0.6, 0]]), np.array([[1.0, 0.2, 0.5]])
+    learned = soft_wta.mean_step(values | {"PN_KC.w": w}, x, np.array([2.0]))["PN_KC.w"]
+    spreads = np.sqrt(trace_statistics(values, x)[1])
+    traces = np.random.default_rng(0).normal(x, spreads, (400_000, 3))
+    u = traces @ w.T
+    changes = (traces - u * w)[u[:, 0] > np.quantile(u, 0.9)]
+    assert (learned - w)[0] / 2e-3 == pytest.approx(changes.mean(axis=0), abs=0.004)
+
+
+def test_a_long_training_of_a_fly_is_checked_in_spikes(fly, odours, monkeypatch):
+    checked = []
+    monkeypatch.setattr(learning, "check_rule_in_spikes", lambda *a: checked.append(a[0]))
+    trained = train(fly.replace({"online.epochs": 7}), odours, engine="rate")
+    assert not checked
+    train(trained, odours[50:60], engine="rate")
+    train(fly.replace({"online.epochs": 1}), np.tile(odours[55], (30, 1)), engine="rate")
+    assert len(checked) == 2
 
 
 def test_the_streams_twin_learns_weights_like_those_of_spikes(digits):
