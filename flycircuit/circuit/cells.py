@@ -63,9 +63,10 @@ def check_glomeruli(circuit: Tables, stated: Mapping[str, str]) -> None:
     glomeruli = pn_glomeruli(circuit) or columns
     for pn, (column, glomerulus) in enumerate(zip(columns, glomeruli, strict=True)):
         name = stated.get(str(pn))
-        if not (name and glomerulus) or headings.places_of([name], [column], [glomerulus]) == [0]:
+        if not (name and glomerulus) or name == glomerulus:
             continue
-        if name in glomeruli or any(headings.anatomy([name])):  # "unknown" contradicts nothing
+        is_glomerulus = name in glomeruli or any(headings.anatomy([name]))  # and not "unknown"
+        if is_glomerulus and headings.places_of([name], [column], [glomerulus]) != [0]:
             raise FlycircuitError(
                 f"PN {pn} is given as {name!r:.40}, but in this circuit it is of {glomerulus}; "
                 "number the PNs as the circuit does, or leave their glomeruli out"

@@ -197,13 +197,14 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
     texts = [c for c in rest if c not in measured and not _holds_numbers(table[c])]
     if not (measured and len(table)):
         raise FlycircuitError("it holds no responses")
-    values = table[measured].apply(_numbers)
     if not stimuli and (naming := [*cells, *texts]) and _are_anatomy(table[naming[0]]):
         # It lies on its side, with a column for each stimulus.
-        labels = table.drop(columns=measured).rename(columns={} if cells else {texts[0]: "cell"})
-        return _responses(pd.concat(labels.assign(stimulus=c, response=values[c]) for c in values))
+        odours = [c for c in rest if c in measured or number_of(c) is not None]
+        labels = table.drop(columns=odours).rename(columns={} if cells else {texts[0]: "cell"})
+        long = pd.concat(labels.assign(stimulus=c, response=_numbers(table[c])) for c in odours)
+        return _responses(long)
 
-    naming = [*stimuli, *texts][:1]
+    values, naming = table[measured].apply(_numbers), [*stimuli, *texts][:1]
     if (flies or trials) and not naming:
         raise FlycircuitError("no column names the stimuli; head one stimulus or odour")
     names = _names(table[naming[0]]) if naming else pd.Series(range(len(table)), table.index)
@@ -214,7 +215,8 @@ def _responses(table: pd.DataFrame) -> pd.DataFrame:
         # Further columns may describe the cell, as its ROI's number or a glomerulus's sensillum do.
         cell = _names(table[cells[0]])
         cells = [c for c in cells if not _varies(table[c], _flies(table) + "\n" + cell)]
-        cells += [c for c in texts if _are_anatomy(cell) and not _varies(table[c], cell)]
+        if _are_anatomy(cell.drop_duplicates()):
+            cells += [c for c in texts if not _varies(table[c], cell)]
     _refuse_pooling(table.drop(columns=[*naming, *measured, *flies, *trials, *cells]), names)
     index = pd.MultiIndex.from_arrays([_flies(table), names], names=["fly", "stimulus"])
     if cells:

@@ -17,7 +17,7 @@ from flycircuit.rate.accuracy import Inaccurate, with_twin
 from flycircuit.rate.twins import Values, running_parts
 from flycircuit.stimuli.rows import Rows
 
-# Of the change in a variable. A twin that goes by the PNs' mean alone is 15% off, since KCs fire
+# Of the change in a variable. A twin that goes by the PNs' mean alone is 14% off, since KCs fire
 # when the PNs' noise is high.
 MOST_ERROR = 0.3
 _LEAST_RUNS, _MOST_RUNS = 3, 32

@@ -163,6 +163,12 @@ def test_columns_that_describe_a_glomerulus_change_nothing():
         assert found == {"hexanal": {"DM1": 1.0, "DM2": 0.8}, "linalool": {"DM1": 0.5, "DM2": 0.4}}
 
 
+def test_an_odours_column_of_text_is_not_taken_to_describe_the_glomeruli():
+    table = pd.DataFrame({"glomerulus": ["DM1", "DM2"], "hexanal": ["5%", "8%"], "linalool": 0.5})
+    with pytest.raises(FlycircuitError, match="column hexanal holds 5%"):
+        read_responses(table)
+
+
 @pytest.mark.parametrize("labels", [["odour"], ["odour", "fly"], ["fly", "odour"]])
 def test_footnotes_are_no_stimuli(labels, tmp_path):
     table = pd.DataFrame({"odour": ["a", "b"], "fly": 1, "DM1": [0.5, 1], "DM2": [0.1, 0.2]})
