@@ -14,16 +14,18 @@ import numpy as np
 
 from flycircuit.parts.fly.pn import trace_statistics
 from flycircuit.parts.part import Neuron, Parameter, Rule
+from flycircuit.support.resources import compiled
 
 
 def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> dict[str, Any]:
     """Return the weights and biases after a trial of PN activity x and expected KC spikes."""
-    w = values["PN_KC.w"]
-    step = (values["etas"] * spikes).astype(np.float32)[:, None]
-    learned = {"PN_KC.w": w + step * (x - (w @ x.T) * w)}
+    w, steps = values["PN_KC.w"].copy(), np.asarray(values["etas"] * spikes, np.float32)
+    variances, excesses = np.zeros_like(x[0]), np.zeros_like(steps)
     if values.get("PN.irregular"):
-        fired = np.flatnonzero(spikes)
-        learned["PN_KC.w"][fired] += step[fired] * _noise_term(values, x, w[fired], spikes[fired])
+        variances[:], excesses[:] = trace_statistics(values, x)[1][0], _excesses(values, spikes)
+    own_variance = (np.pi * values.get("KC.T", 0)) ** 2 / 3  # of a KC's logistic noise
+    _change_weights(w, steps, x[0], variances, excesses, own_variance)
+    learned = {"PN_KC.w": w}
     if values.get("bias_etas"):
         b = values["KC.b"].astype(np.float64)
         relayed = values["APL_KC.strength"] * np.sum(values["KC_APL.share"] * spikes)
@@ -31,24 +33,44 @@ def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> d
     return learned
 
 
-def _noise_term(
-    values: Mapping[str, Any], x: np.ndarray, w: np.ndarray, spikes: np.ndarray
-) -> np.ndarray:
-    """Return what Poisson PNs add to x - u w, since a KC fires when their noise is high.
+def _excesses(values: Mapping[str, Any], spikes: np.ndarray) -> np.ndarray:
+    """Return how far each KC's noise is above its mean as the KC fires, in SDs.
 
-    A trial has a swing of the noise in each tau, and a KC fires in the highest of them. The mean of
-    that tail is shared among its PNs and its own noise, by their variances.
+    The noise swings once in each tau, and a KC fires in the upper tail of those swings.
     """
     from scipy.special import ndtri  # slow to import, and spikes do not need it
 
-    variances = trace_statistics(values, x)[1]
-    from_pns = np.square(w) @ variances[0]
-    spread = np.sqrt(from_pns + (np.pi * values.get("KC.T", 0)) ** 2 / 3).clip(1e-30)
     plastic_time = (values["KC.trial_steps"] - values["KC.plastic_from"]) * values["dt"]
-    swings = plastic_time / values["PN.tau"]
+    swings = max(plastic_time / values["PN.tau"], 1e-30)
     tail = np.maximum(spikes / (spikes + swings), 1e-30)
-    tail_mean = np.exp(-(ndtri(tail) ** 2) / 2) / (np.sqrt(2 * np.pi) * tail)  # in SDs
-    return (tail_mean / spread)[:, None] * w * (variances - from_pns[:, None])
+    return np.exp(-(ndtri(tail) ** 2) / 2) / (np.sqrt(2 * np.pi) * tail)
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _change_weights(
+    weights: np.ndarray,
+    steps: np.ndarray,
+    x: np.ndarray,
+    variances: np.ndarray,
+    excesses: np.ndarray,
+    own_variance: float,
+) -> None:
+    """Apply eq. 3 in place, with the traces that each KC finds as it fires.
+
+    Those of Poisson PNs are above x, since each has its share of the excess in the KC's noise.
+    """
+    for j in range(len(weights)):
+        if steps[j] == 0:
+            continue
+        w, u, from_pns = weights[j], np.float32(0), np.float32(0)
+        for i in range(len(w)):
+            u += w[i] * x[i]
+            from_pns += w[i] * w[i] * variances[i]
+        lift = np.float32(excesses[j] / np.sqrt(from_pns + own_variance) if from_pns else 0)
+        u += lift * from_pns
+        for i in range(len(w)):
+            trace = x[i] + lift * w[i] * variances[i]
+            w[i] += steps[j] * (trace - u * w[i])
 
 
 SOFT_WTA = Rule(
