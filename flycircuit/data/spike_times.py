@@ -409,7 +409,7 @@ def _trials(columns: list[pd.Series], pns: pd.Series) -> pd.Series:
 
 
 def _glomeruli(columns: list[pd.Series]) -> pd.Series | None:
-    """Return the column that gives each PN's glomerulus, or else its receptor or its type."""
+    """Return the first column that gives each PN's glomerulus, its receptor or its type."""
     headed = [column for column in columns if _OF_GLOMERULUS.search(plain(column.name))]
     named = [column for column in headed if any(anatomy(column.unique().tolist()))]
     return next(iter(named or headed), None)

@@ -23,8 +23,8 @@ def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> d
     variances, excesses = np.zeros_like(x[0]), np.zeros_like(steps)
     if values.get("PN.irregular"):
         variances[:], excesses[:] = trace_statistics(values, x)[1][0], _excesses(values, spikes)
-    own_variance = (np.pi * values.get("KC.T", 0)) ** 2 / 3  # of a KC's logistic noise
-    _change_weights(w, steps, x[0], variances, excesses, own_variance)
+    own_noise = np.full(len(w), (np.pi * values.get("KC.T", 0.0)) ** 2 / 3)  # a logistic's variance
+    _change_weights(w, steps, x[0], variances, excesses, own_noise)
     learned = {"PN_KC.w": w}
     if values.get("bias_etas"):
         b = values["KC.b"].astype(np.float64)
@@ -41,7 +41,7 @@ def _excesses(values: Mapping[str, Any], spikes: np.ndarray) -> np.ndarray:
     from scipy.special import ndtri  # slow to import, and spikes do not need it
 
     plastic_time = (values["KC.trial_steps"] - values["KC.plastic_from"]) * values["dt"]
-    swings = max(plastic_time / values["PN.tau"], 1e-30)
+    swings = max(plastic_time / np.mean(values["PN.tau"]), 1e-30)
     tail = np.maximum(spikes / (spikes + swings), 1e-30)
     return np.exp(-(ndtri(tail) ** 2) / 2) / (np.sqrt(2 * np.pi) * tail)
 
@@ -53,7 +53,7 @@ def _change_weights(
     x: np.ndarray,
     variances: np.ndarray,
     excesses: np.ndarray,
-    own_variance: float,
+    own_noise: np.ndarray,
 ) -> None:
     """Apply eq. 3 in place, with the traces that each KC finds as it fires.
 
@@ -66,7 +66,7 @@ def _change_weights(
         for i in range(len(w)):
             u += w[i] * x[i]
             from_pns += w[i] * w[i] * variances[i]
-        lift = np.float32(excesses[j] / np.sqrt(from_pns + own_variance) if from_pns else 0)
+        lift = np.float32(excesses[j] / np.sqrt(from_pns + own_noise[j]) if from_pns else 0)
         u += lift * from_pns
         for i in range(len(w)):
             trace = x[i] + lift * w[i] * variances[i]
