@@ -181,7 +181,7 @@ def learn_online(
     network = describe(model, trials, learning=True)
     order = online_order(model.circuit, trials.count, run)
     rates = starting_rates(model.circuit, network.tables)
-    is_measured = is_measured_rule(model, rates, stimuli, run.trials_before, len(order))
+    is_measured = is_measured_rule(model, rates, stimuli, run, len(order))
     checkpoint = Checkpoint("online", pack_model(model), stimuli.table.values, run)
     with progress_bar("Learning in rates", len(order), "trial", progress) as bar:
         if isinstance(rule, type):

@@ -31,21 +31,25 @@ _MEASURED = [
     ((PN, streaming.KC, streaming.PROTOTYPES), {"etas": 0.02}),
     ((PN, streaming.KC, streaming.WHITENED), {}),
 ]
-# Where KCs adapt, as in `fly`, rare spikes recruit more of them as training goes on, and the twin
-# of SOFT_WTA drifts away. So its rate has a limit times all of a model's trials, and times the
-# showings of each row.
-_MOST_IN_ALL, _MOST_FOR_A_ROW = 8, 0.2
+# Where KCs adapt, as in the flies, rare spikes recruit more of them as the weights learn, and the
+# twin drifts away. These limit the weights' learning rate times a count.
+_MOST_RATE_TIMES_TRIALS, _MOST_RATE_TIMES_SHOWINGS = 8, 0.2
 
 
 def is_measured_rule(
-    model: Model, rates: Mapping[str, float], stimuli: Rows, earlier: int, trials: int
+    model: Model, rates: Mapping[str, float], stimuli: Rows, run: TrainingRun, trials: int
 ) -> bool:
-    """Return whether the rule's twin was measured with these cells and `rates`, for so long."""
-    parts = running_parts(model.circuit, learning=True)
-    if parts["plasticity"] == SOFT_WTA and model.circuit.learning.adaptation:
-        rate, showings = rates["etas"], trials / len(np.unique(stimuli.table.values, axis=0))
-        if rate * (earlier + trials) > _MOST_IN_ALL or rate * showings > _MOST_FOR_A_ROW:
+    """Return whether the rule's twin was measured for these cells, `rates` and length of run."""
+    if model.circuit.learning.adaptation and not run.stream:
+        # A twin comes to rest a little apart from spikes. In a model that has learned before, that
+        # gap can be most of the change that is left.
+        if run.trials_before:
             return False
+        rate = rates.get("etas", 0)
+        showings = trials / len(np.unique(stimuli.table.values, axis=0))  # of each row
+        if rate * trials > _MOST_RATE_TIMES_TRIALS or rate * showings > _MOST_RATE_TIMES_SHOWINGS:
+            return False
+    parts = running_parts(model.circuit, learning=True)
     ours = [with_twin(parts[slot]) for slot in ("pn", "kc", "plasticity")]
     return any(
         ours == list(map(with_twin, measured))

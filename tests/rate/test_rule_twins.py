@@ -166,6 +166,14 @@ def test_a_long_training_of_a_fly_is_checked_in_spikes(fly, odours, monkeypatch)
     assert len(checked) == 2
 
 
+@pytest.mark.parametrize("name", ["adult", "flywire"])
+def test_a_twin_that_would_pull_a_trained_model_from_its_rest_is_refused(name):
+    odour = load_dataset("odours").names[55:56]
+    rested = train(Circuit.load(name).replace({"online.epochs": 700}), odour)
+    with pytest.raises(FlycircuitError, match="rule's twin cannot be held to 30%"):
+        train(rested.replace({"online.epochs": 10}), odour, engine="rate")
+
+
 def test_the_streams_twin_learns_weights_like_those_of_spikes(digits):
     circuit = Circuit.load("streaming").replace({"kc.count": 600, "code.k": 16})
     model, rows = Model.from_circuit(circuit, digits), digits[:400]
