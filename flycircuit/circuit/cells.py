@@ -61,11 +61,12 @@ def check_glomeruli(circuit: Tables, stated: Mapping[str, str]) -> None:
     """Refuse a glomerulus or receptor that is `stated` for a PN's number, unless it is its own."""
     columns = pn_columns(circuit)
     glomeruli = pn_glomeruli(circuit) or columns
+    known = set(map(str.casefold, glomeruli))
     for pn, (column, glomerulus) in enumerate(zip(columns, glomeruli, strict=True)):
         name = stated.get(str(pn))
         if not (name and glomerulus) or name == glomerulus:
             continue
-        is_glomerulus = name in glomeruli or any(headings.anatomy([name]))  # and not "unknown"
+        is_glomerulus = name.casefold() in known or any(headings.anatomy([name]))  # not "unknown"
         if is_glomerulus and headings.places_of([name], [column], [glomerulus]) != [0]:
             raise FlycircuitError(
                 f"PN {pn} is given as {name!r:.40}, but in this circuit it is of {glomerulus}; "

@@ -215,3 +215,10 @@ def test_a_connectomes_pns_are_checked_unless_they_go_by_id():
     PnSpikes({7: [0.1]}, dict(enumerate(glomeruli)))._for(circuit)
     with pytest.raises(FlycircuitError, match=f"of {glomeruli[7]}"):
         PnSpikes({7: [0.1]}, {7: "VP5"})._for(circuit)
+
+
+def test_a_name_of_the_users_own_contradicts_a_number_in_any_letter_case():
+    circuit = Circuit.load("softhash").replace({"input.features": 2, "input.glomeruli": ["A", "B"]})
+    assert len(PnSpikes({0: [0.1]}, {0: "a"})._for(circuit).trains[0]) == 1
+    with pytest.raises(FlycircuitError, match="given as 'b'"):
+        PnSpikes({0: [0.1]}, {0: "b"})._for(circuit)
