@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from flycircuit.data.headings import HEMIBRAIN_ONLY, RENAMED, plain
+from flycircuit.data.headings import HEMIBRAIN_ONLY, HEMIBRAIN_RENAMED, plain
 from flycircuit.data.sheets import (
     Sheet,
     Table,
@@ -78,7 +78,9 @@ def read_cell_types(file: Path, edge_ids: set[str]) -> pd.DataFrame:
         types = first_of(newer, rows[_OLD_TYPE])  # Codex gives many PNs only a hemibrain_type
         if table.find([*_TYPES, _OLD_TYPE]) is None:
             types = rows["instance"]
-        renamed = each(lambda old: RENAMED.get(glomerulus_of(old).lower(), ""), rows[_OLD_TYPE])
+        renamed = each(
+            lambda old: HEMIBRAIN_RENAMED.get(glomerulus_of(old).lower(), ""), rows[_OLD_TYPE]
+        )
         is_renamed = (first_of(newer, rows["glomerulus"]) == "") & (renamed != "")
         stated_sides = [each(side_of, rows[name]) for name in sides]
         columns = {
@@ -135,7 +137,7 @@ def todays_glomeruli(
 ) -> pd.Series:
     """Return each edge's glomerulus by today's name. `whose` is wiring.glomerulus_names."""
     glomeruli, pns = edges["glomerulus"], edges[~edges["is_renamed"]]
-    renamed = each(lambda name: RENAMED.get(name.lower(), ""), glomeruli)
+    renamed = each(lambda name: HEMIBRAIN_RENAMED.get(name.lower(), ""), glomeruli)
     renamed = renamed.mask(edges["is_renamed"], "")
     doubtful = sorted(set(glomeruli[renamed != ""]))
     if whose and not doubtful:
@@ -239,5 +241,5 @@ def _telling_names(glomeruli: pd.Series, types: pd.Series) -> set[str]:
     names = set()
     for glomerulus, pn_type in set(zip(glomeruli, types, strict=True)):
         by_type = glomerulus_of(pn_type).lower()
-        names |= {glomerulus.lower(), by_type * (RENAMED.get(by_type) != glomerulus)}
+        names |= {glomerulus.lower(), by_type * (HEMIBRAIN_RENAMED.get(by_type) != glomerulus)}
     return names & {*HEMIBRAIN_ONLY, "vc3", "vm6"}

@@ -48,7 +48,7 @@ _RECORD = re.compile(
 )
 
 # The hemibrain's names, and those that Schlegel et al. (2021) gave the same glomeruli.
-RENAMED = {"vc3l": "VC3", "vc3m": "VC5", "vc5": "VM6"}
+HEMIBRAIN_RENAMED = {"vc3l": "VC3", "vc3m": "VC5", "vc5": "VM6"}
 HEMIBRAIN_ONLY = {"vc3l", "vc3m"}
 
 # A part of a glomerulus, such as DA4l. In DA4_lPN the l is the PN's, and DL2d/v is no one part.

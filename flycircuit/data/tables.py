@@ -266,7 +266,10 @@ def without_footnotes(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[i
 
 
 def _may_be_note(cells: list[str]) -> bool:
-    """Tell prose from a stimulus. One that was left out would go on meaning the bundled odour."""
+    """Tell whether a row is prose, with no value and no odour's name.
+
+    If an odour's row were left out, its name would go on meaning the bundled odour.
+    """
     texts = {unquoted(cell) for cell in cells if cell}
     has_value = any(is_number(t) or _AMOUNT.fullmatch(t) or t.casefold() in MISSING for t in texts)
     has_odour = any(number_of(text) is not None for text in texts)

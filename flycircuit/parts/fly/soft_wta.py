@@ -23,8 +23,9 @@ def mean_step(values: Mapping[str, Any], x: np.ndarray, spikes: np.ndarray) -> d
     variances, excesses = np.zeros_like(x[0]), np.zeros_like(steps)
     if values.get("PN.irregular"):
         variances[:], excesses[:] = trace_statistics(values, x)[1][0], _excesses(values, spikes)
-    own_noise = np.full(len(w), (np.pi * values.get("KC.T", 0.0)) ** 2 / 3)  # a logistic's variance
-    _change_weights(w, steps, x[0], variances, excesses, own_noise)
+    # A KC's own noise is logistic, with the scale T.
+    own_variances = np.full(len(w), (np.pi * values.get("KC.T", 0.0)) ** 2 / 3)
+    _change_weights(w, steps, x[0], variances, excesses, own_variances)
     learned = {"PN_KC.w": w}
     if values.get("bias_etas"):
         b = values["KC.b"].astype(np.float64)
@@ -53,7 +54,7 @@ def _change_weights(
     x: np.ndarray,
     variances: np.ndarray,
     excesses: np.ndarray,
-    own_noise: np.ndarray,
+    own_variances: np.ndarray,
 ) -> None:
     """Apply eq. 3 in place, with the traces that each KC finds as it fires.
 
@@ -66,7 +67,7 @@ def _change_weights(
         for i in range(len(w)):
             u += w[i] * x[i]
             from_pns += w[i] * w[i] * variances[i]
-        lift = np.float32(excesses[j] / np.sqrt(from_pns + own_noise[j]) if from_pns else 0)
+        lift = np.float32(excesses[j] / np.sqrt(from_pns + own_variances[j]) if from_pns else 0)
         u += lift * from_pns
         for i in range(len(w)):
             trace = x[i] + lift * w[i] * variances[i]
